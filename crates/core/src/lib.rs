@@ -1,0 +1,20 @@
+//! What every veilsum construction stands on: the AES-based hash and its kernels, a type for
+//! secrets, the two servers' roles, and the wire codec.
+//!
+//! This is the only crate of the workspace that holds `unsafe` code.
+
+#![no_std]
+
+extern crate alloc;
+
+pub mod codec;
+mod hash;
+mod prefetch;
+mod role;
+mod secret;
+pub mod tile;
+
+pub use hash::AesHash;
+pub use prefetch::prefetch;
+pub use role::Role;
+pub use secret::Secret;

@@ -1,0 +1,151 @@
+//! [`AesHash`](crate::AesHash) for a tile of streams at once, each under its own AES key.
+//!
+//! One AES block takes ten dependent rounds, so a walk down one tree leaves the CPU's AES units
+//! idle most of the time. The kernels here take the same step in [`WIDTH`] trees together.
+//! No branch or address depends on a seed, a control bit or a mask key.
+
+mod backend;
+mod portable;
+#[cfg(test)]
+mod tests;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use core::fmt;
+
+use zeroize::Zeroize;
+
+pub use backend::Backend;
+use backend::Kind;
+
+/// Streams in a tile.
+pub const WIDTH: usize = 32;
+
+/// One block for each stream of a tile.
+#[derive(Clone)]
+#[repr(C, align(64))]
+pub struct Row(pub [u128; WIDTH]);
+
+impl Row {
+    /// All zeros.
+    pub const ZERO: Row = Row([0; WIDTH]);
+
+    /// Starts loading the row into the cache.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.0.iter().step_by(4).for_each(crate::prefetch);
+    }
+}
+
+impl Zeroize for Row {
+    fn zeroize(&mut self) {
+        self.0.zeroize();
+    }
+}
+
+impl fmt::Debug for Row {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Row")
+    }
+}
+
+/// Two blocks of one stream, which fill one 256-bit register.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
+pub struct Pair(pub [u128; 2]);
+
+impl zeroize::DefaultIsZeroes for Pair {}
+
+impl fmt::Debug for Pair {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Pair")
+    }
+}
+
+/// Which child of a node to compute.
+#[derive(Clone, Copy, Debug)]
+pub enum Child<'a> {
+    /// The child reached by a 0 bit.
+    Left,
+    /// The child reached by a 1 bit. Its control-bit correction is the left child's, XORed with
+    /// bit `bit` (below 64) of the stream's block in `flips`.
+    Right {
+        /// One word of flips for each stream.
+        flips: &'a Row,
+        /// This level's position in the word.
+        bit: u32,
+    },
+}
+
+/// Whether masks start new sums or join the existing ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sums {
+    /// Overwrite.
+    Start,
+    /// Add, modulo 2^64.
+    Add,
+}
+
+/// The hashes of one tile of streams.
+#[derive(Debug)]
+pub struct TileHash(Kernel);
+
+#[derive(Debug)]
+enum Kernel {
+    Portable(portable::Kernel),
+    #[cfg(target_arch = "x86_64")]
+    X86(x86::Kernel),
+}
+
+macro_rules! dispatch {
+    ($kernel:expr, $method:ident($($argument:expr),*)) => {
+        match $kernel {
+            Kernel::Portable(kernel) => kernel.$method($($argument),*),
+            #[cfg(target_arch = "x86_64")]
+            Kernel::X86(kernel) => kernel.$method($($argument),*),
+        }
+    };
+}
+
+impl TileHash {
+    /// Makes room for a tile's key schedules. Call [`TileHash::set_keys`] next.
+    pub fn new(backend: Backend) -> Self {
+        TileHash(match backend.0 {
+            Kind::Portable => Kernel::Portable(portable::Kernel::new()),
+            #[cfg(target_arch = "x86_64")]
+            Kind::X86(support) => Kernel::X86(x86::Kernel::new(support)),
+        })
+    }
+
+    /// Expands each stream's public AES key.
+    pub fn set_keys(&mut self, keys: &Row) {
+        dispatch!(&mut self.0, set_keys(keys));
+    }
+
+    /// One step down each stream's tree.
+    ///
+    /// A node is its seed with the control bit `t` in the low bit. With `s` the parent's seed, the
+    /// child on side `c` is `H(s, c) ⊕ t·correction`, where the correction's low bit corrects the
+    /// control bit.
+    pub fn descend(&self, parents: &Row, corrections: &Row, child: Child<'_>, children: &mut Row) {
+        dispatch!(&self.0, descend(parents, corrections, child, children));
+    }
+
+    /// Sets `out` to `H(input & keep, tweak)` for each stream.
+    pub fn hash(&self, inputs: &Row, keep: u128, tweak: u128, out: &mut Row) {
+        dispatch!(&self.0, hash(inputs, keep, tweak, out));
+    }
+
+    /// Puts `H(secrets[streams[n]], tweaks[n][k])` into the low 64 bits of `sums[n][k]`. The high
+    /// 64 bits are left with unspecified, secret contents.
+    ///
+    /// Stream numbers are taken modulo [`WIDTH`]. Long stretches of one stream run fastest.
+    ///
+    /// # Panics
+    ///
+    /// If the three slices differ in length.
+    pub fn masks(&self, secrets: &Row, streams: &[u8], tweaks: &[Pair], mode: Sums, sums: &mut [Pair]) {
+        assert!(streams.len() == tweaks.len() && streams.len() == sums.len());
+        dispatch!(&self.0, masks(secrets, streams, tweaks, mode, sums));
+    }
+}

@@ -1,0 +1,222 @@
+//! The kernels, for either register width.
+//!
+//! Each keeps [`DEPTH`] registers in flight, and folds the hash's final XOR into the last round
+//! key. They hold no closures, which would not inherit the caller's CPU features.
+//!
+//! # Safety
+//!
+//! Every function requires the CPU features of its `V`, and nothing else.
+
+// The index of a register also locates its operands in memory.
+#![allow(clippy::needless_range_loop)]
+
+use super::vector::Vector;
+use crate::tile::{Child, Pair, Row, Sums, WIDTH};
+
+/// Round `r`'s key for stream `s` is `keys[r].0[s]`.
+pub(super) type RoundKeys = [Row; 11];
+
+/// Independent registers that hide the latency of an AES round: four cycles on two units.
+const DEPTH: usize = 8;
+
+const ROUND_CONSTANTS: [u128; 10] = [0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36];
+const EVERY_COLUMN: u128 = 0x00000001_00000001_00000001_00000001;
+/// Shuffles `RotWord` of the last column into all four columns.
+const ROTATED_LAST_COLUMN: u128 = 0x0c0f0e0d * EVERY_COLUMN;
+
+/// The AES-128 key schedule. On four equal columns `ShiftRows` does nothing, so a last round
+/// computes `SubWord` and adds the round constant; `aeskeygenassist` is slower and has no VAES form.
+#[inline(always)]
+pub(super) unsafe fn expand<V: Vector>(keys: &Row, round_keys: &mut RoundKeys) {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        let rotation = V::splat(&ROTATED_LAST_COLUMN);
+        for first in (0..WIDTH).step_by(DEPTH * V::BLOCKS) {
+            let mut key = [rotation; DEPTH];
+            for n in 0..DEPTH {
+                key[n] = V::load(&keys.0, first + n * V::BLOCKS);
+                key[n].store(&mut round_keys[0].0, first + n * V::BLOCKS);
+            }
+            for (row, constant) in round_keys[1..].iter_mut().zip(ROUND_CONSTANTS) {
+                let constant = V::splat(&(constant * EVERY_COLUMN));
+                for n in 0..DEPTH {
+                    let substituted = key[n].shuffle_bytes(rotation).aes_last_round(constant);
+                    key[n] = key[n].xor_columns_upward().xor(substituted);
+                    key[n].store(&mut row.0, first + n * V::BLOCKS);
+                }
+            }
+        }
+    }
+}
+
+/// All of AES but its last round, on `(input & keep) ⊕ tweak` for the streams from `first` on.
+#[inline(always)]
+unsafe fn early_rounds<V: Vector>(keys: &RoundKeys, first: usize, inputs: &Row, keep: V, tweak: V) -> [V; DEPTH] {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        let mut state = [tweak; DEPTH];
+        for n in 0..DEPTH {
+            let at = first + n * V::BLOCKS;
+            state[n] = V::load(&inputs.0, at).and(keep).xor(tweak).xor(V::load(&keys[0].0, at));
+        }
+        for row in &keys[1..10] {
+            for n in 0..DEPTH {
+                state[n] = state[n].aes_round(V::load(&row.0, first + n * V::BLOCKS));
+            }
+        }
+        state
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn hash<V: Vector>(keys: &RoundKeys, inputs: &Row, keep: u128, tweak: u128, out: &mut Row) {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        let (keep, tweak) = (V::splat(&keep), V::splat(&tweak));
+        for first in (0..WIDTH).step_by(DEPTH * V::BLOCKS) {
+            let state = early_rounds(keys, first, inputs, keep, tweak);
+            for n in 0..DEPTH {
+                let at = first + n * V::BLOCKS;
+                let last_key = V::load(&inputs.0, at).and(keep).xor(V::load(&keys[10].0, at));
+                state[n].aes_last_round(last_key).store(&mut out.0, at);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn descend<V: Vector>(
+    keys: &RoundKeys,
+    parents: &Row,
+    corrections: &Row,
+    child: Child<'_>,
+    children: &mut Row,
+) {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        // Two calls, so that each is compiled for its own side.
+        match child {
+            Child::Left => descend_to::<V>(keys, parents, corrections, None, children),
+            Child::Right { flips, bit } => descend_to::<V>(keys, parents, corrections, Some((flips, bit)), children),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn descend_to<V: Vector>(
+    keys: &RoundKeys,
+    parents: &Row,
+    corrections: &Row,
+    right: Option<(&Row, u32)>,
+    children: &mut Row,
+) {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        let (seed_bits, low_bit) = (V::splat(&!1), V::splat(&1));
+        let side = V::splat(&u128::from(right.is_some()));
+        for first in (0..WIDTH).step_by(DEPTH * V::BLOCKS) {
+            let state = early_rounds(keys, first, parents, seed_bits, side);
+            for n in 0..DEPTH {
+                let at = first + n * V::BLOCKS;
+                let parent = V::load(&parents.0, at);
+                let mut correction = V::load(&corrections.0, at);
+                if let Some((flips, bit)) = right {
+                    correction = correction.xor(V::load(&flips.0, at).shift_words_right(bit).and(low_bit));
+                }
+                let last_key = parent.and(seed_bits).xor(V::load(&keys[10].0, at));
+                let last_key = last_key.xor(correction.and(parent.spread_low_bit()));
+                state[n].aes_last_round(last_key).store(&mut children.0, at);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn masks<V: Vector>(
+    keys: &RoundKeys,
+    secrets: &Row,
+    streams: &[u8],
+    tweaks: &[Pair],
+    mode: Sums,
+    sums: &mut [Pair],
+) {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        match V::BLOCKS {
+            1 => masks_in_groups::<V, { DEPTH / 2 }>(keys, secrets, streams, tweaks, mode, sums),
+            _ => masks_in_groups::<V, DEPTH>(keys, secrets, streams, tweaks, mode, sums),
+        }
+    }
+}
+
+/// `PAIRS` pairs fill [`DEPTH`] registers.
+#[inline(always)]
+unsafe fn masks_in_groups<V: Vector, const PAIRS: usize>(
+    keys: &RoundKeys,
+    secrets: &Row,
+    streams: &[u8],
+    tweaks: &[Pair],
+    mode: Sums,
+    sums: &mut [Pair],
+) {
+    let (streams, last_streams) = streams.as_chunks::<PAIRS>();
+    let (tweaks, last_tweaks) = tweaks.as_chunks::<PAIRS>();
+    let (sums, last_sums) = sums.as_chunks_mut::<PAIRS>();
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        for ((streams, tweaks), sums) in streams.iter().zip(tweaks).zip(sums) {
+            if *streams == [streams[0]; PAIRS] {
+                // Seeing one stream, the compiler loads each round key once for the whole group.
+                mask_group::<V, PAIRS>(keys, secrets, [streams[0]; PAIRS], tweaks, mode, sums);
+            } else {
+                mask_group::<V, PAIRS>(keys, secrets, *streams, tweaks, mode, sums);
+            }
+        }
+        for ((&stream, tweaks), sums) in last_streams.iter().zip(last_tweaks).zip(last_sums) {
+            let (tweaks, sums) = (core::array::from_ref(tweaks), core::array::from_mut(sums));
+            mask_group::<V, 1>(keys, secrets, [stream], tweaks, mode, sums);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn mask_group<V: Vector, const PAIRS: usize>(
+    keys: &RoundKeys,
+    secrets: &Row,
+    streams: [u8; PAIRS],
+    tweaks: &[Pair; PAIRS],
+    mode: Sums,
+    sums: &mut [Pair; PAIRS],
+) {
+    let registers_per_pair = 2 / V::BLOCKS;
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        let mut state = [[V::splat(&0); 2]; PAIRS];
+        for pair in 0..PAIRS {
+            let stream = usize::from(streams[pair]) % WIDTH;
+            let first_key = V::splat(&secrets.0[stream]).xor(V::splat(&keys[0].0[stream]));
+            for n in 0..registers_per_pair {
+                state[pair][n] = V::load(&tweaks[pair].0, n).xor(first_key);
+            }
+        }
+        for row in &keys[1..10] {
+            for pair in 0..PAIRS {
+                let key = V::splat(&row.0[usize::from(streams[pair]) % WIDTH]);
+                for n in 0..registers_per_pair {
+                    state[pair][n] = state[pair][n].aes_round(key);
+                }
+            }
+        }
+        for pair in 0..PAIRS {
+            let stream = usize::from(streams[pair]) % WIDTH;
+            let last_key = V::splat(&secrets.0[stream]).xor(V::splat(&keys[10].0[stream]));
+            for n in 0..registers_per_pair {
+                let mut mask = state[pair][n].aes_last_round(last_key);
+                if mode == Sums::Add {
+                    mask = mask.add_words(V::load(&sums[pair].0, n));
+                }
+                mask.store(&mut sums[pair].0, n);
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The few vector operations that the kernels need, on 128-bit and 256-bit registers.
+
+use core::arch::x86_64::*;
+
+/// A register of [`Vector::BLOCKS`] AES blocks. Every operation acts on each block separately.
+///
+/// # Safety
+///
+/// Every method requires the CPU features of its type: AES-NI and AVX for `__m128i`, and also
+/// AVX2 and VAES for `__m256i`. Memory is reached through checked slices only.
+pub(super) trait Vector: Copy {
+    const BLOCKS: usize;
+
+    /// Loads the blocks from `blocks[at]` on.
+    unsafe fn load(blocks: &[u128], at: usize) -> Self;
+    unsafe fn store(self, blocks: &mut [u128], at: usize);
+    unsafe fn splat(block: &u128) -> Self;
+    unsafe fn xor(self, other: Self) -> Self;
+    unsafe fn and(self, other: Self) -> Self;
+    unsafe fn add_words(self, other: Self) -> Self;
+    unsafe fn shift_words_right(self, bits: u32) -> Self;
+    /// All ones in each block whose low bit is set, and zeros in the others.
+    unsafe fn spread_low_bit(self) -> Self;
+    /// Replaces each 32-bit column by the XOR of itself and the columns before it.
+    unsafe fn xor_columns_upward(self) -> Self;
+    unsafe fn shuffle_bytes(self, order: Self) -> Self;
+    unsafe fn aes_round(self, key: Self) -> Self;
+    unsafe fn aes_last_round(self, key: Self) -> Self;
+}
+
+/// Defines methods whose whole body is one unsafe expression.
+macro_rules! operations {
+    ($(fn $name:ident($($parameter:tt)*) $(-> $output:ty)? { $body:expr })*) => {$(
+        #[inline(always)]
+        unsafe fn $name($($parameter)*) $(-> $output)? {
+            // SAFETY: the caller guarantees the CPU features. Each pointer comes from a reference
+            // or a checked slice as long as the register, and no access needs alignment.
+            unsafe { $body }
+        }
+    )*};
+}
+
+impl Vector for __m128i {
+    const BLOCKS: usize = 1;
+
+    operations! {
+        fn load(blocks: &[u128], at: usize) -> Self { Self::splat(&blocks[at]) }
+        fn store(self, blocks: &mut [u128], at: usize) { _mm_storeu_si128((&raw mut blocks[at]).cast(), self) }
+        fn splat(block: &u128) -> Self { _mm_loadu_si128(core::ptr::from_ref(block).cast()) }
+        fn xor(self, other: Self) -> Self { _mm_xor_si128(self, other) }
+        fn and(self, other: Self) -> Self { _mm_and_si128(self, other) }
+        fn add_words(self, other: Self) -> Self { _mm_add_epi64(self, other) }
+        fn shift_words_right(self, bits: u32) -> Self { _mm_srl_epi64(self, _mm_cvtsi32_si128(bits as i32)) }
+        fn spread_low_bit(self) -> Self {
+            _mm_shuffle_epi32::<0>(_mm_srai_epi32::<31>(_mm_slli_epi32::<31>(self)))
+        }
+        fn xor_columns_upward(self) -> Self {{
+            let pairs = self.xor(_mm_slli_si128::<4>(self));
+            pairs.xor(_mm_slli_si128::<8>(pairs))
+        }}
+        fn shuffle_bytes(self, order: Self) -> Self { _mm_shuffle_epi8(self, order) }
+        fn aes_round(self, key: Self) -> Self { _mm_aesenc_si128(self, key) }
+        fn aes_last_round(self, key: Self) -> Self { _mm_aesenclast_si128(self, key) }
+    }
+}
+
+impl Vector for __m256i {
+    const BLOCKS: usize = 2;
+
+    operations! {
+        fn load(blocks: &[u128], at: usize) -> Self { _mm256_loadu_si256(blocks[at..at + 2].as_ptr().cast()) }
+        fn store(self, blocks: &mut [u128], at: usize) {
+            _mm256_storeu_si256(blocks[at..at + 2].as_mut_ptr().cast(), self)
+        }
+        fn splat(block: &u128) -> Self { _mm256_broadcastsi128_si256(__m128i::splat(block)) }
+        fn xor(self, other: Self) -> Self { _mm256_xor_si256(self, other) }
+        fn and(self, other: Self) -> Self { _mm256_and_si256(self, other) }
+        fn add_words(self, other: Self) -> Self { _mm256_add_epi64(self, other) }
+        fn shift_words_right(self, bits: u32) -> Self { _mm256_srl_epi64(self, _mm_cvtsi32_si128(bits as i32)) }
+        fn spread_low_bit(self) -> Self {
+            _mm256_shuffle_epi32::<0>(_mm256_srai_epi32::<31>(_mm256_slli_epi32::<31>(self)))
+        }
+        fn xor_columns_upward(self) -> Self {{
+            let pairs = self.xor(_mm256_slli_si256::<4>(self));
+            pairs.xor(_mm256_slli_si256::<8>(pairs))
+        }}
+        fn shuffle_bytes(self, order: Self) -> Self { _mm256_shuffle_epi8(self, order) }
+        fn aes_round(self, key: Self) -> Self { _mm256_aesenc_epi128(self, key) }
+        fn aes_last_round(self, key: Self) -> Self { _mm256_aesenclast_epi128(self, key) }
+    }
+}

@@ -1,0 +1,118 @@
+//! The tuned evaluation of many streams' keys.
+//!
+//! Runs are queued until their tile of streams changes or the queue is full. Then one depth-first
+//! walk visits the wanted nodes in all of the tile's trees together, and settles the queue at each.
+
+mod queue;
+mod walk;
+
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use veilsum_core::Role;
+use veilsum_core::tile::{Backend, WIDTH};
+
+use crate::{KeyStore, NodeSet, Round};
+use queue::Queue;
+use walk::Walk;
+
+/// One server's additive shares, modulo 2^64, of one cell of a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// A share of the total of the values.
+    pub sum: u64,
+    /// A share of the number of rounds, plus any counts added directly.
+    pub count: u64,
+}
+
+/// Adds up one server's shares into a table, with a row for each group of nodes and a column for
+/// each cell that the caller chooses.
+///
+/// It is fastest when streams come in rising order, and each stream's runs too. Shares are linear,
+/// so several evaluators can split the streams between them and add their tables.
+#[derive(Debug)]
+pub struct Evaluator<'a> {
+    keys: &'a KeyStore,
+    walk: Walk<'a>,
+    queue: Queue,
+    /// The tile that the queued work belongs to.
+    tile: usize,
+    cells: usize,
+    table: Vec<Tally>,
+}
+
+impl<'a> Evaluator<'a> {
+    /// Starts a table of zeros with `cells` columns.
+    ///
+    /// # Panics
+    ///
+    /// If `nodes` was made for a lane that the keys' tree lacks.
+    pub fn new(backend: Backend, keys: &'a KeyStore, nodes: &'a NodeSet, cells: usize) -> Self {
+        let lane = keys.tree().lane(nodes.depth).expect("the nodes and the keys belong to one tree");
+        Evaluator {
+            keys,
+            walk: Walk::new(backend, nodes, lane),
+            queue: Queue::new(),
+            tile: 0,
+            cells,
+            table: vec![Tally::default(); nodes.groups() * cells],
+        }
+    }
+
+    /// Adds to `cell`, in the group that holds `stream`'s point, the total of its `value`-th value
+    /// over `rounds`, and the number of these rounds.
+    ///
+    /// `ciphertext_sum` is the wrapping sum of the ciphertexts of *every* round in `rounds`. Where
+    /// a round is missing the masks do not cancel: add the runs on either side separately.
+    ///
+    /// # Panics
+    ///
+    /// If `stream` has no key or `cell` is not a column.
+    #[inline]
+    pub fn add_run(&mut self, stream: usize, value: u32, rounds: Range<Round>, ciphertext_sum: u64, cell: usize) {
+        let slot = self.make_room(stream, cell);
+        self.queue.push_run(slot, value, rounds, ciphertext_sum, cell);
+    }
+
+    /// Adds the public number `count` to `cell`, in the group that holds `stream`'s point.
+    ///
+    /// # Panics
+    ///
+    /// If `stream` has no key or `cell` is not a column.
+    #[inline]
+    pub fn add_count(&mut self, stream: usize, count: u64, cell: usize) {
+        let slot = self.make_room(stream, cell);
+        self.queue.push_count(slot, count, cell);
+    }
+
+    /// This server's table, row after row. Adding the other server's gives the result.
+    pub fn finish(mut self) -> Vec<Tally> {
+        self.flush();
+        if self.keys.role() == Role::Helper {
+            for tally in &mut self.table {
+                *tally = Tally { sum: tally.sum.wrapping_neg(), count: tally.count.wrapping_neg() };
+            }
+        }
+        self.table
+    }
+
+    /// Returns the stream's position in its tile.
+    #[inline]
+    fn make_room(&mut self, stream: usize, cell: usize) -> u8 {
+        assert!(stream < self.keys.streams() && cell < self.cells, "no such stream or cell");
+        if stream / WIDTH != self.tile || self.queue.is_full() {
+            self.flush();
+            self.tile = stream / WIDTH;
+        }
+        (stream % WIDTH) as u8
+    }
+
+    fn flush(&mut self) {
+        if !self.queue.is_empty() {
+            let tiles = self.keys.tiles();
+            self.walk.run(&tiles[self.tile], tiles.get(self.tile + 1), &mut self.queue, &mut self.table, self.cells);
+            self.queue.clear();
+        }
+    }
+}

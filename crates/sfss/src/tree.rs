@@ -1,0 +1,92 @@
+//! The public parameters that a device and both servers agree on.
+
+use alloc::vec::Vec;
+
+use sha2::{Digest, Sha256};
+
+use crate::Error;
+
+const AES_KEY_TAG: &[u8] = b"veilsum/sfss/v1/tree-key";
+
+/// The shape of a tree, and the task that its keys are bound to.
+///
+/// A *lane* is a depth at which the tree can be evaluated. A mask cancels at one depth only, so
+/// each lane takes its own ciphertexts. The leaves are always a lane.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tree {
+    task_digest: [u8; 32],
+    index: u32,
+    depth: u32,
+    /// Rising, and ending with `depth`.
+    lanes: Vec<u32>,
+}
+
+impl Tree {
+    /// The most bits that a point can have.
+    pub const MAX_DEPTH: u32 = 128;
+
+    /// The `index`-th tree of a task, for points of `depth` bits, with one lane at the leaves.
+    pub fn new(task_digest: [u8; 32], index: u32, depth: u32) -> Result<Tree, Error> {
+        if depth > Tree::MAX_DEPTH {
+            return Err(Error::TooDeep(depth));
+        }
+        Ok(Tree { task_digest, index, depth, lanes: [depth].into() })
+    }
+
+    /// Adds a lane at the inner nodes of `depth`.
+    pub fn with_lane(mut self, depth: u32) -> Result<Tree, Error> {
+        if depth > self.depth {
+            return Err(Error::TooDeep(depth));
+        }
+        if let Err(position) = self.lanes.binary_search(&depth) {
+            self.lanes.insert(position, depth);
+        }
+        Ok(self)
+    }
+
+    /// The bits in a point.
+    pub fn depth(&self) -> u32 {
+        self.depth
+    }
+
+    /// The bytes in an encoded [`Key`](crate::Key), whatever its point and role.
+    pub fn key_len(&self) -> usize {
+        let depth = self.depth as usize;
+        2 + 1 + 16 + 16 + 16 * depth + depth.div_ceil(8) + 8 * self.lanes.len()
+    }
+
+    pub(crate) fn lanes(&self) -> &[u32] {
+        &self.lanes
+    }
+
+    /// The position of the lane at `depth` among the lanes.
+    pub(crate) fn lane(&self, depth: u32) -> Result<usize, Error> {
+        self.lanes.binary_search(&depth).map_err(|_| Error::NoLane(depth))
+    }
+
+    /// One enrolment's public AES key. Under a key shared by the fleet, one guess at a seed would
+    /// be tested against every stream at once.
+    pub(crate) fn aes_key(&self, nonce: &[u8; 16]) -> u128 {
+        let digest = Sha256::new()
+            .chain_update(AES_KEY_TAG)
+            .chain_update(self.task_digest)
+            .chain_update(nonce)
+            .chain_update(self.index.to_le_bytes())
+            .finalize();
+        u128::from_le_bytes(core::array::from_fn(|byte| digest[byte]))
+    }
+}
+
+/// Checks that `node` has at most `depth` bits.
+pub(crate) fn check_node(node: u128, depth: u32) -> Result<(), Error> {
+    match node.checked_shr(depth) {
+        None | Some(0) => Ok(()),
+        Some(_) => Err(Error::OutsideTree(depth)),
+    }
+}
+
+/// The turn, 0 or 1, that the path to `node` at `depth` takes below `level`.
+#[inline]
+pub(crate) fn turn(node: u128, depth: u32, level: u32) -> u128 {
+    node >> (depth - 1 - level) & 1
+}
