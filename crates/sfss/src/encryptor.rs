@@ -3,6 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use veilsum_core::{AesHash, Secret};
 
@@ -35,6 +36,13 @@ impl Encryptor {
         Encryptor { tree, aes_key, mask_keys, spent: BTreeMap::new() }
     }
 
+    /// Checks that `channel` has `count` unspent rounds from `first` on, without spending them.
+    pub fn check_unspent(&self, channel: Channel, first: Round, count: usize) -> Result<(), Error> {
+        let rounds = rounds(first, count)?;
+        let spent = self.spent.get(&channel).and_then(|spent| spent.first_within(&rounds));
+        spent.map_or(Ok(()), |round| Err(Error::Spent(round)))
+    }
+
     /// Encrypts `values` for the consecutive rounds from `first` on.
     ///
     /// Round `j` gives `m − D(j) + D(j + 1)`, where `D` is the leader's mask less the helper's.
@@ -43,8 +51,7 @@ impl Encryptor {
     /// If any of the rounds is spent, nothing is encrypted and no further round is spent.
     pub fn encrypt(&mut self, channel: Channel, first: Round, values: &[i64]) -> Result<Vec<u64>, Error> {
         let mask_keys = &self.mask_keys.expose()[self.tree.lane(channel.depth)?];
-        let end = first.checked_add_unsigned(values.len() as u64).ok_or(Error::RoundOverflow)?;
-        self.spent.entry(channel).or_default().insert(first..end).map_err(Error::Spent)?;
+        self.spent.entry(channel).or_default().insert(rounds(first, values.len())?).map_err(Error::Spent)?;
 
         let hash = AesHash::new(self.aes_key);
         let [leader, helper] = mask_keys.each_ref().map(|&key| {
@@ -58,4 +65,8 @@ impl Encryptor {
         };
         Ok(values.iter().enumerate().map(encrypt).collect())
     }
+}
+
+fn rounds(first: Round, count: usize) -> Result<Range<Round>, Error> {
+    Ok(first..first.checked_add_unsigned(count as u64).ok_or(Error::RoundOverflow)?)
 }

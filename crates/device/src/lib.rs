@@ -1,0 +1,151 @@
+//! One device's side: enrol once, then turn readings into uploads.
+//!
+//! A [`Device`] lives in memory only. It cannot be saved or cloned, so no copy of it can encrypt a
+//! round a second time.
+
+use rand_core::TryCryptoRng;
+use veilsum_core::Secret;
+use veilsum_protocol::{EncryptedRun, Enrolment, Upload};
+use veilsum_sfss::{Channel, Encryptor, enrol};
+use veilsum_task::text::quote;
+use veilsum_task::{Code, Round, Task};
+
+/// Why a device refused. No message holds a reading or an attribute.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The codes do not describe a stream of the task.
+    #[error("the attributes are not the task's; give one code for each attribute, within its domain")]
+    Attributes,
+    /// The readings do not list the task's measures, or a measure's rounds do not rise.
+    #[error("the readings are not in order; give one list for each measure, with rising rounds")]
+    Order,
+    /// A value lies outside its measure's range.
+    #[error("the value of {} in round {round} is out of range; widen the task's range, or clamp the value", quote(.measure))]
+    OutOfRange {
+        /// The measure's name.
+        measure: String,
+        /// The value's round.
+        round: Round,
+    },
+    /// The construction refused, for example because a round is spent.
+    #[error(transparent)]
+    Sfss(#[from] veilsum_sfss::Error),
+}
+
+/// One enrolled stream.
+#[derive(Debug)]
+pub struct Device<'a> {
+    task: &'a Task,
+    stream: String,
+    encryptor: Encryptor,
+}
+
+impl<'a> Device<'a> {
+    /// Enrols `stream` with one code for each of the task's attributes.
+    ///
+    /// Returns the device, and an encoded [`Enrolment`] each for the leader and the helper.
+    pub fn enrol<R: TryCryptoRng + ?Sized>(
+        task: &'a Task,
+        stream: &str,
+        attributes: &[Code],
+        rng: &mut R,
+    ) -> Result<(Self, [Secret<Vec<u8>>; 2]), Error> {
+        let (encryptor, keys) = enrol(task.tree(), task.point(attributes).ok_or(Error::Attributes)?, rng)?;
+        let enrolments =
+            keys.map(|key| Enrolment { task: task.digest(), stream: stream.into(), key: key.encode() }.encode());
+        Ok((Device { task, stream: stream.into(), encryptor }, enrolments))
+    }
+
+    /// Encrypts readings into an encoded [`Upload`] for both servers.
+    ///
+    /// `readings` has a list for each of the task's measures, of rising rounds with their values in
+    /// units. Keep the bytes until both servers hold them: these rounds cannot be encrypted again.
+    /// After an error no round has been spent.
+    pub fn upload(&mut self, readings: &[Vec<(Round, i64)>]) -> Result<Vec<u8>, Error> {
+        self.check(readings)?;
+        let mut runs = Vec::new();
+        let mut values = Secret::new(Vec::with_capacity(readings.iter().map(Vec::len).max().unwrap_or(0)));
+        for (measure, run) in consecutive(readings) {
+            values.expose_mut().clear();
+            values.expose_mut().extend(run.iter().map(|&(_, value)| value));
+            let first = run[0].0;
+            let ciphertexts = self.encryptor.encrypt(self.channel(measure), first, values.expose())?;
+            runs.push(EncryptedRun { measure, first, ciphertexts });
+        }
+        Ok(Upload { task: self.task.digest(), stream: self.stream.clone(), runs }.encode())
+    }
+
+    fn check(&self, readings: &[Vec<(Round, i64)>]) -> Result<(), Error> {
+        let rising = |values: &Vec<(Round, i64)>| values.is_sorted_by(|one, next| one.0 < next.0);
+        if readings.len() != self.task.measures().len() || !readings.iter().all(rising) {
+            return Err(Error::Order);
+        }
+        for (measure, values) in self.task.measures().iter().zip(readings) {
+            if let Some(&(round, _)) = values.iter().find(|(_, value)| !measure.range.contains(value)) {
+                return Err(Error::OutOfRange { measure: measure.name.clone(), round });
+            }
+        }
+        for (measure, run) in consecutive(readings) {
+            self.encryptor.check_unspent(self.channel(measure), run[0].0, run.len())?;
+        }
+        Ok(())
+    }
+
+    fn channel(&self, measure: u16) -> Channel {
+        Channel { depth: self.task.tree().depth(), value: measure.into() }
+    }
+}
+
+/// Each measure's stretches of consecutive rounds.
+fn consecutive(readings: &[Vec<(Round, i64)>]) -> impl Iterator<Item = (u16, &[(Round, i64)])> {
+    readings
+        .iter()
+        .zip(0..)
+        .flat_map(|(values, measure)| values.chunk_by(|one, next| one.0 + 1 == next.0).map(move |run| (measure, run)))
+}
+
+#[cfg(test)]
+mod tests {
+    use rand_core::SeedableRng;
+
+    use super::*;
+
+    const TASK: &str = r#"
+        name = "t"
+        step = "1d"
+        columns = { stream = "id", time = "day" }
+        attributes.kind = { range = [0, 2] }
+        measures = { a = { range = [-5, 5] }, b = { range = [0, 9] } }
+    "#;
+
+    fn device<'a>(task: &'a Task, attributes: &[Code]) -> Result<Device<'a>, Error> {
+        Device::enrol(task, "m1", attributes, &mut rand_chacha::ChaCha8Rng::seed_from_u64(1)).map(|enrolled| enrolled.0)
+    }
+
+    #[test]
+    fn gaps_split_an_upload_into_runs() {
+        let task = Task::parse(TASK).unwrap();
+        let upload = device(&task, &[1]).unwrap().upload(&[vec![(1, -5), (2, 5), (4, 0)], vec![(2, 9)]]).unwrap();
+        let runs: Vec<_> =
+            Upload::decode(&upload).unwrap().runs.iter().map(|run| (run.measure, run.rounds())).collect();
+        assert_eq!(runs, [(0, 1..3), (0, 4..5), (1, 2..3)]);
+    }
+
+    #[test]
+    fn a_refused_upload_spends_nothing() {
+        let task = Task::parse(TASK).unwrap();
+        assert_eq!(device(&task, &[4]).err(), Some(Error::Attributes));
+        let mut device = device(&task, &[1]).unwrap();
+        device.upload(&[vec![], vec![(7, 1)]]).unwrap();
+
+        let fresh = vec![(1, 1)];
+        assert_eq!(device.upload(&[fresh.clone(), vec![(7, 1)]]), Err(veilsum_sfss::Error::Spent(7).into()));
+        assert_eq!(
+            device.upload(&[fresh.clone(), vec![(8, 10)]]),
+            Err(Error::OutOfRange { measure: "b".into(), round: 8 })
+        );
+        assert_eq!(device.upload(&[fresh.clone(), vec![(8, 1), (8, 2)]]), Err(Error::Order));
+        assert!(device.upload(&[fresh, vec![(8, 1)]]).is_ok());
+    }
+}

@@ -1,0 +1,51 @@
+//! Why an engine refuses a message.
+
+use veilsum_protocol::{DecodeError, Work};
+use veilsum_task::Round;
+use veilsum_task::text::{quote, thousands};
+
+/// Why a message was refused. The fault is always the sender's, and the engine is unchanged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bytes are not the message.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    /// A key or a leaf does not fit the task's tree.
+    #[error(transparent)]
+    Sfss(#[from] veilsum_sfss::Error),
+    /// The message carries another task's digest.
+    #[error("the message is for another task; give every party the same task file")]
+    OtherTask,
+    /// The stream has a key already.
+    #[error("stream {} is already enrolled; give each stream its own id", quote(.0))]
+    AlreadyEnrolled(String),
+    /// The stream has no key.
+    #[error("stream {} is not enrolled; send its enrolment first", quote(.0))]
+    NotEnrolled(String),
+    /// The task has no measure at this position.
+    #[error("the task has no measure number {0}; give every party the same task file")]
+    NoSuchMeasure(u16),
+    /// The stream has a ciphertext for this measure and round already.
+    #[error("stream {} already has round {round}; readings are final, so put a correction in a later round", quote(.stream))]
+    AlreadyStored {
+        /// The stream's id.
+        stream: String,
+        /// The first round that it has already.
+        round: Round,
+    },
+    /// The plan passes [`Work::LIMIT`].
+    #[error(
+        "the query takes {} operations on each server ({} nodes, {} boundaries), and the limit is {}\n  \
+         fix: filter on more attributes, shorten the window, or use wider time buckets",
+        thousands(.0.operations()), thousands(.0.nodes), thousands(.0.boundaries), thousands(Work::LIMIT)
+    )]
+    TooMuchWork(Work),
+    /// The plan needs more partial totals than fit in memory.
+    #[error(
+        "the query keeps {} totals at once, and the limit is {}\n  \
+         fix: group by less, shorten the window, use wider time buckets, or ask for fewer aggregates",
+        thousands(*.0), thousands(crate::job::MAX_TOTALS)
+    )]
+    TooManyTotals(u64),
+}

@@ -1,0 +1,162 @@
+//! A plan as passes over the streams and a table of partial totals.
+//!
+//! The table has a row for each class of leaves. A pass has a column for each class of time, and
+//! weights apply afterwards, so that totals which differ only in their weights share their masks.
+//! Distinct streams do not add up across classes, so those passes have a column for each group.
+
+use std::collections::HashMap;
+
+use veilsum_protocol::{Class, Plan, Segment, Statistic, Total, Work};
+use veilsum_sfss::{NodeSet, Tally};
+
+use crate::Error;
+use crate::pass::{Pass, Source};
+use crate::store::Store;
+
+/// The most cells in the table, words in a share, or windows in all passes.
+pub(crate) const MAX_TOTALS: u64 = 1 << 24;
+
+#[derive(Debug)]
+pub(crate) struct Job {
+    plan: Plan,
+    pub(crate) nodes: NodeSet,
+    pub(crate) passes: Vec<Pass>,
+    /// The table's columns.
+    pub(crate) cells: usize,
+    /// For each total and leaf profile, the first column of the pass that it reads, if any.
+    first_cells: Vec<Vec<Option<usize>>>,
+}
+
+/// A pass before its windows are made.
+struct Draft {
+    source: Source,
+    first_cell: usize,
+    /// For each time profile, whether any total gives it weight.
+    wanted: Vec<bool>,
+}
+
+impl Job {
+    pub(crate) fn new(plan: Plan, store: &Store) -> Result<Job, Error> {
+        let tree = store.keys().tree();
+        let nodes = NodeSet::new(tree, tree.depth(), plan.leaves.iter().map(|leaf| (leaf.point, leaf.class)))?;
+        check_size(&[plan.leaf_groups(), plan.time_groups(), plan.totals.len()])?;
+
+        let (time_groups, time_profiles) = (plan.time_groups(), plan.time_profiles().max(1));
+        let mut drafts: Vec<Draft> = Vec::new();
+        let mut known: HashMap<(Source, Option<Vec<bool>>), usize> = HashMap::new();
+        let (mut cells, mut first_cells) = (0, Vec::new());
+        for total in &plan.totals {
+            let source = source(total, &plan, store)?;
+            let by_profile = total.weights.chunks(time_profiles).map(|weights| {
+                let wanted: Vec<bool> = weights.iter().map(|&weight| weight != 0).collect();
+                if !wanted.contains(&true) {
+                    return None;
+                }
+                let key = (source, (source == Source::Presence).then(|| wanted.clone()));
+                let index = *known.entry(key).or_insert_with(|| {
+                    drafts.push(Draft { source, first_cell: cells, wanted: wanted.clone() });
+                    cells += if source == Source::Presence { time_groups } else { plan.time_classes.len() };
+                    drafts.len() - 1
+                });
+                let draft = &mut drafts[index];
+                draft.wanted.iter_mut().zip(wanted).for_each(|(before, now)| *before |= now);
+                Some(draft.first_cell)
+            });
+            first_cells.push(by_profile.collect());
+        }
+        check_size(&[plan.leaf_classes.len(), cells])?;
+        check_size(&[drafts.len(), plan.segments.len()])?;
+
+        let pass = |draft: &Draft| {
+            Pass::new(draft.source, &plan.segments, |segment: &Segment| {
+                let class = plan.time_classes[segment.class as usize];
+                let column = if draft.source == Source::Presence { class.group } else { segment.class };
+                draft.wanted[class.profile as usize].then_some(draft.first_cell + column as usize)
+            })
+        };
+        Ok(Job { passes: drafts.iter().map(pass).collect(), plan, nodes, cells, first_cells })
+    }
+
+    /// The work, counted stream by stream.
+    pub(crate) fn work(&self, store: &Store) -> Work {
+        let (mut boundaries, mut pieces) = (0, 0);
+        for pass in &self.passes {
+            let masked = matches!(pass.source, Source::Sums(_));
+            for stream in 0..store.keys().streams() {
+                let mut last_end = None;
+                pass.for_each_piece(store, stream, |_, rounds, _| {
+                    pieces += 1;
+                    boundaries += u64::from(masked) * (1 + u64::from(last_end != Some(rounds.start)));
+                    last_end = Some(rounds.end);
+                });
+            }
+        }
+        self.work_for(store, boundaries, pieces)
+    }
+
+    /// An upper bound on [`Job::work`] that looks at no stream.
+    pub(crate) fn work_at_most(&self, store: &Store) -> Work {
+        let streams = store.keys().streams() as u64;
+        let pieces = self.passes.iter().map(|pass| streams * pass.windows() as u64 + store.ingested_runs());
+        let pieces = pieces.fold(0, u64::saturating_add);
+        self.work_for(store, pieces.saturating_mul(2), pieces)
+    }
+
+    fn work_for(&self, store: &Store, boundaries: u64, pieces: u64) -> Work {
+        let nodes = self.nodes.nodes() as u64;
+        let trees = self.nodes.blocks_per_stream().saturating_mul(store.keys().streams() as u64);
+        let stretches = self.plan.leaves.chunk_by(|one, next| one.class == next.class).count() as u64;
+        let aes_blocks = trees.saturating_add(nodes.saturating_mul(boundaries));
+        Work { nodes, boundaries, aes_blocks, additions: stretches.saturating_mul(pieces) }
+    }
+
+    /// Weighs the table's cells and adds them into the plan's rows, so that a share holds nothing
+    /// finer than the answer.
+    pub(crate) fn totals(&self, table: &[Tally]) -> Vec<u64> {
+        let plan = &self.plan;
+        let (time_groups, time_profiles) = (plan.time_groups(), plan.time_profiles());
+        let mut words = vec![0u64; plan.leaf_groups() * time_groups * plan.totals.len()];
+        for (row, &Class { group, profile }) in table.chunks(self.cells.max(1)).zip(&plan.leaf_classes) {
+            for (position, (total, first_cells)) in plan.totals.iter().zip(&self.first_cells).enumerate() {
+                let Some(first_cell) = first_cells.get(profile as usize).copied().flatten() else { continue };
+                let mut add = |time_group: usize, term: u64| {
+                    let word = &mut words[(group as usize * time_groups + time_group) * plan.totals.len() + position];
+                    *word = word.wrapping_add(term);
+                };
+                if total.statistic == Statistic::Streams {
+                    (0..time_groups).for_each(|time_group| add(time_group, row[first_cell + time_group].count));
+                    continue;
+                }
+                let weights = &total.weights[profile as usize * time_profiles..];
+                for (tally, class) in row[first_cell..].iter().zip(&plan.time_classes) {
+                    let share = if matches!(total.statistic, Statistic::Sum(_)) { tally.sum } else { tally.count };
+                    add(class.group as usize, share.wrapping_mul(weights[class.profile as usize] as u64));
+                }
+            }
+        }
+        words
+    }
+}
+
+fn source(total: &Total, plan: &Plan, store: &Store) -> Result<Source, Error> {
+    let measure = match total.statistic {
+        Statistic::Streams => return Ok(Source::Presence),
+        Statistic::Rows if store.measures() > 1 => return Ok(Source::Rows),
+        // With one measure, its values are the rows.
+        Statistic::Rows => 0,
+        Statistic::Sum(measure) | Statistic::Values(measure) => measure,
+    };
+    if usize::from(measure) >= store.measures() {
+        return Err(Error::NoSuchMeasure(measure));
+    }
+    // A pass that sums a measure counts it on the way.
+    let summed = plan.totals.iter().any(|total| total.statistic == Statistic::Sum(measure));
+    Ok(if summed { Source::Sums(measure) } else { Source::Values(measure) })
+}
+
+fn check_size(factors: &[usize]) -> Result<(), Error> {
+    match factors.iter().fold(1u64, |size, &factor| size.saturating_mul(factor as u64)) {
+        size if size > MAX_TOTALS => Err(Error::TooManyTotals(size)),
+        _ => Ok(()),
+    }
+}

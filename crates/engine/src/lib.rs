@@ -1,0 +1,86 @@
+//! One server's side: take enrolments and uploads, and answer plans with shares.
+//!
+//! An [`Engine`] is given encoded messages and returns encoded messages. It holds its own keys and
+//! the ciphertexts, in memory, and never anything of the other server's.
+
+mod error;
+mod evaluate;
+mod job;
+mod pass;
+mod series;
+mod store;
+
+pub use error::Error;
+use veilsum_core::Role;
+pub use veilsum_core::tile::Backend;
+use veilsum_protocol::{Digest, Enrolment, Plan, Share, Upload, Work};
+use veilsum_sfss::Key;
+use veilsum_task::Task;
+
+use job::Job;
+use store::Store;
+
+/// One server's data for one task.
+#[derive(Debug)]
+pub struct Engine {
+    task: Digest,
+    backend: Backend,
+    store: Store,
+}
+
+impl Engine {
+    /// An empty engine that computes with `backend`, which is usually [`Backend::fastest`].
+    pub fn new(task: &Task, role: Role, backend: Backend) -> Engine {
+        Engine { task: task.digest(), backend, store: Store::new(task, role) }
+    }
+
+    /// Takes an encoded [`Enrolment`].
+    pub fn enrol(&mut self, enrolment: &[u8]) -> Result<(), Error> {
+        let enrolment = Enrolment::decode(enrolment)?;
+        self.check_task(enrolment.task)?;
+        let key = Key::decode(self.store.keys().tree(), enrolment.key.expose())?;
+        self.store.enrol(enrolment.stream, &key)
+    }
+
+    /// Takes an encoded [`Upload`], whole or not at all. Rounds may come in any order.
+    pub fn ingest(&mut self, upload: &[u8]) -> Result<(), Error> {
+        let upload = Upload::decode(upload)?;
+        self.check_task(upload.task)?;
+        self.store.ingest(&upload)
+    }
+
+    /// The encoded [`Coverage`](veilsum_protocol::Coverage) of the data so far.
+    pub fn coverage(&self) -> Vec<u8> {
+        self.store.coverage().encode()
+    }
+
+    /// The encoded [`Work`] that an encoded [`Plan`] would take.
+    pub fn work(&self, plan: &[u8]) -> Result<Vec<u8>, Error> {
+        Ok(self.job(plan)?.work(&self.store).encode())
+    }
+
+    /// Answers an encoded [`Plan`] with an encoded [`Share`], on the threads of the current
+    /// `rayon` pool. `progress` is told of each batch of streams that is done.
+    pub fn share(&self, plan: &[u8], progress: &(dyn Fn(u64) + Sync)) -> Result<Vec<u8>, Error> {
+        let job = self.job(plan)?;
+        // Counting the work exactly takes a pass over every stream, which a small query can skip.
+        if job.work_at_most(&self.store).operations() > Work::LIMIT {
+            let work = job.work(&self.store);
+            if work.operations() > Work::LIMIT {
+                return Err(Error::TooMuchWork(work));
+            }
+        }
+        let table = evaluate::table(&job, &self.store, self.backend, progress);
+        Ok(Share { role: self.store.keys().role(), plan: Plan::digest(plan), words: job.totals(&table) }.encode())
+    }
+
+    fn job(&self, plan: &[u8]) -> Result<Job, Error> {
+        let plan = Plan::decode(plan)?;
+        self.check_task(plan.task)?;
+        Job::new(plan, &self.store)
+    }
+
+    fn check_task(&self, task: Digest) -> Result<(), Error> {
+        if task == self.task { Ok(()) } else { Err(Error::OtherTask) }
+    }
+}

@@ -1,0 +1,77 @@
+//! A pass: one way of reading each stream's history into cells of the table.
+
+use std::ops::Range;
+
+use veilsum_protocol::Segment;
+use veilsum_sfss::{Round, RoundSet, Run};
+
+use crate::store::Store;
+
+/// What a pass reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Source {
+    /// A measure's values, and their number.
+    Sums(u16),
+    /// Only the number of a measure's values, which needs no masks.
+    Values(u16),
+    /// The number of rows.
+    Rows,
+    /// Whether there is any row.
+    Presence,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pass {
+    pub(crate) source: Source,
+    /// In order, with the cell that each one's rounds go to.
+    windows: Vec<(Range<Round>, usize)>,
+    /// From the start of the first window to the end of the last.
+    span: Range<Round>,
+}
+
+impl Pass {
+    /// Reads the segments to which `cell_of` gives a cell, joining neighbours that share one.
+    pub(crate) fn new(source: Source, segments: &[Segment], cell_of: impl Fn(&Segment) -> Option<usize>) -> Pass {
+        let mut windows: Vec<(Range<Round>, usize)> = Vec::new();
+        for (segment, cell) in segments.iter().filter_map(|segment| Some((segment, cell_of(segment)?))) {
+            match windows.last_mut() {
+                Some((rounds, last_cell)) if (rounds.end, *last_cell) == (segment.rounds.start, cell) => {
+                    rounds.end = segment.rounds.end;
+                }
+                _ => windows.push((segment.rounds.clone(), cell)),
+            }
+        }
+        let span = windows.first().zip(windows.last()).map_or(0..0, |(first, last)| first.0.start..last.0.end);
+        Pass { source, windows, span }
+    }
+
+    pub(crate) fn windows(&self) -> usize {
+        self.windows.len()
+    }
+
+    pub(crate) fn span(&self) -> &Range<Round> {
+        &self.span
+    }
+
+    /// Visits, in order, each stretch of rounds that `stream` has without a gap inside one window,
+    /// with the run that it lies in and the window's cell.
+    #[inline]
+    pub(crate) fn for_each_piece(
+        &self,
+        store: &Store,
+        stream: usize,
+        mut visit: impl FnMut(&Run, Range<Round>, usize),
+    ) {
+        let present: &RoundSet = match self.source {
+            Source::Sums(measure) | Source::Values(measure) => store.series(measure)[stream].rounds(),
+            Source::Rows | Source::Presence => &store.rows()[stream],
+        };
+        let mut windows = &self.windows[..];
+        for run in present.runs_within(&self.span) {
+            windows = &windows[windows.partition_point(|(rounds, _)| rounds.end <= run.rounds.start)..];
+            for (rounds, cell) in windows.iter().take_while(|(rounds, _)| rounds.start < run.rounds.end) {
+                visit(run, rounds.start.max(run.rounds.start)..rounds.end.min(run.rounds.end), *cell);
+            }
+        }
+    }
+}

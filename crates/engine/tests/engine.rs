@@ -1,0 +1,132 @@
+//! Two engines, driven by messages alone.
+
+use rand_chacha::ChaCha8Rng;
+use rand_core::SeedableRng;
+use veilsum_core::Role;
+use veilsum_device::Device;
+use veilsum_engine::{Backend, Engine, Error};
+use veilsum_protocol::{Class, Coverage, EncryptedRun, Leaf, Plan, Segment, Share, Statistic, Total, Upload, Work};
+use veilsum_task::Task;
+
+fn task(name: &str) -> Task {
+    let rest = r#"
+        step = "1d"
+        columns = { stream = "id", time = "day" }
+        attributes.kind = { range = [0, 999999] }
+        measures = { a = { range = [-99, 99] }, b = { range = [0, 9] } }
+    "#;
+    Task::parse(&format!("name = '{name}'{rest}")).unwrap()
+}
+
+struct Pair([Engine; 2]);
+
+impl Pair {
+    fn new(task: &Task) -> Pair {
+        Pair(Role::BOTH.map(|role| Engine::new(task, role, Backend::fastest())))
+    }
+
+    fn enrol<'a>(&mut self, task: &'a Task, stream: &str, kind: u64) -> Device<'a> {
+        let (device, enrolments) = Device::enrol(task, stream, &[kind], &mut ChaCha8Rng::seed_from_u64(kind)).unwrap();
+        for (engine, enrolment) in self.0.iter_mut().zip(enrolments) {
+            engine.enrol(enrolment.expose()).unwrap();
+        }
+        device
+    }
+
+    fn send(&mut self, device: &mut Device, a: &[(i64, i64)], b: &[(i64, i64)]) {
+        let upload = device.upload(&[a.to_vec(), b.to_vec()]).unwrap();
+        self.0.iter_mut().for_each(|engine| engine.ingest(&upload).unwrap());
+    }
+
+    fn answer(&self, plan: &Plan) -> Vec<i64> {
+        let share = |engine: &Engine| Share::decode(&engine.share(&plan.encode(), &|_| {}).unwrap()).unwrap().words;
+        share(&self.0[0]).iter().zip(share(&self.0[1])).map(|(one, other)| one.wrapping_add(other) as i64).collect()
+    }
+}
+
+/// One group of leaves, and a group of time for each window.
+fn plan(task: &Task, leaves: u128, edges: &[i64], statistics: &[Statistic]) -> Plan {
+    Plan {
+        task: task.digest(),
+        leaves: (0..leaves).map(|point| Leaf { point, class: 0 }).collect(),
+        leaf_classes: vec![Class { group: 0, profile: 0 }],
+        segments: edges.windows(2).zip(0..).map(|(edge, class)| Segment { rounds: edge[0]..edge[1], class }).collect(),
+        time_classes: (0..edges.len() as u32 - 1).map(|group| Class { group, profile: 0 }).collect(),
+        totals: statistics.iter().map(|&statistic| Total { statistic, weights: vec![1] }).collect(),
+    }
+}
+
+#[test]
+fn late_uploads_fill_gaps_and_only_selected_leaves_count() {
+    let task = task("t");
+    let mut pair = Pair::new(&task);
+    let (mut inside, mut outside) = (pair.enrol(&task, "in", 1), pair.enrol(&task, "out", 2));
+    pair.send(&mut outside, &[(0, 50), (1, 50)], &[]);
+    pair.send(&mut inside, &[(4, 40), (5, -7)], &[(2, 9)]);
+    pair.send(&mut inside, &[(0, 1), (1, 2)], &[]);
+    let statistics = [Statistic::Sum(0), Statistic::Values(0), Statistic::Rows, Statistic::Streams];
+    let plan = plan(&task, 2, &[0, 5, 9, 12], &statistics);
+    assert_eq!(pair.answer(&plan), [43, 3, 4, 1, -7, 1, 1, 1, 0, 0, 0, 0]);
+    let coverage = Coverage { streams: 2, readings: 7, rounds: vec![0..3, 4..6] };
+    assert_eq!(Coverage::decode(&pair.0[0].coverage()).unwrap(), coverage);
+
+    pair.send(&mut inside, &[(2, 10), (3, 20)], &[]);
+    assert_eq!(pair.answer(&plan), [73, 5, 5, 1, -7, 1, 1, 1, 0, 0, 0, 0]);
+}
+
+#[test]
+fn work_follows_boundaries_and_not_the_length_of_a_window() {
+    let task = task("t");
+    let mut pair = Pair::new(&task);
+    let mut device = pair.enrol(&task, "m", 0);
+    pair.send(&mut device, &(0..1000).filter(|&round| round != 500).map(|round| (round, 1)).collect::<Vec<_>>(), &[]);
+    let work = |edges: &[i64]| {
+        let work =
+            Work::decode(&pair.0[0].work(&plan(&task, 1, edges, &[Statistic::Sum(0)]).encode()).unwrap()).unwrap();
+        (work.boundaries, work.aes_blocks)
+    };
+    assert_eq!(work(&[0, 10]), (2, 20 + 2 + 2));
+    assert_eq!(work(&[0, 500]), (2, 24));
+    assert_eq!(work(&[0, 10, 20, 30]), (4, 26));
+    assert_eq!(work(&[0, 1000]), (4, 26));
+}
+
+#[test]
+fn a_plan_past_the_work_limit_is_refused() {
+    let task = task("t");
+    let mut pair = Pair::new(&task);
+    let mut device = pair.enrol(&task, "m", 0);
+    pair.send(&mut device, &(0..200_000).map(|round| (2 * round, 1)).collect::<Vec<_>>(), &[]);
+    let plan = plan(&task, 300_000, &[0, 400_000], &[Statistic::Sum(0)]).encode();
+    let message = pair.0[0].share(&plan, &|_| panic!("the work began")).unwrap_err().to_string();
+    assert!(message.contains("(300,000 nodes, 400,000 boundaries), and the limit is 100,000,000,000"), "{message}");
+}
+
+#[test]
+fn wrong_messages_are_refused_and_change_nothing() {
+    let (task, other) = (task("t"), task("other"));
+    let mut pair = Pair::new(&task);
+    let mut device = pair.enrol(&task, "m", 0);
+    pair.send(&mut device, &[], &[(3, 1)]);
+    let leader = &mut pair.0[0];
+    let before = leader.coverage();
+
+    let enrolments = |task, stream| Device::enrol(task, stream, &[0], &mut ChaCha8Rng::seed_from_u64(1)).unwrap().1;
+    assert_eq!(leader.enrol(enrolments(&other, "n")[0].expose()), Err(Error::OtherTask));
+    assert_eq!(leader.enrol(enrolments(&task, "n")[1].expose()), Err(veilsum_sfss::Error::ForeignKey.into()));
+    assert_eq!(leader.enrol(enrolments(&task, "m")[0].expose()), Err(Error::AlreadyEnrolled("m".into())));
+
+    let upload = |task: &Task, stream: &str, measure| {
+        let runs = [0, measure].map(|measure| EncryptedRun { measure, first: 2, ciphertexts: vec![1, 2] }).into();
+        Upload { task: task.digest(), stream: stream.into(), runs }.encode()
+    };
+    assert_eq!(leader.ingest(&upload(&other, "m", 1)), Err(Error::OtherTask));
+    assert_eq!(leader.ingest(&upload(&task, "n", 1)), Err(Error::NotEnrolled("n".into())));
+    assert_eq!(leader.ingest(&upload(&task, "m", 2)), Err(Error::NoSuchMeasure(2)));
+    assert_eq!(leader.ingest(&upload(&task, "m", 1)), Err(Error::AlreadyStored { stream: "m".into(), round: 3 }));
+
+    let ask = |plan: Plan| leader.share(&plan.encode(), &|_| {});
+    assert_eq!(ask(plan(&other, 1, &[0, 9], &[Statistic::Rows])), Err(Error::OtherTask));
+    assert_eq!(ask(plan(&task, 1, &[0, 9], &[Statistic::Sum(2)])), Err(Error::NoSuchMeasure(2)));
+    assert_eq!(leader.coverage(), before);
+}

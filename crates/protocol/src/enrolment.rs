@@ -1,0 +1,38 @@
+//! Device to one server, once.
+
+use veilsum_core::Secret;
+use veilsum_core::codec::{DecodeError, Format, Reader, Writer};
+
+use crate::{Digest, read_stream_id};
+
+const FORMAT: Format = Format { name: "an enrolment", kind: b'E', version: 1 };
+
+/// A new stream's key for one server. Only that server may see it.
+#[derive(Debug)]
+pub struct Enrolment {
+    /// The task's digest.
+    pub task: Digest,
+    /// The stream's public id.
+    pub stream: String,
+    /// The encoded [`Key`](veilsum_sfss::Key).
+    pub key: Secret<Vec<u8>>,
+}
+
+impl Enrolment {
+    /// The message's bytes.
+    pub fn encode(&self) -> Secret<Vec<u8>> {
+        let mut writer = Writer::new(FORMAT, 32 + 4 + self.stream.len() + 4 + self.key.expose().len());
+        writer.array(&self.task);
+        writer.bytes(self.stream.as_bytes());
+        writer.bytes(self.key.expose());
+        Secret::new(writer.finish())
+    }
+
+    /// Reads the message.
+    pub fn decode(bytes: &[u8]) -> Result<Enrolment, DecodeError> {
+        Reader::decode(FORMAT, bytes, |reader| {
+            let (task, stream) = (reader.array()?, read_stream_id(reader)?);
+            Ok(Enrolment { task, stream, key: Secret::new(reader.bytes()?.to_vec()) })
+        })
+    }
+}

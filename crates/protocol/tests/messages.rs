@@ -1,0 +1,76 @@
+//! Every message round-trips, and no damage to one panics or decodes to other bytes.
+
+use veilsum_core::{Role, Secret};
+use veilsum_protocol::*;
+
+fn check(bytes: &[u8], reencode: impl Fn(&[u8]) -> Result<Vec<u8>, DecodeError>) {
+    assert_eq!(reencode(bytes).unwrap(), bytes);
+    assert_eq!(reencode(&[bytes, &[0]].concat()), Err(DecodeError::Trailing(1)));
+    assert!(matches!(reencode(&[&bytes[..1], &[2], &bytes[2..]].concat()), Err(DecodeError::Version { found: 2, .. })));
+    for position in 0..bytes.len() {
+        assert_eq!(reencode(&bytes[..position]), Err(DecodeError::Truncated));
+        for flip in [0x01, 0x80, 0xff] {
+            let mut damaged = bytes.to_vec();
+            damaged[position] ^= flip;
+            assert!(reencode(&damaged).ok().is_none_or(|again| again == damaged));
+        }
+    }
+}
+
+fn upload(runs: &[(u16, i64, usize)]) -> Vec<u8> {
+    let run = |&(measure, first, len)| EncryptedRun { measure, first, ciphertexts: vec![u64::MAX; len] };
+    Upload { task: [1; 32], stream: "m1".into(), runs: runs.iter().map(run).collect() }.encode()
+}
+
+fn plan() -> Plan {
+    let classes = vec![Class { group: 0, profile: 0 }, Class { group: 0, profile: 1 }];
+    let statistics = [Statistic::Sum(1), Statistic::Values(0), Statistic::Rows, Statistic::Streams];
+    Plan {
+        task: [1; 32],
+        leaves: vec![Leaf { point: 2, class: 1 }, Leaf { point: 5, class: 0 }],
+        leaf_classes: classes.clone(),
+        segments: vec![Segment { rounds: -3..4, class: 0 }, Segment { rounds: 4..9, class: 1 }],
+        time_classes: classes,
+        totals: statistics.map(|statistic| Total { statistic, weights: vec![1, 0, -2, 1] }).into(),
+    }
+}
+
+#[test]
+fn every_message_is_strict() {
+    let enrolment = Enrolment { task: [1; 32], stream: "é".into(), key: Secret::new(vec![9; 40]) };
+    check(enrolment.encode().expose(), |bytes| Ok(Enrolment::decode(bytes)?.encode().expose().clone()));
+    check(&upload(&[(0, -1, 2), (0, 5, 1), (1, 0, 1)]), |bytes| Ok(Upload::decode(bytes)?.encode()));
+    let coverage = Coverage { streams: 2, readings: 9, rounds: vec![-1..3, 5..6] };
+    check(&coverage.encode(), |bytes| Ok(Coverage::decode(bytes)?.encode()));
+    check(&plan().encode(), |bytes| Ok(Plan::decode(bytes)?.encode()));
+    let work = Work { nodes: 1, boundaries: 2, aes_blocks: 3, additions: 4 };
+    check(&work.encode(), |bytes| Ok(Work::decode(bytes)?.encode()));
+    let share = Share { role: Role::Helper, plan: [2; 32], words: vec![1, 2] };
+    check(&share.encode(), |bytes| Ok(Share::decode(bytes)?.encode()));
+}
+
+#[test]
+fn a_value_takes_eight_bytes() {
+    assert_eq!(upload(&[(0, 0, 1001)]).len() - upload(&[(0, 0, 1)]).len(), 8 * 1000);
+}
+
+#[test]
+fn uploads_with_overlapping_empty_or_endless_runs_are_refused() {
+    assert_eq!(Upload::decode(&upload(&[(0, 0, 2), (0, 1, 1)])), Err(DecodeError::Invalid("order of runs")));
+    assert_eq!(Upload::decode(&upload(&[(0, 0, 0), (0, 1, 2)])), Err(DecodeError::Invalid("run")));
+    assert_eq!(Upload::decode(&upload(&[(0, i64::MAX, 1)])), Err(DecodeError::Invalid("run")));
+}
+
+#[test]
+fn plans_whose_parts_do_not_fit_are_refused() {
+    let refusal = |change: fn(&mut Plan)| {
+        let mut plan = plan();
+        change(&mut plan);
+        Plan::decode(&plan.encode()).unwrap_err()
+    };
+    assert_eq!(refusal(|plan| plan.leaves[1].point = 2), DecodeError::Invalid("order of leaves"));
+    assert_eq!(refusal(|plan| plan.leaves[1].class = 2), DecodeError::Invalid("leaf class"));
+    assert_eq!(refusal(|plan| plan.segments[1].rounds.start = 3), DecodeError::Invalid("order of segments"));
+    assert_eq!(refusal(|plan| plan.time_classes[0].group = u32::MAX), DecodeError::Invalid("class"));
+    assert_eq!(refusal(|plan| plan.totals[0].weights.push(1)), DecodeError::Invalid("number of weights"));
+}

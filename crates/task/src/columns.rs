@@ -1,0 +1,53 @@
+//! How a task's input files are laid out.
+
+use serde::Deserialize;
+
+/// Where a file keeps its times.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// One row for each reading.
+    Long {
+        /// The header of the column of times.
+        time: String,
+    },
+    /// One row for each stream, and one column for each time.
+    Wide,
+}
+
+/// The character between a number's whole part and its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum DecimalMark {
+    /// As in 1,234.5.
+    #[serde(rename = ".")]
+    Point,
+    /// As in 1.234,5.
+    #[serde(rename = ",")]
+    Comma,
+}
+
+/// How to read a time without an offset in the hour that repeats when clocks go back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RepeatedHour {
+    /// Stop, if the two readings of the time fall in different rounds.
+    #[default]
+    Error,
+    /// A stream's first row with that time is the earlier one, and any other the later one.
+    FileOrder,
+}
+
+/// The `[columns]` section.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Columns {
+    /// The headers that together identify a stream. There is at least one.
+    pub stream: Vec<String>,
+    /// Where the times are.
+    pub layout: Layout,
+    /// A `strptime` pattern for times that detection cannot settle.
+    pub time_format: Option<String>,
+    /// The decimal mark, for numbers that detection cannot settle.
+    pub decimal_mark: Option<DecimalMark>,
+    /// How to read the repeated hour.
+    pub repeated_hour: RepeatedHour,
+}

@@ -1,0 +1,258 @@
+//! Reading and checking the TOML.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::RangeInclusive;
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+use veilsum_sfss::Tree;
+
+use crate::text::{fold, printable, quote};
+use crate::time::Zone;
+use crate::{
+    Attribute, Calendar, Columns, Combine, DecimalMark, Domain, Layout, Measure, OutOfRange, Problem, RepeatedHour,
+    Task, digest, fixed_point,
+};
+
+const VERSION: i64 = 1;
+const MAX_DECIMALS: u32 = 18;
+const MAX_MEASURES: usize = 4096;
+const MAX_UNITS: i64 = 1 << 62;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TaskFile {
+    #[serde(rename = "version")]
+    _version: Option<i64>,
+    name: String,
+    step: String,
+    timezone: Option<String>,
+    columns: ColumnsSection,
+    #[serde(default)]
+    attributes: BTreeMap<String, AttributeSection>,
+    #[serde(default)]
+    measures: BTreeMap<String, MeasureSection>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ColumnsSection {
+    stream: Headers,
+    time: Option<String>,
+    time_format: Option<String>,
+    #[serde(default)]
+    layout: LayoutName,
+    decimal_mark: Option<DecimalMark>,
+    #[serde(default)]
+    repeated_hour: RepeatedHour,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a header in quotes, or a list of them")]
+enum Headers {
+    One(String),
+    Several(Vec<String>),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum LayoutName {
+    #[default]
+    Long,
+    Wide,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AttributeSection {
+    column: Option<String>,
+    values: Option<Vec<String>>,
+    range: Option<Vec<i64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MeasureSection {
+    column: Option<String>,
+    #[serde(default)]
+    decimals: u32,
+    /// Spanned, so that the bounds can be read as written and not as floats.
+    range: Vec<Spanned<Value>>,
+    #[serde(default)]
+    out_of_range: OutOfRange,
+    #[serde(default)]
+    combine: Combine,
+}
+
+pub(crate) fn parse(source: &str) -> Result<Task, Problem> {
+    let source = source.trim_start_matches('\u{feff}');
+    check_version(source)?;
+    let file: TaskFile = toml::from_str(source).map_err(|error| syntax_problem(source, &error))?;
+    check_names(file.attributes.keys().chain(file.measures.keys()))?;
+
+    let zone = Zone::named(file.timezone.as_deref().unwrap_or("UTC")).map_err(|problem| problem.at("timezone"))?;
+    let calendar = Calendar::new(&file.step, zone).map_err(|problem| problem.at("step"))?;
+    let attributes = sections("attributes", file.attributes, attribute)?;
+    let measures = sections("measures", file.measures, |name, section| measure(name, section, source))?;
+    if !(1..=MAX_MEASURES).contains(&measures.len()) {
+        return Err(Problem::new(
+            format!("the task has {} measures", measures.len()),
+            format!("give it 1 to {MAX_MEASURES}, each in a section such as [measures.kwh] with range = [0, 400]"),
+        ));
+    }
+    let columns = columns(file.columns, measures.len()).map_err(|problem| problem.at("[columns]"))?;
+
+    let digest = digest::digest(&file.name, &calendar, &attributes, &measures);
+    let bits: u32 = attributes.iter().map(Attribute::bits).sum();
+    let tree = Tree::new(digest, 0, bits).map_err(|_| {
+        Problem::new(
+            format!("the attributes take {bits} bits together, and the limit is {}", Tree::MAX_DEPTH),
+            "drop an attribute, or narrow its range",
+        )
+    })?;
+    Ok(Task { name: file.name, calendar, columns, attributes, measures, digest, tree })
+}
+
+/// Comes first, so that a newer file is refused for its version and not for its new keys.
+fn check_version(source: &str) -> Result<(), Problem> {
+    let table: toml::Table = toml::from_str(source).map_err(|error| syntax_problem(source, &error))?;
+    match table.get("version").and_then(Value::as_integer) {
+        None | Some(VERSION) => Ok(()),
+        Some(version) => Err(Problem::new(
+            format!("this is a task in format version {version}, but this build reads version {VERSION}"),
+            "upgrade veilsum",
+        )),
+    }
+}
+
+fn syntax_problem(source: &str, error: &toml::de::Error) -> Problem {
+    let cause = printable(error.message().trim_end()).replace("unknown field", "unknown key");
+    let problem =
+        Problem::new(cause.replace("missing field", "missing key"), "correct the task; docs/task.md lists its keys");
+    match error.span().filter(|span| span.end > 0).and_then(|span| source.get(..span.start)) {
+        Some(before) => {
+            let column = before.rsplit('\n').next().map_or(0, |line| line.chars().count());
+            problem.at(format_args!("line {}, column {}", before.matches('\n').count() + 1, column + 1))
+        }
+        None => problem,
+    }
+}
+
+fn check_names<'a>(names: impl Iterator<Item = &'a String>) -> Result<(), Problem> {
+    let mut taken: HashSet<String> = ["", "stream", "time"].map(String::from).into();
+    for name in names {
+        if !taken.insert(fold(name)) {
+            return Err(Problem::new(
+                format!(
+                    "the name {} is empty or taken: SQL ignores case, and has `stream` and `time` already",
+                    quote(name)
+                ),
+                "rename the attribute or measure, and keep its header with column = \"...\"",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn sections<Section, Checked>(
+    kind: &str,
+    sections: BTreeMap<String, Section>,
+    check: impl Fn(&str, Section) -> Result<Checked, Problem>,
+) -> Result<Vec<Checked>, Problem> {
+    let check = |(name, section): (String, Section)| {
+        check(&name, section).map_err(|problem| problem.at(format_args!("[{kind}.{}]", printable(&name))))
+    };
+    sections.into_iter().map(check).collect()
+}
+
+fn columns(section: ColumnsSection, measures: usize) -> Result<Columns, Problem> {
+    let stream = match section.stream {
+        Headers::One(header) => vec![header],
+        Headers::Several(headers) => headers,
+    };
+    if stream.is_empty() {
+        return Err(Problem::new("`stream` lists no column", "name the column that identifies a stream"));
+    }
+    let layout = match (section.layout, section.time) {
+        (LayoutName::Long, Some(time)) => Layout::Long { time },
+        (LayoutName::Long, None) => {
+            let fix = "add time = \"HEADER\", or layout = \"wide\" if each time has its own column";
+            return Err(Problem::new("`time` is missing", fix));
+        }
+        (LayoutName::Wide, None) if measures == 1 => Layout::Wide,
+        (LayoutName::Wide, _) => {
+            let cause = "the wide layout takes its times from the headers, and holds one measure";
+            return Err(Problem::new(cause, "remove `time`, and keep one measure"));
+        }
+    };
+    let ColumnsSection { time_format, decimal_mark, repeated_hour, .. } = section;
+    Ok(Columns { stream, layout, time_format, decimal_mark, repeated_hour })
+}
+
+fn attribute(name: &str, section: AttributeSection) -> Result<Attribute, Problem> {
+    let domain = match (section.values, section.range) {
+        (Some(values), None) if !values.is_empty() => Domain::Categories(categories(values)?),
+        (None, Some(bounds)) => {
+            let range = range(&bounds)?;
+            if range.end().abs_diff(*range.start()) > u32::MAX.into() {
+                return Err(Problem::new(
+                    "the range holds more than 2^32 values",
+                    "narrow it, or put the values in bands",
+                ));
+            }
+            Domain::Integers(range)
+        }
+        _ => {
+            let fix = "write values = [\"a\", \"b\"] for categories, or range = [0, 15] for integers";
+            return Err(Problem::new("an attribute needs either some `values` or a `range`", fix));
+        }
+    };
+    Ok(Attribute { name: name.to_owned(), column: section.column.unwrap_or_else(|| name.to_owned()), domain })
+}
+
+fn categories(values: Vec<String>) -> Result<Vec<String>, Problem> {
+    let mut seen = HashSet::new();
+    for value in &values {
+        if value.trim().is_empty() {
+            return Err(Problem::new("one of the values is empty", "remove it; an empty cell is always NULL"));
+        }
+        if !seen.insert(fold(value)) {
+            let cause = format!("{} is listed twice, ignoring case and outer spaces", quote(value));
+            return Err(Problem::new(cause, "list it once"));
+        }
+    }
+    Ok(values)
+}
+
+fn measure(name: &str, section: MeasureSection, source: &str) -> Result<Measure, Problem> {
+    let MeasureSection { column, decimals, range: bounds, out_of_range, combine } = section;
+    if decimals > MAX_DECIMALS {
+        return Err(Problem::new(format!("decimals = {decimals} is too many"), format!("use {MAX_DECIMALS} at most")));
+    }
+    let bounds: Vec<i64> = bounds.iter().map(|bound| units(bound, source, decimals)).collect::<Result<_, _>>()?;
+    let column = column.unwrap_or_else(|| name.to_owned());
+    Ok(Measure { name: name.to_owned(), column, decimals, range: range(&bounds)?, out_of_range, combine })
+}
+
+fn units(bound: &Spanned<Value>, source: &str, decimals: u32) -> Result<i64, Problem> {
+    let text = match bound.get_ref() {
+        Value::Integer(integer) => integer.to_string(),
+        _ => source.get(bound.span()).unwrap_or_default().replace('_', ""),
+    };
+    let (fault, fix) = match fixed_point::parse(text.as_bytes(), decimals) {
+        None => ("is not a finite number", "write the range as two numbers, such as [0, 400]"),
+        Some(scaled) if scaled.units.abs() > MAX_UNITS => {
+            ("passes 2^62 once its decimals are counted", "narrow the range, or use fewer decimals")
+        }
+        Some(scaled) if !scaled.exact => ("has more decimals than the measure", "round it, or raise `decimals`"),
+        Some(scaled) => return Ok(scaled.units),
+    };
+    Err(Problem::new(format!("the bound {} {fault}", quote(&text)), fix))
+}
+
+fn range(bounds: &[i64]) -> Result<RangeInclusive<i64>, Problem> {
+    match *bounds {
+        [low, high] if low <= high => Ok(low..=high),
+        _ => Err(Problem::new("`range` is not a low bound and then a high one", "write it like range = [0, 400]")),
+    }
+}

@@ -1,0 +1,101 @@
+//! The task file: what it means, and what it refuses.
+
+use veilsum_task::{Domain, Task};
+
+const TASK: &str = r#"
+name = "homes"
+step = "1d"
+timezone = "Europe/London"
+
+[columns]
+stream = "id"
+time = "day"
+
+[attributes.tariff]
+column = "stdorToU"
+values = ["Std", "ToU"]
+
+[attributes.occupants]
+range = [0, 15]
+
+[measures.kwh]
+decimals = 3
+range = [-0.001, 9_007_199_254_740.993]
+"#;
+
+fn changed(from: &str, to: &str) -> Result<Task, String> {
+    assert!(TASK.contains(from), "{from}");
+    Task::parse(&TASK.replacen(from, to, 1)).map_err(|problem| problem.to_string())
+}
+
+#[test]
+fn attributes_concatenate_into_a_point_with_room_for_null() {
+    let task = Task::parse(TASK).unwrap();
+    assert_eq!(task.attributes()[0].domain, Domain::Integers(0..=15));
+    assert_eq!(task.tree().depth(), 5 + 2);
+    assert_eq!(task.point(&[3, 1]), Some(3 << 2 | 1));
+    assert_eq!(task.point(&[16, 2]), Some(16 << 2 | 2));
+    assert_eq!([task.point(&[17, 0]), task.point(&[0, 3]), task.point(&[0])], [None; 3]);
+}
+
+#[test]
+fn bounds_are_read_as_written_and_not_as_floats() {
+    let task = Task::parse(TASK).unwrap();
+    assert_eq!(task.measures()[0].range, -1..=9_007_199_254_740_993);
+    assert_eq!(task.measures()[0].range_text(), "[-0.001, 9007199254740.993]");
+}
+
+#[test]
+fn the_digest_follows_meaning_and_not_spelling() {
+    let digest = Task::parse(TASK).unwrap().digest();
+    for (from, to) in
+        [("1d", "24h"), ("Europe/London", "europe/london"), ("stdorToU", "x"), ("\nname", "\u{feff}version = 1\nname")]
+    {
+        assert_eq!(changed(from, to).unwrap().digest(), digest, "{to}");
+    }
+    for (from, to) in [
+        ("homes", "flats"),
+        ("1d", "2d"),
+        ("London", "Paris"),
+        ("\"ToU\"", "\"T\""),
+        ("15", "14"),
+        ("-0.001", "0"),
+        ("= 3", "= 4"),
+    ] {
+        assert_ne!(changed(from, to).unwrap().digest(), digest, "{to}");
+    }
+}
+
+#[test]
+fn mistakes_are_named() {
+    let cases = [
+        ("decimals", "decimal", "line 18, column 1: unknown key `decimal`"),
+        ("[measures.kwh]", "[privacy]\n[measures.kwh]", "unknown key `privacy`"),
+        ("name = \"homes\"", "", "missing key `name`"),
+        ("name =", "version = 2\nnew = 1\nname =", "format version 2"),
+        ("\"1d\"", "1d", "line 3"),
+        ("1d", "daily", "step: \"daily\" is not a step"),
+        ("Europe/London", "London", "is not a time zone"),
+        ("Europe/London", "Etc/Unknown", "is not a time zone"),
+        ("\"id\"", "[]", "lists no column"),
+        ("\"id\"", "5", "expected a header"),
+        ("time = \"day\"", "", "`time` is missing"),
+        ("time = \"day\"", "time = \"day\"\nlayout = \"wide\"", "remove `time`"),
+        ("\"ToU\"]", "\" std\"]", "[attributes.tariff]: \" std\" is listed twice"),
+        ("\"ToU\"]", "\"\"]", "is empty"),
+        ("range = [0, 15]", "", "either some `values` or a `range`"),
+        ("[0, 15]", "[15, 0]", "low bound and then a high one"),
+        ("[0, 15]", "[0, 15, 20]", "low bound and then a high one"),
+        ("[0, 15]", "[-9223372036854775808, 9223372036854775807]", "more than 2^32"),
+        ("attributes.occupants", "attributes.Time", "empty or taken"),
+        ("attributes.occupants", "attributes.KWH", "empty or taken"),
+        ("-0.001", "-0.0001", "more decimals than the measure"),
+        ("-0.001", "-inf", "not a finite number"),
+        ("decimals = 3", "decimals = 9", "passes 2^62"),
+        ("decimals = 3", "decimals = 19", "too many"),
+    ];
+    for (from, to, expected) in cases {
+        let message = changed(from, to).unwrap_err();
+        assert!(message.contains(expected), "{to}: {message}");
+    }
+}
