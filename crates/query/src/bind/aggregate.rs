@@ -1,0 +1,126 @@
+//! Aggregates, and the rule that decides which of them servers can compute.
+//!
+//! Servers can add a measure's values and count them, each under a public weight. So a term can be
+//! anything that is linear in one measure, with coefficients chosen by attributes, by time, or by
+//! whether the measure has a value.
+
+use std::mem;
+
+use sqlparser::ast;
+use veilsum_task::Problem;
+
+use super::expression::same_name;
+use super::function::Call;
+use super::{Binder, Typed, excerpt, unsupported};
+use crate::expr::{Expr, Op};
+use crate::select::{Aggregate, Function};
+use crate::value::{Scale, Type, Value};
+
+/// How an expression depends on the value of a measure.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Degree {
+    Constant,
+    Linear,
+    Other,
+}
+
+impl Binder<'_> {
+    pub(super) fn aggregate(&mut self, function: Function, call: &Call<'_>) -> Result<Typed, Problem> {
+        let text = excerpt(call.source);
+        let outer = mem::replace(&mut self.per_row, true);
+        let bound = self.term(function, call);
+        self.per_row = outer;
+        let (function, Typed { expr: term, ty }) = bound?;
+
+        if term.has_aggregate() {
+            return Err(Problem::new(
+                format!("{text} has an aggregate inside another"),
+                "use one, and work on the result",
+            ));
+        }
+        let measure = term.measures().next();
+        if term.measures().any(|other| Some(other) != measure) {
+            let fix = "aggregate each measure on its own, and combine the results, as in SUM(a) + SUM(b)";
+            return Err(Problem::new(format!("{text} uses more than one measure"), fix));
+        }
+        if degree(&term) == Degree::Other || (function == Function::CountStreams && measure.is_some()) {
+            return Err(Problem::new(
+                format!("{text} cannot be answered, as it tests or transforms single values, which no server sees"),
+                "scale the measure by constants, and choose them, or FILTER, by attributes and time",
+            ));
+        }
+        let ty = match function {
+            Function::Sum => ty,
+            Function::Average => Type::Number(Scale::Ratio),
+            Function::Count | Function::CountStreams => Type::INTEGER,
+        };
+        Ok(Typed { expr: Expr::Aggregate(self.register(Aggregate { function, term, measure, text })), ty })
+    }
+
+    /// The position of a plain `COUNT(*)`.
+    pub(super) fn row_count(&mut self) -> usize {
+        self.register(Aggregate {
+            function: Function::Count,
+            term: one().expr,
+            measure: None,
+            text: excerpt("COUNT(*)"),
+        })
+    }
+
+    fn register(&mut self, aggregate: Aggregate) -> usize {
+        let is_same = |other: &Aggregate| (other.function, &other.term) == (aggregate.function, &aggregate.term);
+        self.aggregates.iter().position(is_same).unwrap_or_else(|| {
+            self.aggregates.push(aggregate);
+            self.aggregates.len() - 1
+        })
+    }
+
+    fn term(&mut self, function: Function, call: &Call<'_>) -> Result<(Function, Typed), Problem> {
+        let (function, argument) = match (function, call.distinct, &call.arguments[..]) {
+            (Function::Count, true, [argument]) if self.is_stream(argument) => (Function::CountStreams, one()),
+            (_, true, _) => {
+                let fix = "DISTINCT works in COUNT(DISTINCT stream) only; to list an attribute's values or days, GROUP BY them";
+                return Err(unsupported(excerpt(call.source), fix));
+            }
+            (Function::Count, _, []) => (function, one()),
+            (Function::Count, _, [argument]) => (function, self.expression(argument)?),
+            (_, _, [argument]) => (function, self.number(argument)?.0),
+            _ => return Err(call.misused()),
+        };
+        let Some(filter) = call.filter else { return Ok((function, argument)) };
+        let ty = argument.ty;
+        let operands = [self.condition(filter)?, argument, Typed { expr: Expr::NULL, ty }];
+        Ok((function, self.apply(Op::Case, operands, ty)))
+    }
+
+    fn is_stream(&self, source: &ast::Expr) -> bool {
+        match source {
+            ast::Expr::Nested(inner) => self.is_stream(inner),
+            ast::Expr::Identifier(name) => same_name(&name.value, "stream"),
+            ast::Expr::CompoundIdentifier(names) => {
+                matches!(&names[..], [table, name] if same_name(&table.value, &self.table) && same_name(&name.value, "stream"))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn one() -> Typed {
+    Typed::constant(Value::integer(1), Type::INTEGER)
+}
+
+fn degree(expr: &Expr) -> Degree {
+    let Expr::Apply(op, operands) = expr else {
+        return if matches!(expr, Expr::Measure(_)) { Degree::Linear } else { Degree::Constant };
+    };
+    let degrees: Vec<Degree> = operands.iter().map(degree).collect();
+    let highest = degrees.iter().copied().max().unwrap_or(Degree::Constant);
+    match (op, &degrees[..]) {
+        _ if highest != Degree::Linear => highest,
+        // A condition is never linear, so only a `CASE`'s results can be.
+        (Op::Add | Op::Subtract | Op::Case | Op::Coalesce, _) => Degree::Linear,
+        (Op::Multiply, [Degree::Constant, _]) | (Op::Multiply | Op::Divide, [_, Degree::Constant]) => Degree::Linear,
+        (Op::IsNull, _) => Degree::Constant,
+        _ => Degree::Other,
+    }
+}

@@ -1,0 +1,195 @@
+//! Function calls.
+
+use num_traits::ToPrimitive;
+use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
+use veilsum_task::Problem;
+use veilsum_task::text::quote;
+
+use super::{Binder, Typed, excerpt, literal, unsupported};
+use crate::expr::{Comparison, Expr, Op};
+use crate::select::Function;
+use crate::temporal::{Field, Unit, Width};
+use crate::value::{MAX_DECIMALS, Scale, Type, Value};
+
+/// A call, with nothing in it that the binder would not read.
+pub(super) struct Call<'s> {
+    pub(super) source: &'s ast::Function,
+    pub(super) distinct: bool,
+    /// Empty for `f(*)`.
+    pub(super) arguments: Vec<&'s ast::Expr>,
+    pub(super) filter: Option<&'s ast::Expr>,
+}
+
+impl<'s> Call<'s> {
+    fn new(source: &'s ast::Function) -> Result<Self, Problem> {
+        let ast::Function {
+            name: _,
+            uses_odbc_syntax: _,
+            parameters,
+            args,
+            within_group,
+            filter,
+            null_treatment,
+            over,
+        } = source;
+        if over.is_some() {
+            return Err(unsupported("a window function (OVER)", "use GROUP BY, and work on the result"));
+        }
+        let is_plain = *parameters == FunctionArguments::None && within_group.is_empty() && null_treatment.is_none();
+        let mut call = Call { source, distinct: false, arguments: Vec::new(), filter: filter.as_deref() };
+        match args {
+            FunctionArguments::None if is_plain => {}
+            FunctionArguments::List(list) if is_plain && list.clauses.is_empty() => {
+                call.distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
+                for argument in &list.args {
+                    match argument {
+                        FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => call.arguments.push(argument),
+                        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if list.args.len() == 1 => {}
+                        _ => return Err(call.misused()),
+                    }
+                }
+            }
+            _ => return Err(call.misused()),
+        }
+        Ok(call)
+    }
+
+    pub(super) fn misused(&self) -> Problem {
+        Problem::new(format!("the arguments of {} are not ones it takes", excerpt(self.source)), "see docs/sql.md")
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn function(&mut self, source: &ast::Function) -> Result<Typed, Problem> {
+        let name = source.name.to_string().to_ascii_lowercase();
+        if let Some(fix) = nearest_to_unanswerable(&name) {
+            let cause = format!("{} cannot be answered, as servers can only add values up", name.to_ascii_uppercase());
+            return Err(Problem::new(cause, fix));
+        }
+        let call = Call::new(source)?;
+        match name.as_str() {
+            "sum" => self.aggregate(Function::Sum, &call),
+            "avg" | "mean" => self.aggregate(Function::Average, &call),
+            "count" => self.aggregate(Function::Count, &call),
+            _ if call.distinct || call.filter.is_some() => Err(unsupported(
+                excerpt(source),
+                "use FILTER with SUM, AVG or COUNT, and DISTINCT in COUNT(DISTINCT stream)",
+            )),
+            name => self.scalar(name, &call),
+        }
+    }
+
+    fn scalar(&mut self, name: &str, call: &Call<'_>) -> Result<Typed, Problem> {
+        let now = Typed::constant(Value::Time(self.now), Type::Time);
+        let (op, operand, ty) = match (name, &call.arguments[..]) {
+            ("now" | "current_timestamp", []) => return Ok(now),
+            ("today" | "current_date", []) => (Op::ToDate, now, Type::Date),
+            ("date", [time]) => (Op::ToDate, self.typed_as(time, Type::Time)?, Type::Date),
+            ("date_trunc" | "datetrunc", [unit, time]) => {
+                let unit = self.expression(unit)?.text().and_then(Unit::named).ok_or_else(|| {
+                    let fix = "use 'second', 'minute', 'hour', 'day', 'week', 'month', 'quarter' or 'year'";
+                    Problem::new(format!("{} is not a unit of date_trunc", excerpt(unit)), fix)
+                })?;
+                (Op::Truncate(unit), self.typed_as(time, Type::Time)?, Type::Time)
+            }
+            ("time_bucket", [width, time, zone @ ..]) if zone.len() <= 1 => {
+                return self.time_bucket(width, time, zone.first().copied());
+            }
+            ("date_part" | "datepart", [field, time]) => {
+                let field = self.expression(field)?.text().ok_or_else(|| call.misused())?.to_owned();
+                return self.extract(&field, time);
+            }
+            ("round", [number, decimals @ ..]) if decimals.len() <= 1 => {
+                return self.round(number, decimals.first().copied());
+            }
+            ("abs", [number]) => {
+                let (number, scale) = self.number(number)?;
+                (Op::Abs, number, Type::Number(scale))
+            }
+            ("ceiling", [number]) => (Op::Ceiling, self.number(number)?.0, Type::INTEGER),
+            ("lower", [text]) => (Op::Lower, self.typed_as(text, Type::Text)?, Type::Text),
+            ("upper", [text]) => (Op::Upper, self.typed_as(text, Type::Text)?, Type::Text),
+            ("coalesce" | "ifnull", [_, ..]) => return self.choice(Op::Coalesce, call),
+            ("least", [_, ..]) => return self.choice(Op::Least, call),
+            ("greatest", [_, ..]) => return self.choice(Op::Greatest, call),
+            ("nullif", [value, other]) => {
+                let (value, other) = (self.expression(value)?, self.expression(other)?);
+                let (result, ty) = (self.copy(&value)?, value.ty);
+                let equal = self.compare(Comparison::EQUAL, value, other)?;
+                return Ok(self.apply(Op::Case, [equal, Typed { expr: Expr::NULL, ty }, result], ty));
+            }
+            (field, [time]) if Field::named(field).is_some() => return self.extract(field, time),
+            (_, arguments) => {
+                let cause = format!("there is no function {} that takes {} arguments", quote(name), arguments.len());
+                let fix = "use SUM, AVG, COUNT, round, date_trunc, time_bucket, extract, or another from docs/sql.md";
+                return Err(Problem::new(cause, fix));
+            }
+        };
+        Ok(self.apply(op, [operand], ty))
+    }
+
+    fn choice(&mut self, op: Op, call: &Call<'_>) -> Result<Typed, Problem> {
+        let values = call.arguments.iter().map(|argument| self.expression(argument)).collect::<Result<_, _>>()?;
+        let (values, ty) = self.unify(values)?;
+        Ok(self.apply(op, values, ty))
+    }
+
+    fn round(&mut self, number: &ast::Expr, decimals: Option<&ast::Expr>) -> Result<Typed, Problem> {
+        let (number, scale) = self.number(number)?;
+        let decimals = match decimals.map(|decimals| self.expression(decimals)).transpose()? {
+            None => Some(0),
+            Some(Typed { expr: Expr::Const(Value::Number(decimals)), ty: Type::INTEGER }) => decimals.to_i32(),
+            Some(_) => None,
+        };
+        let decimals = decimals.filter(|decimals| decimals.unsigned_abs() <= MAX_DECIMALS).ok_or_else(|| {
+            Problem::new(
+                "round needs a constant number of decimals",
+                format!("give a whole number up to {MAX_DECIMALS}"),
+            )
+        })?;
+        let scale = scale.min(Scale::Exact(decimals.max(0).unsigned_abs()));
+        Ok(self.apply(Op::Round(decimals), [number], Type::Number(scale)))
+    }
+
+    pub(super) fn extract(&mut self, field: &str, time: &ast::Expr) -> Result<Typed, Problem> {
+        let field = Field::named(field).ok_or_else(|| {
+            let fix = "use second, minute, hour, dow, isodow, day, doy, week, month, quarter or year";
+            Problem::new(format!("{} is not a field of a time", quote(field)), fix)
+        })?;
+        let time = self.typed_as(time, Type::Time)?;
+        Ok(self.apply(Op::Extract(field), [time], Type::INTEGER))
+    }
+
+    fn time_bucket(&mut self, width: &ast::Expr, time: &ast::Expr, zone: Option<&ast::Expr>) -> Result<Typed, Problem> {
+        if let Some(zone) = zone {
+            let own = self.task.calendar().zone().name();
+            if !self.expression(zone)?.text().is_some_and(|name| name.eq_ignore_ascii_case(own)) {
+                let fix = "leave it out; buckets are in the task's zone, and start from 2000-01-03";
+                return Err(unsupported(format_args!("time_bucket's third argument {}", excerpt(zone)), fix));
+            }
+        }
+        let width = Width::of(literal::interval(width)?).ok_or_else(|| {
+            let fix = "use a positive number of months, or of days, or of hours, minutes and seconds";
+            Problem::new(format!("{} cannot be a bucket's width", excerpt(width)), fix)
+        })?;
+        let time = self.expression(time)?;
+        let is_date = time.ty == Type::Date;
+        let time = self.unify(vec![time, Typed { expr: Expr::Time, ty: Type::Time }])?.0.swap_remove(0);
+        let bucket = self.apply(Op::Bucket(width), [time], Type::Time);
+        Ok(if is_date { self.apply(Op::ToDate, [bucket], Type::Date) } else { bucket })
+    }
+}
+
+fn nearest_to_unanswerable(function: &str) -> Option<&'static str> {
+    match function {
+        "min" | "max" | "arg_min" | "arg_max" | "min_by" | "max_by" | "first" | "last" | "any_value" => {
+            Some("use SUM or AVG; to find the lowest or highest group or day, GROUP BY it with ORDER BY ... LIMIT 1")
+        }
+        "median" | "mode" | "quantile" | "quantile_cont" | "quantile_disc" | "approx_quantile" | "percentile_cont"
+        | "percentile_disc" | "histogram" => Some("use AVG, or count streams by an attribute"),
+        "stddev" | "stddev_pop" | "stddev_samp" | "variance" | "var_pop" | "var_samp" | "corr" | "covar_pop"
+        | "covar_samp" | "product" => Some("use AVG; for a spread, send each value's square as a second measure"),
+        "string_agg" | "array_agg" | "list" | "group_concat" => Some("GROUP BY the attribute, and use COUNT"),
+        _ => None,
+    }
+}

@@ -1,0 +1,166 @@
+//! Which types go together, and the conversions between them.
+
+use sqlparser::ast::{self, DataType, ExactNumberInfo};
+use veilsum_task::text::{quote, quote_list};
+use veilsum_task::{Domain, Problem};
+
+use super::{Binder, Typed, excerpt, literal, unsupported};
+use crate::expr::{Comparison, Expr, Op};
+use crate::temporal::{self, Interval};
+use crate::value::{MAX_DECIMALS, Scale, Type, Value};
+
+/// The most bits in a constant that arithmetic produces. Squaring an alias again and again would
+/// otherwise fill the memory.
+const MAX_CONSTANT_BITS: u64 = 4096;
+
+impl Binder<'_> {
+    pub(super) fn typed_as(&mut self, source: &ast::Expr, ty: Type) -> Result<Typed, Problem> {
+        let typed = self.expression(source)?;
+        self.convert(typed, ty).map_err(|problem| problem.at(format_args!("in {}", excerpt(source))))
+    }
+
+    pub(super) fn condition(&mut self, source: &ast::Expr) -> Result<Typed, Problem> {
+        self.typed_as(source, Type::Bool)
+    }
+
+    pub(super) fn number(&mut self, source: &ast::Expr) -> Result<(Typed, Scale), Problem> {
+        let number = self.typed_as(source, Type::INTEGER)?;
+        let scale = scale(&number);
+        Ok((number, scale))
+    }
+
+    /// The conversions that SQL makes by itself. A number keeps its own scale.
+    fn convert(&self, typed: Typed, ty: Type) -> Result<Typed, Problem> {
+        match (typed.ty, ty, typed.text()) {
+            (from, to, _) if from == to => Ok(typed),
+            (Type::Number(_), Type::Number(_), _) => Ok(typed),
+            (Type::Null, ..) => Ok(Typed { ty, ..typed }),
+            (Type::Date, Type::Time, _) => Ok(self.apply(Op::ToTime, [typed], ty)),
+            (_, Type::Number(_), Some(text)) => literal::number(text),
+            (_, Type::Time | Type::Date, Some(text)) => {
+                let (date, time) = temporal::parse_literal(text, self.task.calendar().zone()).ok_or_else(|| {
+                    let fix = "write it like '2024-03-31', '2024-03-31 14:30' or '2024-03-31T14:30:00+01:00'";
+                    Problem::new(format!("{} is not a date or time", quote(text)), fix)
+                })?;
+                Ok(Typed::constant(if ty == Type::Date { Value::Date(date) } else { Value::Time(time) }, ty))
+            }
+            (from, ..) => Err(Problem::new(
+                format!("found {} where {} is needed", from.name(), ty.name()),
+                "compare like with like: 'text' and '2024-03-31' go in single quotes, and numbers in none",
+            )),
+        }
+    }
+
+    /// Converts values that must share a type, as in a comparison or the results of a `CASE`.
+    pub(super) fn unify(&self, values: Vec<Typed>) -> Result<(Vec<Typed>, Type), Problem> {
+        // Quoted constants and NULL take the type of what they meet.
+        let firmness = |typed: &&Typed| (typed.ty != Type::Null, typed.text().is_none(), typed.ty == Type::Time);
+        let ty = values.iter().max_by_key(firmness).map_or(Type::Null, |typed| typed.ty);
+        let values: Vec<Typed> = values.into_iter().map(|typed| self.convert(typed, ty)).collect::<Result<_, _>>()?;
+        match ty {
+            Type::Number(_) => {
+                let widest = values.iter().map(scale).max().unwrap_or(Scale::Exact(0));
+                Ok((values, Type::Number(widest)))
+            }
+            _ => Ok((values, ty)),
+        }
+    }
+
+    /// Puts a constant on the right, where the planner looks for it.
+    pub(super) fn compare(&mut self, mut comparison: Comparison, left: Typed, right: Typed) -> Result<Typed, Problem> {
+        let (mut operands, _) = self.unify(vec![left, right])?;
+        if matches!(operands[0].expr, Expr::Const(_)) {
+            operands.reverse();
+            comparison = comparison.mirrored();
+        }
+        if comparison.less == comparison.greater {
+            self.note_undeclared(&operands[0], &operands[1]);
+        }
+        Ok(self.apply(Op::Compare(comparison), operands, Type::Bool))
+    }
+
+    fn note_undeclared(&mut self, column: &Typed, constant: &Typed) {
+        let (Expr::Attribute(position), Some(text)) = (&column.expr, constant.text()) else { return };
+        let attribute = &self.task.attributes()[*position];
+        if let Domain::Categories(values) = &attribute.domain
+            && !values.iter().any(|value| value == text)
+        {
+            let (text, name, values) = (quote(text), quote(&attribute.name), quote_list(values));
+            let note = format!("no stream has {text} as its {name}: the values are {values}, and case matters in SQL");
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
+    }
+
+    pub(super) fn arithmetic(&self, op: Op, left: Typed, right: Typed) -> Result<Typed, Problem> {
+        if let (Op::Add | Op::Subtract, Type::Date, Expr::Const(Value::Number(days))) = (op, left.ty, &right.expr)
+            && let Some(days) = Interval::parse(&format!("{days} days"))
+        {
+            let shift = Op::Shift(if op == Op::Add { days } else { days.negated() });
+            let shifted = self.apply(shift, [self.convert(left, Type::Time)?], Type::Time);
+            return Ok(self.apply(Op::ToDate, [shifted], Type::Date));
+        }
+        if [left.ty, right.ty].iter().any(|ty| matches!(ty, Type::Time | Type::Date)) {
+            return Err(unsupported(
+                "this arithmetic on times",
+                "add or subtract an interval, such as INTERVAL '7 days'",
+            ));
+        }
+        let (left, right) = (self.convert(left, Type::INTEGER)?, self.convert(right, Type::INTEGER)?);
+        let scale = match op {
+            Op::Multiply => scale(&left).of_product(scale(&right)),
+            Op::Divide => Scale::Ratio,
+            Op::Quotient => Scale::Exact(0),
+            _ => scale(&left).max(scale(&right)),
+        };
+        let result = self.apply(op, [left, right], Type::Number(scale));
+        match &result.expr {
+            Expr::Const(Value::Number(number)) if number.numer().bits() + number.denom().bits() > MAX_CONSTANT_BITS => {
+                Err(Problem::new("a constant grows beyond a thousand digits", "use smaller numbers"))
+            }
+            _ => Ok(result),
+        }
+    }
+
+    pub(super) fn cast(&self, typed: Typed, target: &DataType) -> Result<Typed, Problem> {
+        let rounded = |typed: Typed, decimals: u32| {
+            let number = self.convert(typed, Type::INTEGER)?;
+            let ty = Type::Number(Scale::Exact(decimals));
+            let is_exact = scale(&number) <= Scale::Exact(decimals);
+            Ok(if is_exact { Typed { ty, ..number } } else { self.apply(Op::Round(decimals as i32), [number], ty) })
+        };
+        match target {
+            DataType::Date if typed.ty == Type::Time => Ok(self.apply(Op::ToDate, [typed], Type::Date)),
+            DataType::Date => self.convert(typed, Type::Date),
+            DataType::Timestamp(None, ast::TimezoneInfo::Tz | ast::TimezoneInfo::WithTimeZone) => {
+                self.convert(typed, Type::Time)
+            }
+            // Without a zone the type differs from `time`'s, except as a constant to compare with.
+            DataType::Timestamp(None, _) | DataType::Datetime(None) if matches!(typed.expr, Expr::Const(_)) => {
+                self.convert(typed, Type::Time)
+            }
+            DataType::Double(_) | DataType::DoublePrecision | DataType::Float(_) | DataType::Real => {
+                Ok(Typed { ty: Type::Number(Scale::Ratio), ..self.convert(typed, Type::INTEGER)? })
+            }
+            DataType::Int(None) | DataType::Integer(None) | DataType::BigInt(None) => rounded(typed, 0),
+            DataType::Decimal(ExactNumberInfo::PrecisionAndScale(_, decimals))
+            | DataType::Numeric(ExactNumberInfo::PrecisionAndScale(_, decimals))
+                if (0..=MAX_DECIMALS.into()).contains(decimals) =>
+            {
+                rounded(typed, *decimals as u32)
+            }
+            other => Err(unsupported(
+                format_args!("a cast to {}", excerpt(other)),
+                "cast to DATE, TIMESTAMPTZ, INTEGER, DOUBLE or DECIMAL(width, decimals)",
+            )),
+        }
+    }
+}
+
+fn scale(number: &Typed) -> Scale {
+    match number.ty {
+        Type::Number(scale) => scale,
+        _ => Scale::Exact(0),
+    }
+}

@@ -1,0 +1,149 @@
+//! The value of an expression. Types were checked before, so evaluation cannot fail.
+
+use num_traits::{Signed, Zero};
+use veilsum_task::time::{DAY, Instant};
+use veilsum_task::{Attribute, Code, Domain, Task};
+
+use crate::expr::{Expr, Op};
+use crate::like;
+use crate::value::{Value, power_of_ten};
+
+/// The values of the names that an expression can use.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scope<'a> {
+    pub(crate) task: &'a Task,
+    pub(crate) codes: &'a [Code],
+    pub(crate) time: Instant,
+    /// An expression is only ever evaluated with one measure in it.
+    pub(crate) measure: &'a Value,
+    pub(crate) aggregates: &'a [Value],
+}
+
+pub(crate) fn attribute_value(attribute: &Attribute, code: Code) -> Value {
+    match &attribute.domain {
+        _ if code >= attribute.null_code() => Value::Null,
+        Domain::Categories(values) => Value::Text(values[code as usize].clone()),
+        Domain::Integers(range) => Value::integer(range.start().wrapping_add_unsigned(code)),
+    }
+}
+
+impl<'a> Scope<'a> {
+    /// A scope for expressions without names. Callers fill in the fields that they need.
+    pub(crate) fn new(task: &'a Task) -> Self {
+        Scope { task, codes: &[], time: 0, measure: &Value::Null, aggregates: &[] }
+    }
+
+    /// `op` applied to `operands`, worked out as far as constants allow.
+    pub(crate) fn fold(&self, op: Op, mut operands: Vec<Expr>) -> Expr {
+        if let Op::And | Op::Or = op {
+            let [decisive, neutral] = [op == Op::Or, op == Op::And].map(|truth| Expr::Const(Value::Bool(truth)));
+            if operands.contains(&decisive) {
+                return decisive;
+            }
+            operands.retain(|operand| *operand != neutral);
+            if operands.len() == 1 {
+                return operands.remove(0);
+            }
+        }
+        if operands.iter().all(|operand| matches!(operand, Expr::Const(_))) {
+            return Expr::Const(self.apply(op, &operands));
+        }
+        Expr::Apply(op, operands)
+    }
+
+    pub(crate) fn holds(&self, condition: &Expr) -> bool {
+        self.eval(condition) == Value::TRUE
+    }
+
+    pub(crate) fn eval_all(&self, exprs: &[Expr]) -> Vec<Value> {
+        exprs.iter().map(|expr| self.eval(expr)).collect()
+    }
+
+    pub(crate) fn eval(&self, expr: &Expr) -> Value {
+        match expr {
+            Expr::Const(value) => value.clone(),
+            Expr::Attribute(position) => attribute_value(&self.task.attributes()[*position], self.codes[*position]),
+            Expr::Time => Value::Time(self.time),
+            Expr::Measure(_) => self.measure.clone(),
+            Expr::Aggregate(position) => self.aggregates[*position].clone(),
+            Expr::Apply(op, operands) => self.apply(*op, operands),
+        }
+    }
+
+    fn apply(&self, op: Op, operands: &[Expr]) -> Value {
+        let values = || operands.iter().map(|operand| self.eval(operand));
+        let present = || values().filter(|value| *value != Value::Null);
+        match (op, operands) {
+            (Op::And | Op::Or, _) => {
+                let mut result = Value::Bool(op == Op::And);
+                for value in values() {
+                    match value {
+                        Value::Bool(truth) if truth == (op == Op::Or) => return value,
+                        Value::Null => result = Value::Null,
+                        _ => {}
+                    }
+                }
+                result
+            }
+            (Op::Case, [branches @ .., otherwise]) => {
+                let chosen = branches.chunks_exact(2).find(|branch| self.holds(&branch[0]));
+                self.eval(chosen.map_or(otherwise, |branch| &branch[1]))
+            }
+            (Op::Coalesce, _) => present().next().unwrap_or(Value::Null),
+            (Op::Least, _) => present().min().unwrap_or(Value::Null),
+            (Op::Greatest, _) => present().max().unwrap_or(Value::Null),
+            (_, [operand]) => self.unary(op, self.eval(operand)),
+            (_, [left, right]) => binary(op, self.eval(left), self.eval(right)),
+            _ => Value::Null,
+        }
+    }
+
+    fn unary(&self, op: Op, value: Value) -> Value {
+        let zone = self.task.calendar().zone();
+        match (op, value) {
+            (Op::IsNull, value) => Value::Bool(value == Value::Null),
+            (Op::Not, Value::Bool(truth)) => Value::Bool(!truth),
+            (Op::Round(decimals), Value::Number(number)) => {
+                Value::Number((number * power_of_ten(decimals)).round() / power_of_ten(decimals))
+            }
+            (Op::Floor, Value::Number(number)) => Value::Number(number.floor()),
+            (Op::Ceiling, Value::Number(number)) => Value::Number(number.ceil()),
+            (Op::Abs, Value::Number(number)) => Value::Number(number.abs()),
+            (Op::Lower, Value::Text(text)) => Value::Text(text.to_lowercase()),
+            (Op::Upper, Value::Text(text)) => Value::Text(text.to_uppercase()),
+            (Op::Truncate(unit), Value::Time(time)) => Value::Time(unit.truncate(zone, time)),
+            (Op::Bucket(width), Value::Time(time)) => Value::Time(width.bucket(zone, time)),
+            (Op::Extract(field), Value::Time(time)) => Value::integer(field.extract(zone, time)),
+            (Op::Shift(interval), Value::Time(time)) => Value::Time(interval.add_to(zone, time)),
+            (Op::ToDate, Value::Time(time)) => Value::Date(zone.wall(time).div_euclid(DAY) * DAY),
+            (Op::ToTime, Value::Date(midnight)) => Value::Time(zone.shown(midnight).later()),
+            _ => Value::Null,
+        }
+    }
+}
+
+fn binary(op: Op, left: Value, right: Value) -> Value {
+    match (op, left, right) {
+        (Op::Same, left, right) => Value::Bool(left == right),
+        (_, Value::Null, _) | (_, _, Value::Null) => Value::Null,
+        (Op::Compare(comparison), left, right) => Value::Bool(comparison.holds(left.cmp(&right))),
+        (Op::Like { ignore_case: true, escape }, Value::Text(text), Value::Text(pattern)) => {
+            Value::Bool(like::matches(&text.to_lowercase(), &pattern.to_lowercase(), escape))
+        }
+        (Op::Like { escape, .. }, Value::Text(text), Value::Text(pattern)) => {
+            Value::Bool(like::matches(&text, &pattern, escape))
+        }
+        (Op::Concat, Value::Text(left), Value::Text(right)) => Value::Text(left + &right),
+        (op, Value::Number(left), Value::Number(right)) => Value::Number(match op {
+            Op::Add => left + right,
+            Op::Subtract => left - right,
+            Op::Multiply => left * right,
+            _ if right.is_zero() => return Value::Null,
+            Op::Divide => left / right,
+            Op::Quotient => (left / right).trunc(),
+            Op::Remainder => left % right,
+            _ => return Value::Null,
+        }),
+        _ => Value::Null,
+    }
+}

@@ -1,0 +1,61 @@
+//! The proof, from public figures alone, that no total wraps around 2^64.
+//!
+//! A total that wrapped would look like any other number, so the check is on the worst case: every
+//! stream in one group, reporting the largest value that its range allows.
+
+use veilsum_protocol::{Coverage, Plan, Statistic, Total};
+use veilsum_task::text::thousands;
+use veilsum_task::{Problem, Task};
+
+use super::Recipe;
+use crate::select::Select;
+
+const LIMIT: u128 = i64::MAX as u128;
+
+pub(super) fn check(
+    task: &Task,
+    select: &Select,
+    plan: &Plan,
+    recipes: &[Recipe],
+    coverage: &Coverage,
+) -> Result<(), Problem> {
+    let worst_cases: Vec<u128> = plan.totals.iter().map(|total| worst_case(task, plan, total, coverage)).collect();
+    for (aggregate, recipe) in select.aggregates.iter().zip(recipes) {
+        let worst = recipe.sum.iter().chain(&recipe.count).map(|term| worst_cases[term.total]).max().unwrap_or(0);
+        if worst > LIMIT {
+            return Err(Problem::new(
+                format!(
+                    "{} could overflow: it can reach {} units of its last decimal, and the limit is {}",
+                    aggregate.text,
+                    thousands(worst),
+                    thousands(LIMIT)
+                ),
+                "shorten the window, group by time, use smaller factors, or narrow the measure's range or decimals",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn worst_case(task: &Task, plan: &Plan, total: &Total, coverage: &Coverage) -> u128 {
+    let magnitude = match total.statistic {
+        Statistic::Sum(measure) => task.measures()[usize::from(measure)].magnitude(),
+        Statistic::Values(_) | Statistic::Rows => 1,
+        Statistic::Streams => return coverage.streams.into(),
+    };
+    let mut heaviest = vec![0u128; plan.time_profiles()];
+    for weights in total.weights.chunks(heaviest.len().max(1)) {
+        for (heaviest, weight) in heaviest.iter_mut().zip(weights) {
+            *heaviest = u128::from(weight.unsigned_abs()).max(*heaviest);
+        }
+    }
+    let mut per_stream = vec![0u128; plan.time_groups()];
+    for segment in &plan.segments {
+        let class = plan.time_classes[segment.class as usize];
+        let weight = heaviest[class.profile as usize] * u128::from(segment.rounds.end.abs_diff(segment.rounds.start));
+        per_stream[class.group as usize] = per_stream[class.group as usize].saturating_add(weight);
+    }
+    let if_all_report = per_stream.into_iter().max().unwrap_or(0).saturating_mul(coverage.streams.into());
+    let if_all_are_here = heaviest.into_iter().max().unwrap_or(0) * u128::from(coverage.readings);
+    if_all_report.min(if_all_are_here).saturating_mul(magnitude.into())
+}

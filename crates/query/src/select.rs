@@ -1,0 +1,62 @@
+//! A statement after binding: what the planner and the combiner work from.
+
+use crate::expr::Expr;
+use crate::value::Type;
+
+#[derive(Debug)]
+pub(crate) struct Select {
+    pub(crate) explain: bool,
+    pub(crate) outputs: Vec<Output>,
+    /// `WHERE`, split into its conditions on attributes and on time.
+    pub(crate) filter: BySide<Expr>,
+    /// The `GROUP BY` expressions, in the order written.
+    pub(crate) keys: Vec<Expr>,
+    /// With `GROUP BY`, the position of the `COUNT(*)` that tells which groups have rows.
+    pub(crate) row_count: Option<usize>,
+    pub(crate) aggregates: Vec<Aggregate>,
+    pub(crate) having: Expr,
+    pub(crate) order: Vec<SortKey>,
+    pub(crate) offset: usize,
+    pub(crate) limit: usize,
+    pub(crate) notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct BySide<T> {
+    pub(crate) attributes: T,
+    pub(crate) time: T,
+}
+
+#[derive(Debug)]
+pub(crate) struct Output {
+    pub(crate) name: String,
+    pub(crate) expr: Expr,
+    pub(crate) ty: Type,
+}
+
+#[derive(Debug)]
+pub(crate) struct SortKey {
+    pub(crate) expr: Expr,
+    pub(crate) descending: bool,
+    pub(crate) nulls_first: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Function {
+    Sum,
+    Average,
+    Count,
+    CountStreams,
+}
+
+#[derive(Debug)]
+pub(crate) struct Aggregate {
+    pub(crate) function: Function,
+    /// The argument, made NULL wherever the `FILTER` does not hold. For any attributes and time it
+    /// is `a × measure + b`, or NULL, where the measure has a value, and a constant where not.
+    pub(crate) term: Expr,
+    /// The one measure that the term uses, if any.
+    pub(crate) measure: Option<u16>,
+    /// As written, for messages.
+    pub(crate) text: String,
+}

@@ -1,0 +1,198 @@
+//! The calendar functions, with DuckDB's meaning in the task's time zone.
+
+use jiff::fmt::temporal::Pieces;
+use veilsum_task::time::{self, DAY, HOUR, Instant, MINUTE, ORIGIN, SECOND, Shown, Wall, Zone};
+
+/// No interval reaches further than this many days, so adding one cannot overflow.
+const LONGEST_DAYS: i64 = 1_000_000;
+
+/// A unit of `date_trunc`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    /// A length on the wall clock. Weeks start on Monday, as the origin is one.
+    Clock(i64),
+    Months(i64),
+}
+
+impl Unit {
+    pub(crate) fn named(name: &str) -> Option<Unit> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "s" | "sec" | "secs" | "second" | "seconds" => Unit::Clock(SECOND),
+            "m" | "min" | "mins" | "minute" | "minutes" => Unit::Clock(MINUTE),
+            "h" | "hr" | "hrs" | "hour" | "hours" => Unit::Clock(HOUR),
+            "d" | "day" | "days" => Unit::Clock(DAY),
+            "w" | "week" | "weeks" => Unit::Clock(7 * DAY),
+            "mon" | "mons" | "month" | "months" => Unit::Months(1),
+            "quarter" | "quarters" => Unit::Months(3),
+            "y" | "yr" | "yrs" | "year" | "years" => Unit::Months(12),
+            _ => return None,
+        })
+    }
+
+    /// Like DuckDB, this puts both passes through a repeated hour at the later one.
+    pub(crate) fn truncate(self, zone: &Zone, instant: Instant) -> Instant {
+        zone.shown(self.floor(zone.wall(instant))).later()
+    }
+
+    fn floor(self, wall: Wall) -> Wall {
+        match self {
+            Unit::Clock(length) => wall - (wall - ORIGIN).rem_euclid(length),
+            Unit::Months(months) => time::month_start(time::month_number(wall).div_euclid(months) * months),
+        }
+    }
+}
+
+/// The width of a `time_bucket`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Width {
+    Elapsed(i64),
+    Calendar(Unit),
+}
+
+impl Width {
+    /// `None` unless the interval is positive and has just one of its three parts.
+    pub(crate) fn of(interval: Interval) -> Option<Width> {
+        match interval {
+            Interval { months: months @ 1.., days: 0, micros: 0 } => Some(Width::Calendar(Unit::Months(months))),
+            Interval { months: 0, days: days @ 1.., micros: 0 } => Some(Width::Calendar(Unit::Clock(days * DAY))),
+            Interval { months: 0, days: 0, micros: micros @ 1.. } => Some(Width::Elapsed(micros)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn bucket(self, zone: &Zone, instant: Instant) -> Instant {
+        match self {
+            Width::Elapsed(length) => instant - (instant - zone.shown(ORIGIN).later()).rem_euclid(length),
+            Width::Calendar(unit) => zone.shown(unit.floor(zone.wall(instant))).earlier(),
+        }
+    }
+}
+
+/// A field of `extract`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    Second,
+    Minute,
+    Hour,
+    Day,
+    DayOfWeek,
+    IsoDayOfWeek,
+    DayOfYear,
+    Week,
+    Month,
+    Quarter,
+    Year,
+}
+
+impl Field {
+    pub(crate) fn named(name: &str) -> Option<Field> {
+        Some(match name.to_ascii_lowercase().trim_end_matches('s') {
+            "second" => Field::Second,
+            "minute" => Field::Minute,
+            "hour" => Field::Hour,
+            "day" | "dayofmonth" => Field::Day,
+            "dow" | "dayofweek" | "weekday" => Field::DayOfWeek,
+            "isodow" => Field::IsoDayOfWeek,
+            "doy" | "dayofyear" => Field::DayOfYear,
+            "week" | "weekofyear" => Field::Week,
+            "month" => Field::Month,
+            "quarter" => Field::Quarter,
+            "year" => Field::Year,
+            _ => return None,
+        })
+    }
+
+    /// A length on the wall clock within which the field does not change.
+    pub(crate) fn steady_for(self) -> i64 {
+        match self {
+            Field::Second => SECOND,
+            Field::Minute => MINUTE,
+            Field::Hour => HOUR,
+            _ => DAY,
+        }
+    }
+
+    pub(crate) fn extract(self, zone: &Zone, instant: Instant) -> i16 {
+        let civil = time::civil(zone.wall(instant));
+        match self {
+            Field::Second => civil.second().into(),
+            Field::Minute => civil.minute().into(),
+            Field::Hour => civil.hour().into(),
+            Field::Day => civil.day().into(),
+            Field::DayOfWeek => civil.weekday().to_sunday_zero_offset().into(),
+            Field::IsoDayOfWeek => civil.weekday().to_monday_one_offset().into(),
+            Field::DayOfYear => civil.day_of_year(),
+            Field::Week => civil.iso_week_date().week().into(),
+            Field::Month => civil.month().into(),
+            Field::Quarter => (i16::from(civil.month()) + 2) / 3,
+            Field::Year => civil.year(),
+        }
+    }
+}
+
+/// Months and days follow the calendar, and microseconds are elapsed time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Interval {
+    months: i64,
+    days: i64,
+    micros: i64,
+}
+
+impl Interval {
+    /// Reads whole numbers with units, such as `1 day 12 hours` or `15min`.
+    pub(crate) fn parse(text: &str) -> Option<Interval> {
+        let mut interval = Interval::default();
+        let mut rest = text.trim();
+        loop {
+            let (count, tail) = rest.split_at(rest.find(char::is_alphabetic)?);
+            let (unit, tail) =
+                tail.split_at(tail.find(|character: char| !character.is_alphabetic()).unwrap_or(tail.len()));
+            let (part, size, most) = match Unit::named(unit)? {
+                Unit::Months(months) => (&mut interval.months, months, LONGEST_DAYS / 31),
+                Unit::Clock(length) if length >= DAY => (&mut interval.days, length / DAY, LONGEST_DAYS),
+                Unit::Clock(length) => (&mut interval.micros, length, LONGEST_DAYS * DAY),
+            };
+            let total = count.trim().parse::<i64>().ok()?.checked_mul(size)?.checked_add(*part)?;
+            *part = (-most..=most).contains(&total).then_some(total)?;
+            rest = tail;
+            if rest.is_empty() {
+                return Some(interval);
+            }
+        }
+    }
+
+    pub(crate) fn negated(self) -> Interval {
+        Interval { months: -self.months, days: -self.days, micros: -self.micros }
+    }
+
+    pub(crate) fn add_to(self, zone: &Zone, instant: Instant) -> Instant {
+        // A calendar step keeps its offset where it lands in a repeated hour.
+        let step = |from: Instant, to: &dyn Fn(Wall) -> Wall| {
+            let wall = zone.wall(from);
+            match zone.shown(to(wall)) {
+                Shown::Twice(earlier, _) if earlier - from == to(wall) - wall => earlier,
+                shown => shown.later(),
+            }
+        };
+        let add_months = |wall: Wall| {
+            let month = time::month_number(wall);
+            let (start, end) = (time::month_start(month + self.months), time::month_start(month + self.months + 1));
+            let into_month = wall - time::month_start(month);
+            (start + into_month).min(end - DAY + into_month % DAY)
+        };
+        let moved = step(step(instant, &add_months), &|wall| wall + self.days * DAY);
+        (moved + self.micros).clamp(time::EARLIEST, time::LATEST)
+    }
+}
+
+/// Reads an ISO 8601 date, with or without a time and an offset. Returns its day and its instant.
+pub(crate) fn parse_literal(text: &str, zone: &Zone) -> Option<(Wall, Instant)> {
+    let text = text.trim();
+    let pieces = Pieces::parse(text).ok().filter(|pieces| pieces.time_zone_annotation().is_none())?;
+    let wall = time::wall(pieces.date().to_datetime(pieces.time().unwrap_or_default()));
+    let instant = match pieces.to_numeric_offset() {
+        Some(offset) => wall - i64::from(offset.seconds()) * SECOND,
+        None => zone.shown(wall).later(),
+    };
+    Some((wall.div_euclid(DAY) * DAY, instant))
+}
