@@ -1,5 +1,7 @@
 //! Decimal text to integers and back, without ever passing through a float.
 
+use std::ops::RangeInclusive;
+
 /// A decimal number as a multiple of `10^-decimals`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scaled {
@@ -53,6 +55,15 @@ pub fn format(units: impl ToString, decimals: u32) -> String {
     let digits = format!("{digits:0>width$}", width = decimals as usize + 1);
     let (whole, fraction) = digits.split_at(digits.len() - decimals as usize);
     format!("{sign}{whole}.{fraction}")
+}
+
+/// A range of units as a task file spells it, such as `[-0.5, 400]`.
+pub fn format_range(range: &RangeInclusive<i64>, decimals: u32) -> String {
+    let [low, high] = [range.start(), range.end()].map(|bound| {
+        let text = format(bound, decimals);
+        if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
+    });
+    format!("[{low}, {high}]")
 }
 
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {

@@ -54,10 +54,6 @@ impl Measure {
 
     /// The range as the task file spells it.
     pub fn range_text(&self) -> String {
-        let [low, high] = [self.range.start(), self.range.end()].map(|bound| {
-            let text = fixed_point::format(bound, self.decimals);
-            if self.decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
-        });
-        format!("[{low}, {high}]")
+        fixed_point::format_range(&self.range, self.decimals)
     }
 }

@@ -20,13 +20,17 @@ pub fn fold(text: &str) -> String {
     tidy(&text.to_uppercase().to_lowercase())
 }
 
-/// `text` with anything that could steer a terminal, or reorder a line, spelled as an escape.
+/// Whether `character` could steer a terminal, reorder a line or break an XML file.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// `text` with each [unprintable](is_unprintable) character spelled as an escape.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-        {
+        if is_unprintable(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);

@@ -1,0 +1,86 @@
+//! The command line. Wrong usage exits with status 2.
+
+use std::path::{Path, PathBuf};
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::output::Format;
+
+/// SQL over data streams that no server can read
+#[derive(Parser)]
+#[command(name = "veilsum", version, max_term_width = 100, after_help = "Start with: veilsum demo")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Encrypt and query a made-up fleet of meters, and show what each party sees
+    Demo,
+    /// Print a task file that fits some files
+    #[command(after_help = "Example:\n  veilsum init readings.csv --streams homes.csv > task.toml")]
+    Init(Init),
+    /// Encrypt some files and answer a query over them, with every role in this process
+    #[command(after_help = "Example:\n  veilsum run task.toml readings.csv --streams homes.csv \\\n    \
+                            --sql \"SELECT tariff, SUM(kwh) FROM readings GROUP BY tariff\"")]
+    Run(Run),
+}
+
+#[derive(Args)]
+pub(crate) struct Files {
+    /// CSV files of readings, or - for standard input
+    #[arg(required = true)]
+    pub(crate) readings: Vec<PathBuf>,
+    /// A CSV file with a row of attributes for each stream
+    #[arg(long, value_name = "FILE")]
+    pub(crate) streams: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Init {
+    #[command(flatten)]
+    pub(crate) files: Files,
+    /// How times are written, such as %d/%m/%Y, where the files do not show it
+    #[arg(long, value_name = "FORMAT")]
+    pub(crate) time_format: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// The task file; `veilsum init` drafts one
+    pub(crate) task: PathBuf,
+    #[command(flatten)]
+    pub(crate) files: Files,
+    /// A SELECT over the table `readings`, or EXPLAIN of one
+    #[arg(long, allow_hyphen_values = true)]
+    pub(crate) sql: String,
+    /// How to print the result; notes always go to standard error
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub(crate) format: Format,
+    /// Also draw the result, as lines over time or as bars
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
+    pub(crate) plot: Option<PathBuf>,
+}
+
+/// Insisting on the extension also keeps a slip from overwriting the data.
+fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
+    let is_svg = Path::new(text).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    if is_svg { Ok(text.into()) } else { Err("charts are SVG, so the name must end in .svg") }
+}
+
+pub(crate) fn parse() -> Command {
+    let command = Arguments::parse().command;
+    let (task, files) = match &command {
+        Command::Demo => return command,
+        Command::Init(init) => (None, &init.files),
+        Command::Run(run) => (Some(&run.task), &run.files),
+    };
+    if files.readings.iter().chain(&files.streams).chain(task).filter(|path| *path == Path::new("-")).count() > 1 {
+        Arguments::command()
+            .error(ErrorKind::ArgumentConflict, "standard input (-) can stand for one file only")
+            .exit();
+    }
+    command
+}

@@ -1,0 +1,96 @@
+//! The `veilsum` command: it parses arguments, calls the libraries, and prints.
+
+mod arguments;
+mod demo;
+mod output;
+mod plot;
+mod progress;
+
+use std::error::Error;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use veilsum_input::Source;
+use veilsum_local::Deployment;
+use veilsum_query::Query;
+use veilsum_task::text::printable;
+use veilsum_task::{Problem, Task};
+
+use arguments::{Command, Files, Init, Run};
+use progress::Bar;
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    let outcome = match arguments::parse() {
+        Command::Demo => demo::run(),
+        Command::Init(arguments) => init(&arguments),
+        Command::Run(arguments) => run(&arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tell("error", &error.to_string());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn init(arguments: &Init) -> Outcome {
+    let (readings, streams) = open(&arguments.files)?;
+    let stem = arguments.files.readings[0].file_stem().filter(|stem| *stem != "-");
+    let name = stem.map_or("readings".into(), |stem| stem.to_string_lossy());
+    let draft = veilsum_input::draft_task(&name, &readings, streams.as_ref(), arguments.time_format.as_deref())?;
+    print(|out| out.write_all(draft.toml.as_bytes()))?;
+    draft.warnings.iter().for_each(|warning| tell("warning", warning));
+    Ok(())
+}
+
+fn run(arguments: &Run) -> Outcome {
+    let task_file = Source::open(&arguments.task)?;
+    let task = Task::parse(&task_file.read_text()?).map_err(|problem| problem.at(task_file.name()))?;
+    // Before the files, so that a slip in the SQL costs no time.
+    let query = Query::parse(&task, &arguments.sql, veilsum_local::now())?;
+    let (readings, streams) = open(&arguments.files)?;
+
+    let bar = Bar::new();
+    let deployment = Deployment::load(&task, &readings, streams.as_ref(), &bar)?;
+    let table = deployment.answer(&query, &bar)?;
+    drop(bar);
+
+    deployment.notes().iter().chain(query.notes()).for_each(|note| tell("note", note));
+    print(|out| output::write(&table, arguments.format, io::stdout().is_terminal(), out))?;
+    if let Some(path) = &arguments.plot {
+        let svg = plot::svg(&table, task.name(), &arguments.sql)?;
+        std::fs::write(path, svg).map_err(|error| {
+            Problem::new(
+                format!("cannot write {}: {error}", path.display()),
+                "check that its folder exists and is writable",
+            )
+        })?;
+    }
+    Ok(())
+}
+
+fn open(files: &Files) -> Result<(Vec<Source>, Option<Source>), Problem> {
+    let open = |path: &PathBuf| Source::open(path);
+    Ok((files.readings.iter().map(open).collect::<Result<_, _>>()?, files.streams.as_ref().map(open).transpose()?))
+}
+
+/// Writes to standard output. A reader that stops early, as `head` does, is not a failure.
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Problem> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Problem::new(format!("cannot write the output: {error}"), "check where it is redirected to"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn tell(kind: &str, message: &str) {
+    let lines: Vec<String> = message.lines().map(printable).collect();
+    // With standard error gone there is nowhere left to report to.
+    let _ = writeln!(io::stderr(), "{kind}: {}", lines.join("\n"));
+}

@@ -1,0 +1,108 @@
+//! A result as a table, as CSV or as JSON. In each, text from users stays text.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use comfy_table::CellAlignment;
+use comfy_table::presets::UTF8_FULL_CONDENSED;
+use veilsum_query::{Cell, Kind, Table};
+use veilsum_task::text::{is_unprintable, printable};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+pub(crate) fn write(table: &Table, format: Format, is_terminal: bool, out: &mut dyn Write) -> io::Result<()> {
+    match format {
+        Format::Table => writeln!(out, "{}", grid_of(table)),
+        Format::Csv => write_csv(table, is_terminal, out),
+        Format::Json => write_json(table, out),
+    }
+}
+
+pub(crate) fn grid(header: impl IntoIterator<Item = impl AsRef<str>>) -> comfy_table::Table {
+    let mut grid = comfy_table::Table::new();
+    grid.load_style(UTF8_FULL_CONDENSED).set_header(header.into_iter().map(|name| printable(name.as_ref())));
+    grid
+}
+
+pub(crate) fn grid_of(table: &Table) -> comfy_table::Table {
+    let mut grid = grid(table.columns().iter().map(|column| &column.name));
+    for row in table.rows() {
+        grid.add_row(row.iter().map(|cell| label(table, cell)));
+    }
+    for (shown, _) in grid.column_iter_mut().zip(table.columns()).filter(|(_, column)| column.kind == Kind::Number) {
+        shown.set_cell_alignment(CellAlignment::Right);
+    }
+    grid
+}
+
+/// A cell as people read it.
+pub(crate) fn label(table: &Table, cell: &Cell) -> String {
+    if *cell == Cell::Null { "NULL".to_owned() } else { printable(&table.text(cell)) }
+}
+
+fn write_csv(table: &Table, is_terminal: bool, out: &mut dyn Write) -> io::Result<()> {
+    let text = |text: &str| if is_terminal { printable(&inert(text)) } else { inert(text).into_owned() };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(table.columns().iter().map(|column| text(&column.name)))?;
+    for row in table.rows() {
+        writer.write_record(row.iter().map(|cell| match cell {
+            Cell::Text(label) => text(label),
+            other => table.text(other).into_owned(),
+        }))?;
+    }
+    out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
+}
+
+/// A spreadsheet takes a cell that starts with an apostrophe as text, and never runs it. One that
+/// is set up for semicolons starts a new cell after each, inside our quotes too.
+fn inert(text: &str) -> Cow<'_, str> {
+    let is_formula = |cell: &str| {
+        let start = cell.trim_start_matches(|character: char| character.is_whitespace() || character == '"');
+        cell.starts_with(['\t', '\r']) || start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+    };
+    if !text.split(';').any(is_formula) {
+        return text.into();
+    }
+    let cells = text.split(';').map(|cell| if is_formula(cell) { format!("'{cell}") } else { cell.to_owned() });
+    cells.collect::<Vec<String>>().join(";").into()
+}
+
+/// An array with an object for each row. Numbers keep their exact digits.
+fn write_json(table: &Table, out: &mut dyn Write) -> io::Result<()> {
+    let mut taken = HashSet::new();
+    let mut unique = |name: &str| {
+        let mut candidates = [name.to_owned()].into_iter().chain((1u32..).map(|copy| format!("{name}_{copy}")));
+        candidates.find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
+    };
+    let keys: Vec<String> = table.columns().iter().map(|column| json_string(&unique(&column.name))).collect();
+    write!(out, "[")?;
+    for (position, row) in table.rows().iter().enumerate() {
+        let members = keys.iter().zip(row).map(|(key, cell)| match cell {
+            Cell::Null => format!("{key}: null"),
+            Cell::Bool(_) | Cell::Number(_) => format!("{key}: {}", table.text(cell)),
+            _ => format!("{key}: {}", json_string(&table.text(cell))),
+        });
+        write!(out, "{}\n  {{{}}}", if position == 0 { "" } else { "," }, members.collect::<Vec<String>>().join(", "))?;
+    }
+    writeln!(out, "{}]", if table.rows().is_empty() { "" } else { "\n" })
+}
+
+/// JSON itself escapes only some of the characters that can steer a terminal.
+fn json_string(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in serde_json::Value::from(text).to_string().chars() {
+        if is_unprintable(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}

@@ -1,0 +1,69 @@
+//! A result as an SVG chart, with a panel for each aggregate.
+
+mod axis;
+mod bars;
+mod canvas;
+mod lines;
+
+use veilsum_query::{Cell, Kind, Table};
+use veilsum_task::Problem;
+use veilsum_task::text::printable;
+
+use crate::output::label;
+use canvas::{Canvas, MARGIN, Style};
+use lines::Lines;
+
+/// Characters of the query that fit under the title.
+const SUBTITLE_CHARS: usize = 135;
+
+/// A table's columns, by their part in a chart.
+struct Roles<'a> {
+    table: &'a Table,
+    /// What rows are grouped by.
+    keys: Vec<usize>,
+    values: Vec<usize>,
+}
+
+impl Roles<'_> {
+    fn name(&self, column: usize) -> String {
+        printable(&self.table.columns()[column].name)
+    }
+
+    fn names(&self, columns: &[usize]) -> String {
+        columns.iter().map(|&column| self.name(column)).collect::<Vec<String>>().join(", ")
+    }
+
+    fn label(&self, row: &[Cell], columns: &[usize]) -> String {
+        columns.iter().map(|&column| label(self.table, &row[column])).collect::<Vec<String>>().join(", ")
+    }
+}
+
+fn number(cell: &Cell) -> Option<f64> {
+    if let Cell::Number(text) = cell { text.parse().ok().filter(|number: &f64| number.is_finite()) } else { None }
+}
+
+pub(crate) fn svg(table: &Table, title: &str, sql: &str) -> Result<String, Problem> {
+    let columns = || table.columns().iter().enumerate();
+    let keys = columns().filter(|(_, column)| !column.is_aggregate).map(|(position, _)| position).collect();
+    let values = columns().filter(|(_, column)| column.is_aggregate && column.kind == Kind::Number);
+    let roles = Roles { table, keys, values: values.map(|(position, _)| position).collect() };
+    if roles.values.is_empty() {
+        return Err(Problem::new(
+            "the result has no aggregate to plot",
+            "select one, such as COUNT(*), and leave out EXPLAIN",
+        ));
+    }
+    if table.rows().is_empty() {
+        return Err(Problem::new("the result has no rows to plot", "widen the query's WHERE or HAVING"));
+    }
+
+    let mut canvas = Canvas::new();
+    canvas.text(MARGIN, 32.0, Style::Title, &canvas::shorten(title, SUBTITLE_CHARS / 2));
+    let sql = sql.split_whitespace().collect::<Vec<&str>>().join(" ");
+    canvas.text(MARGIN, 52.0, Style::Quiet, &canvas::shorten(&sql, SUBTITLE_CHARS));
+    let bottom = match Lines::of(&roles)? {
+        Some(lines) => lines.draw(&mut canvas, 70.0),
+        None => bars::draw(&roles, &mut canvas, 70.0)?,
+    };
+    Ok(canvas.finish(title, bottom))
+}

@@ -1,0 +1,186 @@
+//! One file's times, under one order of day and month, in the task's zone.
+
+use foldhash::HashMap;
+use veilsum_task::text::quote;
+use veilsum_task::time::{Instant, Shown, Wall};
+use veilsum_task::{Layout, Problem, RepeatedHour, Task};
+
+use crate::date::{self, Day, Fault, Moment, Order};
+use crate::sheet::Sheet;
+
+/// Spellings remembered at once. Streams mostly share their times, so few are parsed twice.
+const CACHED_TIMES: usize = 1 << 18;
+
+/// In rows, POSIX reads two-digit years from here on as 19YY; as others disagree, they are refused.
+const UNCLEAR_SHORT_YEARS: i64 = 69;
+
+const FORMAT_FIX: &str = "give time_format under [columns] in the task (for init, --time-format)";
+
+/// A time in the file.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Time {
+    Once(Instant),
+    /// In the repeated hour, which the task resolves by the order of the rows.
+    Twice(Instant, Instant),
+}
+
+pub(crate) struct Clock<'a> {
+    task: &'a Task,
+    /// The order, with the line that showed it unless the task gave it.
+    order: Option<(Order, Option<u64>)>,
+    has_searched: bool,
+    assumed_order: bool,
+    cache: HashMap<Vec<u8>, Time>,
+}
+
+impl<'a> Clock<'a> {
+    pub(crate) fn new(task: &'a Task) -> Self {
+        let order = task.columns().time_format.as_deref().and_then(|format| {
+            let format = format.replace("%-", "%");
+            [("%d", Order::DayFirst), ("%m", Order::MonthFirst)]
+                .into_iter()
+                .find(|(start, _)| format.starts_with(start))
+        });
+        Clock {
+            task,
+            order: order.map(|(_, order)| (order, None)),
+            has_searched: false,
+            assumed_order: false,
+            cache: HashMap::default(),
+        }
+    }
+
+    fn is_wide(&self) -> bool {
+        self.task.columns().layout == Layout::Wide
+    }
+
+    pub(crate) fn moment(&self, text: &str) -> Result<Moment, Fault> {
+        let by_format = self.task.columns().time_format.as_deref().and_then(|format| date::parse_with(format, text));
+        by_format.map_or_else(|| date::parse(text, if self.is_wide() { 100 } else { UNCLEAR_SHORT_YEARS }), Ok)
+    }
+
+    /// Reads the time in `column` of the current row; in the wide layout, that row is the header.
+    #[inline]
+    pub(crate) fn read(&mut self, sheet: &Sheet, column: usize) -> Result<Time, Problem> {
+        match self.cache.get(sheet.bytes(column)) {
+            Some(&time) => Ok(time),
+            None => self.read_new(sheet, column),
+        }
+    }
+
+    fn read_new(&mut self, sheet: &Sheet, column: usize) -> Result<Time, Problem> {
+        let text = sheet.text(column)?;
+        let moment = self.moment(&text);
+        if self.order.is_none() && matches!(moment, Ok(Moment { day: Day::Either { .. }, .. })) {
+            self.search(sheet, column)?;
+        }
+        let time = moment.map_err(|fault| self.describe(fault, &text)).and_then(|moment| {
+            let day = self.day(moment.day, sheet.line())?;
+            self.place(day, moment)
+        });
+        let time =
+            time.map_err(|(fault, fix)| sheet.at(column, Problem::new(format!("{} {fault}", quote(&text)), fix)))?;
+        if self.cache.len() == CACHED_TIMES {
+            self.cache.clear();
+        }
+        self.cache.insert(sheet.bytes(column).to_vec(), time);
+        Ok(time)
+    }
+
+    fn describe(&self, fault: Fault, text: &str) -> (String, String) {
+        let is_serial = text.parse::<f64>().is_ok_and(|days| (10_000.0..100_000.0).contains(&days));
+        let (fault, fix) = match fault {
+            _ if text.is_empty() => {
+                ("is empty where a time is needed", "give the row its time, or remove it".to_owned())
+            }
+            _ if is_serial => {
+                ("looks like a spreadsheet's day number", "format the column as dates, and export again".to_owned())
+            }
+            _ if self.task.columns().time_format.is_some() => {
+                ("does not match time_format", "correct the one or the other".to_owned())
+            }
+            Fault::Unknown => ("is not a date or time", format!("write it like 2024-03-31 14:30, or {FORMAT_FIX}")),
+            Fault::Impossible => ("is not a valid date or time", format!("correct it, or {FORMAT_FIX}")),
+            Fault::UnclearYear => ("does not show which year it is in", format!("{FORMAT_FIX}, such as \"%d-%m-%y\"")),
+        };
+        (fault.to_owned(), fix)
+    }
+
+    fn day(&mut self, day: Day, line: u64) -> Result<Wall, (String, String)> {
+        match (day, self.order) {
+            (Day::Plain(day), _) => Ok(day),
+            (_, None) if self.task.columns().time_format.is_some() => Err(self.describe(Fault::Unknown, "-")),
+            (Day::Shows(shown, _), Some((order, source))) if shown != order => {
+                let source = source.map_or("time_format".to_owned(), |line| format!("line {line}"));
+                let first = |order: Order| if order == Order::DayFirst { "day" } else { "month" };
+                let fault = format!("has the {} first, but {source} has the {} first", first(shown), first(order));
+                Err((fault, "use one order of day and month in the whole file".to_owned()))
+            }
+            (Day::Shows(order, day), _) => {
+                self.order.get_or_insert((order, Some(line)));
+                Ok(day)
+            }
+            (Day::Either { day_first, .. }, Some((Order::DayFirst, _))) => Ok(day_first),
+            (Day::Either { month_first, .. }, Some((Order::MonthFirst, _))) => Ok(month_first),
+            (Day::Either { day_first, is_dotted: true, .. }, None) => {
+                self.assumed_order = true;
+                Ok(day_first)
+            }
+            (Day::Either { .. }, None) => Err((
+                "may have the day or the month first, and no other date in the file shows which".to_owned(),
+                format!("{FORMAT_FIX}: \"%d/%m/%Y\" for the day first, or \"%m/%d/%Y\" for the month"),
+            )),
+        }
+    }
+
+    fn place(&self, day: Wall, moment: Moment) -> Result<Time, (String, String)> {
+        let calendar = self.task.calendar();
+        let (wall, zone) = (day + moment.time.unwrap_or(0), calendar.zone());
+        let in_one_round = |one: Instant, other: Instant| calendar.round_of(one) == calendar.round_of(other);
+        let shown = moment.offset.map_or_else(|| zone.shown(wall), |offset| Shown::Once(wall - offset));
+        match (shown, self.task.columns().repeated_hour) {
+            (Shown::Once(instant), _) => Ok(Time::Once(instant)),
+            _ if moment.time.is_none() => Ok(Time::Once(shown.earlier())),
+            (Shown::Twice(earlier, later), RepeatedHour::FileOrder) => Ok(Time::Twice(earlier, later)),
+            (Shown::Twice(earlier, later), _) if in_one_round(earlier, later) => Ok(Time::Once(earlier)),
+            (Shown::Twice(..), _) => Err((
+                format!("comes twice in {}, as clocks go back", zone.name()),
+                "write times with their offsets, or set repeated_hour = \"file_order\" under [columns] in the task"
+                    .to_owned(),
+            )),
+            (Shown::Never(late), _) if in_one_round(late, late - (zone.wall(late) - wall)) => Ok(Time::Once(late)),
+            (Shown::Never(_), _) => Err((
+                format!("does not exist in {}, as clocks go forward", zone.name()),
+                "check the task's timezone: the file may be in UTC, or in a zone without summer time".to_owned(),
+            )),
+        }
+    }
+
+    /// Looks through all of the file's times, once, for a date that shows the order.
+    fn search(&mut self, sheet: &Sheet, column: usize) -> Result<(), Problem> {
+        if std::mem::replace(&mut self.has_searched, true) {
+            return Ok(());
+        }
+        let shown = |text: &str, line: u64| match self.moment(text) {
+            Ok(Moment { day: Day::Shows(order, _), .. }) => Some((order, Some(line))),
+            _ => None,
+        };
+        let mut found = None;
+        if self.is_wide() {
+            found = sheet.header().iter().find_map(|header| shown(header, sheet.line()));
+        } else {
+            let mut rows = sheet.rewound()?;
+            while found.is_none() && rows.advance()? {
+                found = shown(&rows.text(column)?, rows.line());
+            }
+        }
+        self.order = found;
+        Ok(())
+    }
+
+    pub(crate) fn note(&self, sheet: &Sheet) -> Option<String> {
+        let note =
+            || format!("{}: read dates with dots as day.month.year; if they are not, set time_format", sheet.name());
+        self.assumed_order.then(note)
+    }
+}

@@ -1,0 +1,28 @@
+//! Files to readings: CSV as people really save it, read without guessing.
+//!
+//! Whatever is ambiguous or wrong is a [`Problem`] that names the file, the line, the column and
+//! the fix. Whatever is skipped, rounded or clamped is counted in a note. `docs/input.md` lists
+//! the spellings.
+
+mod attributes;
+mod clock;
+mod dataset;
+mod date;
+mod infer;
+mod layout;
+mod notes;
+mod number;
+mod numbers;
+mod reader;
+mod records;
+mod row_log;
+mod settle;
+mod sheet;
+mod source;
+mod stream_id;
+
+pub use dataset::{Dataset, Stream};
+pub use infer::{Draft, draft_task};
+pub use source::Source;
+#[cfg(doc)]
+use veilsum_task::Problem;

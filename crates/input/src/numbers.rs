@@ -1,0 +1,156 @@
+//! One file's numbers, under one decimal mark.
+
+use std::ops::RangeInclusive;
+
+use veilsum_task::fixed_point::{self, Scaled};
+use veilsum_task::text::quote;
+use veilsum_task::{DecimalMark, Problem};
+
+use crate::number::{self, Evidence};
+use crate::sheet::Sheet;
+
+pub(crate) struct Numbers {
+    /// The columns that hold numbers, and so may show the mark.
+    columns: Vec<usize>,
+    /// The mark, with the line that showed it unless the task gave it.
+    mark: Option<(DecimalMark, Option<u64>)>,
+    has_searched: bool,
+    /// Whether a comma or a point was taken for a thousands separator on the task's word alone.
+    assumed_thousands: bool,
+}
+
+/// The mark that programs write with this delimiter.
+pub(crate) fn usual_mark(sheet: &Sheet) -> DecimalMark {
+    if sheet.delimiter() == b';' { DecimalMark::Comma } else { DecimalMark::Point }
+}
+
+/// The evidence of a cell, or `None` if it is not a number under any mark.
+pub(crate) fn evidence_of(text: &str) -> Option<Evidence> {
+    let ascii = number::to_ascii(text);
+    let evidence = number::evidence(ascii.as_bytes());
+    let mark = if let Evidence::Shows(mark) | Evidence::Either(mark) = evidence { mark } else { DecimalMark::Point };
+    parse(&ascii, mark, 0).map(|_| evidence)
+}
+
+fn parse(ascii: &str, mark: DecimalMark, decimals: u32) -> Option<Scaled> {
+    fixed_point::parse(&number::to_plain(ascii.as_bytes(), mark)?, decimals)
+}
+
+impl Numbers {
+    pub(crate) fn new(columns: Vec<usize>, declared: Option<DecimalMark>) -> Numbers {
+        Numbers { columns, mark: declared.map(|mark| (mark, None)), has_searched: false, assumed_thousands: false }
+    }
+
+    /// Reads a cell of the current row, or `None` if it says that the value is missing. `range` is
+    /// only consulted where nothing in the file shows its decimal mark.
+    #[inline]
+    pub(crate) fn read(
+        &mut self,
+        sheet: &Sheet,
+        column: usize,
+        decimals: u32,
+        range: &RangeInclusive<i64>,
+    ) -> Result<Option<Scaled>, Problem> {
+        let cell = sheet.bytes(column);
+        let takes_points = matches!(self.mark, Some((DecimalMark::Point, _)));
+        match fixed_point::parse(cell, decimals) {
+            Some(scaled) if takes_points || !cell.contains(&b'.') => Ok(Some(scaled)),
+            _ if number::is_missing(cell) => Ok(None),
+            _ => self.read_with_care(sheet, column, decimals, range),
+        }
+    }
+
+    fn read_with_care(
+        &mut self,
+        sheet: &Sheet,
+        column: usize,
+        decimals: u32,
+        range: &RangeInclusive<i64>,
+    ) -> Result<Option<Scaled>, Problem> {
+        let text = sheet.text(column)?;
+        if number::is_missing(text.as_bytes()) {
+            return Ok(None);
+        }
+        let refuse = |fault: &str, fix: &str| sheet.at(column, Problem::new(format!("{} {fault}", quote(&text)), fix));
+        let not_a_number = || {
+            refuse("is not a number", "write digits without a unit, or leave the cell empty if the value is missing")
+        };
+        let ascii = number::to_ascii(&text);
+        let evidence = number::evidence(ascii.as_bytes());
+        if matches!(evidence, Evidence::Either(_)) && self.mark.is_none() {
+            self.search(sheet)?;
+        }
+        let mark = match (evidence, self.mark) {
+            (Evidence::Shows(shown), Some((mark, line))) if shown != mark => {
+                parse(&ascii, shown, 0).ok_or_else(not_a_number)?;
+                let source = line.map_or("the task".to_owned(), |line| format!("line {line}"));
+                let fault =
+                    format!("does not fit the decimal mark \"{}\" of {source}", char::from(number::symbol(mark)));
+                return Err(refuse(&fault, "use one decimal mark in the whole file"));
+            }
+            (_, Some((mark, _))) => mark,
+            (Evidence::None, None) => DecimalMark::Point,
+            (Evidence::Shows(mark), None) => self.mark.insert((mark, Some(sheet.line()))).0,
+            (Evidence::Either(separator), None) => {
+                self.settle(sheet, &ascii, separator, decimals, range).ok_or_else(|| {
+                    let fix = "say which under [columns] in the task: decimal_mark = \".\" or decimal_mark = \",\"";
+                    refuse("may have decimals or thousands, and no other number in the file shows which", fix)
+                })?
+            }
+        };
+        parse(&ascii, mark, decimals).map(Some).ok_or_else(not_a_number)
+    }
+
+    /// Looks through the whole file, once, for a number that shows the mark.
+    fn search(&mut self, sheet: &Sheet) -> Result<(), Problem> {
+        if std::mem::replace(&mut self.has_searched, true) {
+            return Ok(());
+        }
+        let mut rows = sheet.rewound()?;
+        while rows.advance()? {
+            for &column in &self.columns {
+                if matches!(number::evidence(rows.bytes(column)), Evidence::Shows(_))
+                    && let Some(Evidence::Shows(mark)) = evidence_of(&rows.text(column)?)
+                {
+                    self.mark = Some((mark, Some(rows.line())));
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The mark for `1,234` or `1.234` in a file of nothing clearer, where the delimiter and the
+    /// task leave one sensible reading.
+    fn settle(
+        &mut self,
+        sheet: &Sheet,
+        ascii: &str,
+        separator: DecimalMark,
+        decimals: u32,
+        range: &RangeInclusive<i64>,
+    ) -> Option<DecimalMark> {
+        let is_usual_mark = separator == usual_mark(sheet);
+        let thousands_fit = range.contains(&parse(ascii, number::other(separator), decimals)?.units);
+        let mark = if (is_usual_mark && separator == DecimalMark::Point)
+            || (!thousands_fit && (is_usual_mark || decimals >= 3))
+        {
+            separator
+        } else if !is_usual_mark && decimals < 3 {
+            self.assumed_thousands = true;
+            number::other(separator)
+        } else {
+            return None;
+        };
+        Some(self.mark.insert((mark, Some(sheet.line()))).0)
+    }
+
+    pub(crate) fn note(&self, sheet: &Sheet) -> Option<String> {
+        let (mark, _) = self.mark.filter(|_| self.assumed_thousands)?;
+        let separator = char::from(number::symbol(number::other(mark)));
+        Some(format!(
+            "{}: took \"{separator}\" to separate thousands; if it marks decimals, set decimal_mark",
+            sheet.name()
+        ))
+    }
+}

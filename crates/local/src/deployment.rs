@@ -1,0 +1,126 @@
+//! Carrying messages between the roles.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use getrandom::SysRng;
+use rayon::prelude::*;
+use veilsum_core::{Role, Secret};
+use veilsum_device::Device;
+use veilsum_engine::{Backend, Engine};
+use veilsum_input::{Dataset, Source};
+use veilsum_query::{Prepared, Query, Table};
+use veilsum_task::{Code, Round, Task};
+
+use crate::{Error, Progress, Stage, speed};
+
+/// What one device sends: an enrolment for each server, and one upload for both.
+pub(crate) struct Sent {
+    pub(crate) enrolments: [Secret<Vec<u8>>; 2],
+    pub(crate) upload: Vec<u8>,
+}
+
+impl Sent {
+    /// Plays one device from its enrolment to its last reading.
+    pub(crate) fn by_device(
+        task: &Task,
+        id: &str,
+        attributes: &[Code],
+        readings: &[Vec<(Round, i64)>],
+    ) -> Result<Sent, Error> {
+        let (mut device, enrolments) = Device::enrol(task, id, attributes, &mut SysRng)?;
+        Ok(Sent { enrolments, upload: device.upload(readings)? })
+    }
+}
+
+/// A leader and a helper that hold some files' readings, encrypted.
+#[derive(Debug)]
+pub struct Deployment {
+    leader: Engine,
+    helper: Engine,
+    streams: u64,
+    notes: Vec<String>,
+}
+
+impl Deployment {
+    /// Reads the files, enrols a device for each stream, and sends its readings to both servers.
+    /// Attributes come from `streams` where it has them.
+    pub fn load(
+        task: &Task,
+        readings: &[Source],
+        streams: Option<&Source>,
+        progress: &dyn Progress,
+    ) -> Result<Self, Error> {
+        let bytes = readings.iter().map(Source::size).sum();
+        let mut dataset = Dataset::read(task, readings, streams, &|done| progress.report(Stage::Reading, done, bytes))?;
+
+        let mut deployment = Deployment::empty(task);
+        let total = dataset.streams_left() as u64;
+        while let Some(batch) = dataset.next_batch()? {
+            let sent = batch
+                .into_par_iter()
+                .map(|stream| Sent::by_device(task, &stream.id, &stream.attributes, &stream.readings));
+            deployment.deliver(&sent.collect::<Result<Vec<Sent>, Error>>()?)?;
+            progress.report(Stage::Encrypting, deployment.streams, total);
+        }
+        deployment.notes = dataset.notes();
+        Ok(deployment)
+    }
+
+    /// What was skipped, rounded, clamped or assumed while the files were read.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Answers, or explains, a query over the same task.
+    pub fn answer(&self, query: &Query<'_>, progress: &dyn Progress) -> Result<Table, Error> {
+        let prepared = self.prepare(query)?;
+        if query.is_explain() {
+            let (work, speed) = (self.leader.work(prepared.message())?, speed::measure(self.streams)?);
+            return Ok(prepared.explain(&work, |operations| speed.time_for(operations))?);
+        }
+        let [leader, helper] = self.shares(&prepared, progress)?;
+        Ok(prepared.combine(&leader, &helper)?)
+    }
+
+    pub(crate) fn empty(task: &Task) -> Self {
+        let [leader, helper] = Role::BOTH.map(|role| Engine::new(task, role, Backend::fastest()));
+        Deployment { leader, helper, streams: 0, notes: Vec::new() }
+    }
+
+    pub(crate) fn leader(&self) -> &Engine {
+        &self.leader
+    }
+
+    pub(crate) fn deliver(&mut self, sent: &[Sent]) -> Result<(), Error> {
+        let for_leader = sent.iter().map(|Sent { enrolments: [own, _], upload }| (own, upload));
+        let for_helper = sent.iter().map(|Sent { enrolments: [_, own], upload }| (own, upload));
+        let (leader, helper) =
+            rayon::join(|| receive(&mut self.leader, for_leader), || receive(&mut self.helper, for_helper));
+        self.streams += sent.len() as u64;
+        leader.and(helper)
+    }
+
+    pub(crate) fn prepare<'q>(&self, query: &'q Query<'_>) -> Result<Prepared<'q>, Error> {
+        Ok(query.plan(&self.leader.coverage())?)
+    }
+
+    pub(crate) fn shares(&self, prepared: &Prepared<'_>, progress: &dyn Progress) -> Result<[Vec<u8>; 2], Error> {
+        let (plan, done) = (prepared.message(), AtomicU64::new(0));
+        let report = |streams: u64| {
+            progress.report(Stage::Answering, done.fetch_add(streams, Ordering::Relaxed) + streams, 2 * self.streams);
+        };
+        let (leader, helper) = rayon::join(|| self.leader.share(plan, &report), || self.helper.share(plan, &report));
+        Ok([leader?, helper?])
+    }
+}
+
+fn receive<'a>(
+    engine: &mut Engine,
+    messages: impl Iterator<Item = (&'a Secret<Vec<u8>>, &'a Vec<u8>)>,
+) -> Result<(), Error> {
+    for (enrolment, upload) in messages {
+        engine.enrol(enrolment.expose())?;
+        engine.ingest(upload)?;
+    }
+    Ok(())
+}

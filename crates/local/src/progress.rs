@@ -1,0 +1,26 @@
+//! Reports on long work.
+
+/// A part of the work, in the order in which they come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Reading the files, counted in bytes.
+    Reading,
+    /// Enrolling devices and encrypting their readings, counted in streams.
+    Encrypting,
+    /// Computing shares, counted in streams on both servers.
+    Answering,
+}
+
+/// Listens to the progress of long work, from any thread.
+pub trait Progress: Sync {
+    /// Says that `done` of the stage's `total` is done.
+    fn report(&self, stage: Stage, done: u64, total: u64);
+}
+
+/// Ignores progress.
+#[derive(Clone, Copy, Debug)]
+pub struct Silent;
+
+impl Progress for Silent {
+    fn report(&self, _: Stage, _: u64, _: u64) {}
+}
