@@ -13,6 +13,7 @@ mod prefetch;
 mod role;
 mod secret;
 pub mod tile;
+pub mod tweak;
 
 pub use hash::AesHash;
 pub use prefetch::prefetch;

@@ -33,6 +33,9 @@ pub enum Error {
     Sfss(#[from] veilsum_sfss::Error),
 }
 
+/// An encoded [`Enrolment`] for the leader, and one for the helper. Neither may see the other's.
+pub type Enrolments = [Secret<Vec<u8>>; 2];
+
 /// One enrolled stream.
 #[derive(Debug)]
 pub struct Device<'a> {
@@ -43,14 +46,12 @@ pub struct Device<'a> {
 
 impl<'a> Device<'a> {
     /// Enrols `stream` with one code for each of the task's attributes.
-    ///
-    /// Returns the device, and an encoded [`Enrolment`] each for the leader and the helper.
     pub fn enrol<R: TryCryptoRng + ?Sized>(
         task: &'a Task,
         stream: &str,
         attributes: &[Code],
         rng: &mut R,
-    ) -> Result<(Self, [Secret<Vec<u8>>; 2]), Error> {
+    ) -> Result<(Self, Enrolments), Error> {
         let (encryptor, keys) = enrol(task.tree(), task.point(attributes).ok_or(Error::Attributes)?, rng)?;
         let enrolments =
             keys.map(|key| Enrolment { task: task.digest(), stream: stream.into(), key: key.encode() }.encode());

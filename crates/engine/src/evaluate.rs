@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use veilsum_core::tile::{Backend, WIDTH};
-use veilsum_sfss::{Evaluator, Tally};
+use veilsum_sfss::{Evaluator, Round, Tally};
 
 use crate::job::Job;
 use crate::pass::{Pass, Source};
+use crate::series::Series;
 use crate::store::Store;
 
 /// Each worker has its own table; together they stay within this many bytes.
@@ -42,9 +43,7 @@ pub(crate) fn table(job: &Job, store: &Store, backend: Backend, progress: &(dyn 
 }
 
 fn add_tables(mut table: Vec<Tally>, other: Vec<Tally>) -> Vec<Tally> {
-    for (tally, other) in table.iter_mut().zip(other) {
-        *tally = Tally { sum: tally.sum.wrapping_add(other.sum), count: tally.count.wrapping_add(other.count) };
-    }
+    table.iter_mut().zip(other).for_each(|(tally, other)| *tally += other);
     table
 }
 
@@ -65,45 +64,74 @@ impl<'a> Feeder<'a> {
     fn feed(&mut self, streams: Range<usize>) {
         for stream in streams {
             for pass in &self.job.passes {
-                self.feed_pass(pass, stream);
+                match pass.source {
+                    Source::Sums(measure) => self.feed_sums(pass, stream, measure),
+                    Source::Values(_) | Source::Rows => self.feed_counts(pass, stream),
+                    Source::Presence => self.feed_presence(pass, stream),
+                }
             }
         }
     }
 
+    /// Runs that only gaps separate have adjacent ranks, so the last brings the ciphertexts of all,
+    /// and the prefix sums between are never read.
     #[inline]
-    fn feed_pass(&mut self, pass: &Pass, stream: usize) {
-        let Feeder { store, evaluator, last_present, .. } = self;
-        match pass.source {
-            Source::Sums(measure) => {
-                let series = store.series(measure);
-                if let Some(upcoming) = series.get(stream + WIDTH) {
-                    upcoming.prefetch(pass.span());
-                }
-                pass.for_each_piece(store, stream, |run, rounds, cell| {
-                    let sum = series[stream].sum(run, &rounds);
-                    evaluator.add_run(stream, measure.into(), rounds, sum, cell);
-                });
-            }
-            Source::Values(_) | Source::Rows => {
-                // Pieces of one cell add up in the clear, as gaps do not matter to a count.
-                let mut pending: Option<(usize, u64)> = None;
-                pass.for_each_piece(store, stream, |_, rounds, cell| match &mut pending {
-                    Some((last_cell, count)) if *last_cell == cell => *count += rounds.end.abs_diff(rounds.start),
-                    _ => {
-                        if let Some((cell, count)) = pending.replace((cell, rounds.end.abs_diff(rounds.start))) {
-                            evaluator.add_count(stream, count, cell);
-                        }
-                    }
-                });
-                if let Some((cell, count)) = pending {
-                    evaluator.add_count(stream, count, cell);
-                }
-            }
-            Source::Presence => pass.for_each_piece(store, stream, |_, _, cell| {
-                if std::mem::replace(&mut last_present[cell], stream) != stream {
-                    evaluator.add_count(stream, 1, cell);
-                }
-            }),
+    fn feed_sums(&mut self, pass: &Pass, stream: usize, measure: u16) {
+        let (series, evaluator) = (&self.store.series(measure)[stream..], &mut self.evaluator);
+        fetch_ahead(series, pass);
+        if let Some((run, rounds, cell)) = pass.only_piece(series[0].rounds()) {
+            let sum = series[0].sum(&(run.rank_of(rounds.start)..run.rank_of(rounds.end)));
+            return evaluator.add_run(stream, measure.into(), rounds, sum, cell);
         }
+        let mut held: Option<(Range<Round>, Range<u64>, usize)> = None;
+        pass.for_each_piece(self.store, stream, |run, rounds, cell| {
+            let mut ranks = run.rank_of(rounds.start)..run.rank_of(rounds.end);
+            if let Some((held_rounds, held_ranks, held_cell)) = held.take() {
+                let is_continued = (held_ranks.end, held_cell) == (ranks.start, cell);
+                let sum = if is_continued { 0 } else { series[0].sum(&held_ranks) };
+                ranks.start = if is_continued { held_ranks.start } else { ranks.start };
+                evaluator.add_run(stream, measure.into(), held_rounds, sum, held_cell);
+            }
+            held = Some((rounds, ranks, cell));
+        });
+        if let Some((rounds, ranks, cell)) = held {
+            evaluator.add_run(stream, measure.into(), rounds, series[0].sum(&ranks), cell);
+        }
+    }
+
+    /// Gaps do not matter to a count, so neighbouring pieces of one cell add up in the clear.
+    #[inline]
+    fn feed_counts(&mut self, pass: &Pass, stream: usize) {
+        let (mut count, mut held_cell) = (0, 0);
+        pass.for_each_piece(self.store, stream, |_, rounds, cell| {
+            if cell != held_cell && count > 0 {
+                self.evaluator.add_count(stream, std::mem::take(&mut count), held_cell);
+            }
+            count += rounds.end.abs_diff(rounds.start);
+            held_cell = cell;
+        });
+        if count > 0 {
+            self.evaluator.add_count(stream, count, held_cell);
+        }
+    }
+
+    #[inline]
+    fn feed_presence(&mut self, pass: &Pass, stream: usize) {
+        pass.for_each_piece(self.store, stream, |_, _, cell| {
+            if std::mem::replace(&mut self.last_present[cell], stream) != stream {
+                self.evaluator.add_count(stream, 1, cell);
+            }
+        });
+    }
+}
+
+/// A series points to its runs, and they locate its sums, so they are fetched in that order.
+#[inline]
+fn fetch_ahead(series: &[Series], pass: &Pass) {
+    if let Some(series) = series.get(2 * WIDTH) {
+        series.prefetch_runs();
+    }
+    if let Some(series) = series.get(WIDTH) {
+        series.prefetch_sums(pass.span());
     }
 }

@@ -53,6 +53,14 @@ impl Pass {
         &self.span
     }
 
+    /// A shortcut past [`Pass::for_each_piece`] for one window over a stream without gaps.
+    #[inline]
+    pub(crate) fn only_piece<'a>(&self, present: &'a RoundSet) -> Option<(&'a Run, Range<Round>, usize)> {
+        let ([run], [(window, cell)]) = (present.runs(), &self.windows[..]) else { return None };
+        let rounds = window.start.max(run.rounds.start)..window.end.min(run.rounds.end);
+        (!rounds.is_empty()).then_some((run, rounds, *cell))
+    }
+
     /// Visits, in order, each stretch of rounds that `stream` has without a gap inside one window,
     /// with the run that it lies in and the window's cell.
     #[inline]
@@ -68,7 +76,10 @@ impl Pass {
         };
         let mut windows = &self.windows[..];
         for run in present.runs_within(&self.span) {
-            windows = &windows[windows.partition_point(|(rounds, _)| rounds.end <= run.rounds.start)..];
+            let is_past = |(rounds, _): &(Range<Round>, usize)| rounds.end <= run.rounds.start;
+            if windows.first().is_some_and(is_past) {
+                windows = &windows[windows.partition_point(is_past)..];
+            }
             for (rounds, cell) in windows.iter().take_while(|(rounds, _)| rounds.start < run.rounds.end) {
                 visit(run, rounds.start.max(run.rounds.start)..rounds.end.min(run.rounds.end), *cell);
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use veilsum_core::prefetch;
 use veilsum_protocol::EncryptedRun;
-use veilsum_sfss::{Round, RoundSet, Run};
+use veilsum_sfss::{Round, RoundSet};
 
 /// Gives the sum of the ciphertexts of any consecutive rounds with two look-ups.
 #[derive(Debug, Default)]
@@ -40,18 +40,27 @@ impl Series {
         Ok(())
     }
 
-    /// The sum of the ciphertexts of `rounds`, which lie within `run`.
+    /// The sum of the ciphertexts whose ranks, in the order of rounds, are `ranks`.
     #[inline]
-    pub(crate) fn sum(&self, run: &Run, rounds: &Range<Round>) -> u64 {
-        self.sum_of_first(run.rank_of(rounds.end)).wrapping_sub(self.sum_of_first(run.rank_of(rounds.start)))
+    pub(crate) fn sum(&self, ranks: &Range<u64>) -> u64 {
+        self.sum_of_first(ranks.end).wrapping_sub(self.sum_of_first(ranks.start))
+    }
+
+    /// Starts loading the first runs, if there are too many to be held in place.
+    #[inline]
+    pub(crate) fn prefetch_runs(&self) {
+        if let runs @ [_, _, ..] = self.rounds.runs() {
+            runs.iter().step_by(2).take(12).for_each(prefetch);
+        }
     }
 
     /// Starts loading the sums at the two ends of `window`.
     #[inline]
-    pub(crate) fn prefetch(&self, window: &Range<Round>) {
-        let Some(run) = self.rounds.runs().last() else { return };
-        for round in [window.start, window.end] {
-            let rank = run.rank_of(round.clamp(run.rounds.start, run.rounds.end));
+    pub(crate) fn prefetch_sums(&self, window: &Range<Round>) {
+        let runs = self.rounds.runs_within(window);
+        let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return };
+        for rank in [first.rank_of(window.start.max(first.rounds.start)), last.rank_of(window.end.min(last.rounds.end))]
+        {
             self.sums.get((rank as usize).wrapping_sub(1)).into_iter().for_each(prefetch);
         }
     }

@@ -5,10 +5,10 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use veilsum_core::{AesHash, Secret};
+use veilsum_core::{AesHash, Secret, tweak};
 
 use crate::generate::MaskKeys;
-use crate::{Error, Round, RoundSet, Tree, tweak};
+use crate::{Error, Round, RoundSet, Tree};
 
 /// One sequence of ciphertexts within a stream. Channels have independent masks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,11 +4,11 @@ use alloc::vec::Vec;
 
 use rand_core::TryCryptoRng;
 use subtle::{Choice, ConditionallySelectable};
+use veilsum_core::tweak::{INDICATOR, MASK_KEY, SEED_BITS};
 use veilsum_core::{AesHash, Role, Secret};
 
 use crate::key::PublicPart;
 use crate::tree::{check_node, turn};
-use crate::tweak::{INDICATOR, MASK_KEY, SEED_BITS};
 use crate::{Encryptor, Error, Key, Tree};
 
 /// Enrols a stream at `point`: the device keeps the encryptor, and sends the first key to the

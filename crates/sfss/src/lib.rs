@@ -60,7 +60,6 @@ mod node_set;
 pub mod reference;
 mod round_set;
 mod tree;
-mod tweak;
 
 pub use encryptor::{Channel, Encryptor};
 pub use error::Error;

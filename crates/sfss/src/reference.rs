@@ -4,10 +4,10 @@
 
 use core::ops::Range;
 
+use veilsum_core::tweak::{self, INDICATOR, MASK_KEY, SEED_BITS};
 use veilsum_core::{AesHash, Role, Secret};
 
 use crate::tree::{check_node, turn};
-use crate::tweak::{self, INDICATOR, MASK_KEY, SEED_BITS};
 use crate::{Error, Key, Round, Tree};
 
 /// One server's view of one node of one stream's tree.

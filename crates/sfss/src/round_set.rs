@@ -37,7 +37,11 @@ impl RoundSet {
     /// The runs that hold any of `rounds`, in order.
     #[inline]
     pub fn runs_within(&self, rounds: &Range<Round>) -> &[Run] {
-        let runs = &self.0[self.0.partition_point(|run| run.rounds.end <= rounds.start)..];
+        let runs = self.runs();
+        if let [run] = runs {
+            return if run.rounds.start.max(rounds.start) < run.rounds.end.min(rounds.end) { runs } else { &[] };
+        }
+        let runs = &runs[runs.partition_point(|run| run.rounds.end <= rounds.start)..];
         &runs[..runs.partition_point(|run| run.rounds.start.max(rounds.start) < rounds.end)]
     }
 

@@ -49,10 +49,37 @@ impl fmt::Debug for Row {
     }
 }
 
+/// What [`TileHash::open`] derives for each stream.
+#[derive(Debug)]
+pub struct Opened {
+    /// The node's mask key.
+    pub mask_keys: Row,
+    /// In the low 64 bits, the sum of the indicator shares. The high bits are unspecified.
+    pub indicators: Row,
+}
+
+impl Zeroize for Opened {
+    fn zeroize(&mut self) {
+        self.mask_keys.zeroize();
+        self.indicators.zeroize();
+    }
+}
+
 /// Two blocks of one stream, which fill one 256-bit register.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(32))]
 pub struct Pair(pub [u128; 2]);
+
+impl Pair {
+    /// The pairs' blocks, one after another.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub fn flatten(pairs: &[Pair]) -> &[u128] {
+        // SAFETY: a `Pair` is `repr(C)` and its 32 bytes are exactly its two blocks, so the slice
+        // covers the same initialised memory, at a stricter alignment and for the same lifetime.
+        unsafe { core::slice::from_raw_parts(pairs.as_ptr().cast(), 2 * pairs.len()) }
+    }
+}
 
 impl zeroize::DefaultIsZeroes for Pair {}
 
@@ -77,7 +104,7 @@ pub enum Child<'a> {
     },
 }
 
-/// Whether masks start new sums or join the existing ones.
+/// Whether results start new sums or join the existing ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sums {
     /// Overwrite.
@@ -131,9 +158,11 @@ impl TileHash {
         dispatch!(&self.0, descend(parents, corrections, child, children));
     }
 
-    /// Sets `out` to `H(input & keep, tweak)` for each stream.
-    pub fn hash(&self, inputs: &Row, keep: u128, tweak: u128, out: &mut Row) {
-        dispatch!(&self.0, hash(inputs, keep, tweak, out));
+    /// Derives each stream's mask key and indicator share at one node.
+    ///
+    /// The mask key is `H(s, MASK_KEY)`, and the share is `H(mask key, INDICATOR) + t·output`.
+    pub fn open(&self, nodes: &Row, outputs: &Row, mode: Sums, opened: &mut Opened) {
+        dispatch!(&self.0, open(nodes, outputs, mode, opened));
     }
 
     /// Puts `H(secrets[streams[n]], tweaks[n][k])` into the low 64 bits of `sums[n][k]`. The high

@@ -25,13 +25,18 @@ fn on_every_backend(check: impl Fn(&TileHash, &[AesHash], &mut ChaCha8Rng)) {
 }
 
 #[test]
-fn hash_matches() {
+fn open_matches() {
     on_every_backend(|tile, hashes, rng| {
-        let (inputs, keep, tweak) = (random_row(rng), rng.random(), rng.random());
-        let mut out = Row::ZERO;
-        tile.hash(&inputs, keep, tweak, &mut out);
-        for (stream, hash) in hashes.iter().enumerate() {
-            assert_eq!(out.0[stream], hash.hash(inputs.0[stream] & keep, tweak), "{tile:?}");
+        let [nodes, outputs, mask_keys, indicators] = core::array::from_fn(|_| random_row(rng));
+        let mut opened = Opened { mask_keys, indicators };
+        for (mode, times) in [(Sums::Start, 1), (Sums::Add, 2)] {
+            tile.open(&nodes, &outputs, mode, &mut opened);
+            for (stream, hash) in hashes.iter().enumerate() {
+                let mask_key = hash.hash(nodes.0[stream] & !1, 2);
+                let indicator = hash.hash(mask_key, 1 << 96).wrapping_add((nodes.0[stream] & 1) * outputs.0[stream]);
+                assert_eq!(opened.mask_keys.0[stream], mask_key, "{tile:?}");
+                assert_eq!(opened.indicators.0[stream] as u64, (indicator as u64).wrapping_mul(times), "{tile:?}");
+            }
         }
     });
 }

@@ -8,7 +8,7 @@ mod walk;
 
 use alloc::vec;
 use alloc::vec::Vec;
-use core::ops::Range;
+use core::ops::{AddAssign, Range};
 
 use veilsum_core::Role;
 use veilsum_core::tile::{Backend, WIDTH};
@@ -24,6 +24,14 @@ pub struct Tally {
     pub sum: u64,
     /// A share of the number of rounds, plus any counts added directly.
     pub count: u64,
+}
+
+/// Modulo 2^64.
+impl AddAssign for Tally {
+    #[inline]
+    fn add_assign(&mut self, other: Tally) {
+        *self = Tally { sum: self.sum.wrapping_add(other.sum), count: self.count.wrapping_add(other.count) };
+    }
 }
 
 /// Adds up one server's shares into a table, with a row for each group of nodes and a column for
@@ -64,7 +72,8 @@ impl<'a> Evaluator<'a> {
     /// over `rounds`, and the number of these rounds.
     ///
     /// `ciphertext_sum` is the wrapping sum of the ciphertexts of *every* round in `rounds`. Where
-    /// a round is missing the masks do not cancel: add the runs on either side separately.
+    /// a round is missing the masks do not cancel: add the runs on either side separately. Runs of
+    /// one stream and cell may split their ciphertexts' total between them in any way.
     ///
     /// # Panics
     ///
@@ -108,6 +117,7 @@ impl<'a> Evaluator<'a> {
         (stream % WIDTH) as u8
     }
 
+    #[inline(never)]
     fn flush(&mut self) {
         if !self.queue.is_empty() {
             let tiles = self.keys.tiles();

@@ -4,15 +4,18 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use veilsum_core::Secret;
 use veilsum_core::tile::{Pair, Row, Sums, TileHash, WIDTH};
+use veilsum_core::{Secret, tweak};
 
 use super::Tally;
-use crate::{Round, tweak};
+use crate::Round;
 
 /// Runs or counts in a full queue. Fewer would repeat the walk too often, and more would not stay
 /// in the second-level cache while every node passes over them.
 const CAPACITY: usize = 4096;
+
+/// Matches no run, as no tile has this slot.
+const NO_BOUNDARY: (u8, u32, Round) = (u8::MAX, 0, 0);
 
 #[derive(Debug)]
 pub(super) struct Queue {
@@ -22,8 +25,9 @@ pub(super) struct Queue {
     tweaks: Vec<Pair>,
     /// The slot in the tile that each pair belongs to.
     slots: Vec<u8>,
-    /// The last boundary: its position, counting two to a pair, and its slot and tweak.
-    last: Option<(usize, u8, u128)>,
+    /// The slot, value and round of the last boundary, and its position, counting two to a pair.
+    last: (u8, u32, Round),
+    last_position: usize,
     /// For each boundary, the sum of its masks over the nodes of the current group.
     masks: Secret<Vec<Pair>>,
 }
@@ -47,8 +51,16 @@ struct QueuedCount {
 
 impl Queue {
     pub(super) fn new() -> Queue {
-        let masks = Secret::new(vec![Pair::default(); CAPACITY]);
-        Queue { runs: Vec::new(), counts: Vec::new(), tweaks: Vec::new(), slots: Vec::new(), last: None, masks }
+        let masks = Secret::new(vec![Pair::default(); CAPACITY + 1]);
+        Queue {
+            runs: Vec::new(),
+            counts: Vec::new(),
+            tweaks: Vec::new(),
+            slots: Vec::new(),
+            last: NO_BOUNDARY,
+            last_position: 0,
+            masks,
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -65,7 +77,7 @@ impl Queue {
         self.counts.clear();
         self.tweaks.clear();
         self.slots.clear();
-        self.last = None;
+        self.last = NO_BOUNDARY;
     }
 
     #[inline]
@@ -74,24 +86,19 @@ impl Queue {
     }
 
     /// Adds at most one pair. A run that starts where the previous one ended shares that boundary.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_run(&mut self, slot: u8, value: u32, rounds: Range<Round>, ciphertext_sum: u64, cell: usize) {
-        let (start, end) = (tweak::mask(value, rounds.start), tweak::mask(value, rounds.end));
-        let boundary = match self.last {
-            Some((position, last_slot, last_tweak)) if (last_slot, last_tweak) == (slot, start) => {
-                if position % 2 == 0 {
-                    self.tweaks[position / 2].0[1] = end;
-                } else {
-                    self.push_pair(slot, [end, end]);
-                }
-                position
-            }
-            _ => {
-                self.push_pair(slot, [start, end]);
-                2 * (self.tweaks.len() - 1)
-            }
-        };
-        self.last = Some((boundary + 1, slot, end));
+        let end = tweak::mask(value, rounds.end);
+        let mut boundary = self.last_position;
+        if self.last != (slot, value, rounds.start) {
+            boundary = 2 * self.tweaks.len();
+            self.push_pair(slot, [tweak::mask(value, rounds.start), end]);
+        } else if boundary.is_multiple_of(2) {
+            self.tweaks[boundary / 2].0[1] = end;
+        } else {
+            self.push_pair(slot, [end, end]);
+        }
+        (self.last, self.last_position) = ((slot, value, rounds.end), boundary + 1);
         let rounds = rounds.end.wrapping_sub(rounds.start) as u64;
         self.runs.push(QueuedRun { ciphertext_sum, rounds, cell, boundary: boundary as u32, slot });
     }
@@ -109,20 +116,36 @@ impl Queue {
     }
 
     /// Adds the current group's shares to its row of the table.
-    pub(super) fn settle(&self, indicators: &[u64; WIDTH], row: &mut [Tally]) {
-        let masks = self.masks.expose();
-        let mask = |position: u32| masks[position as usize / 2].0[position as usize % 2] as u64;
-        for run in &self.runs {
-            let indicator = indicators[usize::from(run.slot) % WIDTH];
-            let unmasking = mask(run.boundary).wrapping_sub(mask(run.boundary + 1));
-            let tally = &mut row[run.cell];
-            tally.sum = tally.sum.wrapping_add(indicator.wrapping_mul(run.ciphertext_sum).wrapping_add(unmasking));
-            tally.count = tally.count.wrapping_add(indicator.wrapping_mul(run.rounds));
-        }
-        for count in &self.counts {
-            let indicator = indicators[usize::from(count.slot) % WIDTH];
-            let tally = &mut row[count.cell];
-            tally.count = tally.count.wrapping_add(indicator.wrapping_mul(count.count));
-        }
+    #[inline(never)]
+    pub(super) fn settle(&self, indicators: &Row, row: &mut [Tally]) {
+        let indicator = |slot: u8| indicators.0[usize::from(slot) % WIDTH] as u64;
+        // The remainder changes nothing, and spares each look-up its bounds check.
+        let masks = &Pair::flatten(self.masks.expose())[..2 * CAPACITY + 1];
+        let runs = self.runs.iter().map(|run| {
+            let boundary = run.boundary as usize % (2 * CAPACITY);
+            let unmasking = (masks[boundary] as u64).wrapping_sub(masks[boundary + 1] as u64);
+            let sum = indicator(run.slot).wrapping_mul(run.ciphertext_sum).wrapping_add(unmasking);
+            (run.cell, Tally { sum, count: indicator(run.slot).wrapping_mul(run.rounds) })
+        });
+        add_to_cells(runs, row);
+        let counts = self
+            .counts
+            .iter()
+            .map(|count| (count.cell, Tally { sum: 0, count: indicator(count.slot).wrapping_mul(count.count) }));
+        add_to_cells(counts, row);
     }
+}
+
+/// Neighbours for one cell add up in registers, and do not each wait for the last one's store.
+#[inline]
+fn add_to_cells(mut terms: impl Iterator<Item = (usize, Tally)>, row: &mut [Tally]) {
+    let Some((mut cell, mut pending)) = terms.next() else { return };
+    for (next_cell, term) in terms {
+        if next_cell != cell {
+            row[cell] += pending;
+            (cell, pending) = (next_cell, Tally::default());
+        }
+        pending += term;
+    }
+    row[cell] += pending;
 }

@@ -11,7 +11,8 @@
 #![allow(clippy::needless_range_loop)]
 
 use super::vector::Vector;
-use crate::tile::{Child, Pair, Row, Sums, WIDTH};
+use crate::tile::{Child, Opened, Pair, Row, Sums, WIDTH};
+use crate::tweak::{INDICATOR, MASK_KEY, SEED_BITS};
 
 /// Round `r`'s key for stream `s` is `keys[r].0[s]`.
 pub(super) type RoundKeys = [Row; 11];
@@ -24,6 +25,13 @@ const EVERY_COLUMN: u128 = 0x00000001_00000001_00000001_00000001;
 /// Shuffles `RotWord` of the last column into all four columns.
 const ROTATED_LAST_COLUMN: u128 = 0x0c0f0e0d * EVERY_COLUMN;
 
+/// The `n`-th register of the streams from `first` on. Slicing first leaves a constant offset.
+#[inline(always)]
+unsafe fn load<V: Vector>(row: &Row, first: usize, n: usize) -> V {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe { V::load(&row.0[first..], n * V::BLOCKS) }
+}
+
 /// The AES-128 key schedule. On four equal columns `ShiftRows` does nothing, so a last round
 /// computes `SubWord` and adds the round constant; `aeskeygenassist` is slower and has no VAES form.
 #[inline(always)]
@@ -34,15 +42,15 @@ pub(super) unsafe fn expand<V: Vector>(keys: &Row, round_keys: &mut RoundKeys) {
         for first in (0..WIDTH).step_by(DEPTH * V::BLOCKS) {
             let mut key = [rotation; DEPTH];
             for n in 0..DEPTH {
-                key[n] = V::load(&keys.0, first + n * V::BLOCKS);
-                key[n].store(&mut round_keys[0].0, first + n * V::BLOCKS);
+                key[n] = load::<V>(keys, first, n);
+                key[n].store(&mut round_keys[0].0[first..], n * V::BLOCKS);
             }
             for (row, constant) in round_keys[1..].iter_mut().zip(ROUND_CONSTANTS) {
                 let constant = V::splat(&(constant * EVERY_COLUMN));
                 for n in 0..DEPTH {
                     let substituted = key[n].shuffle_bytes(rotation).aes_last_round(constant);
                     key[n] = key[n].xor_columns_upward().xor(substituted);
-                    key[n].store(&mut row.0, first + n * V::BLOCKS);
+                    key[n].store(&mut row.0[first..], n * V::BLOCKS);
                 }
             }
         }
@@ -56,12 +64,11 @@ unsafe fn early_rounds<V: Vector>(keys: &RoundKeys, first: usize, inputs: &Row, 
     unsafe {
         let mut state = [tweak; DEPTH];
         for n in 0..DEPTH {
-            let at = first + n * V::BLOCKS;
-            state[n] = V::load(&inputs.0, at).and(keep).xor(tweak).xor(V::load(&keys[0].0, at));
+            state[n] = load::<V>(inputs, first, n).and(keep).xor(tweak).xor(load::<V>(&keys[0], first, n));
         }
         for row in &keys[1..10] {
             for n in 0..DEPTH {
-                state[n] = state[n].aes_round(V::load(&row.0, first + n * V::BLOCKS));
+                state[n] = state[n].aes_round(load::<V>(row, first, n));
             }
         }
         state
@@ -69,16 +76,27 @@ unsafe fn early_rounds<V: Vector>(keys: &RoundKeys, first: usize, inputs: &Row, 
 }
 
 #[inline(always)]
-pub(super) unsafe fn hash<V: Vector>(keys: &RoundKeys, inputs: &Row, keep: u128, tweak: u128, out: &mut Row) {
+pub(super) unsafe fn open<V: Vector>(keys: &RoundKeys, nodes: &Row, outputs: &Row, mode: Sums, opened: &mut Opened) {
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
-        let (keep, tweak) = (V::splat(&keep), V::splat(&tweak));
+        let (seed_bits, all_bits) = (V::splat(&SEED_BITS), V::splat(&u128::MAX));
         for first in (0..WIDTH).step_by(DEPTH * V::BLOCKS) {
-            let state = early_rounds(keys, first, inputs, keep, tweak);
+            let state = early_rounds(keys, first, nodes, seed_bits, V::splat(&MASK_KEY));
             for n in 0..DEPTH {
-                let at = first + n * V::BLOCKS;
-                let last_key = V::load(&inputs.0, at).and(keep).xor(V::load(&keys[10].0, at));
-                state[n].aes_last_round(last_key).store(&mut out.0, at);
+                let last_key = load::<V>(nodes, first, n).and(seed_bits).xor(load::<V>(&keys[10], first, n));
+                state[n].aes_last_round(last_key).store(&mut opened.mask_keys.0[first..], n * V::BLOCKS);
+            }
+        }
+        for first in (0..WIDTH).step_by(DEPTH * V::BLOCKS) {
+            let state = early_rounds(keys, first, &opened.mask_keys, all_bits, V::splat(&INDICATOR));
+            for n in 0..DEPTH {
+                let pad =
+                    state[n].aes_last_round(load::<V>(&opened.mask_keys, first, n).xor(load::<V>(&keys[10], first, n)));
+                let mut indicator = pad.add_words(load::<V>(outputs, first, n).if_low_bit(load::<V>(nodes, first, n)));
+                if mode == Sums::Add {
+                    indicator = indicator.add_words(load::<V>(&opened.indicators, first, n));
+                }
+                indicator.store(&mut opened.indicators.0[first..], n * V::BLOCKS);
             }
         }
     }
@@ -112,20 +130,19 @@ unsafe fn descend_to<V: Vector>(
 ) {
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
-        let (seed_bits, low_bit) = (V::splat(&!1), V::splat(&1));
+        let (seed_bits, low_bit) = (V::splat(&SEED_BITS), V::splat(&1));
         let side = V::splat(&u128::from(right.is_some()));
         for first in (0..WIDTH).step_by(DEPTH * V::BLOCKS) {
             let state = early_rounds(keys, first, parents, seed_bits, side);
             for n in 0..DEPTH {
-                let at = first + n * V::BLOCKS;
-                let parent = V::load(&parents.0, at);
-                let mut correction = V::load(&corrections.0, at);
+                let parent = load::<V>(parents, first, n);
+                let mut correction = load::<V>(corrections, first, n);
                 if let Some((flips, bit)) = right {
-                    correction = correction.xor(V::load(&flips.0, at).shift_words_right(bit).and(low_bit));
+                    correction = correction.xor(load::<V>(flips, first, n).shift_words_right(bit).and(low_bit));
                 }
-                let last_key = parent.and(seed_bits).xor(V::load(&keys[10].0, at));
-                let last_key = last_key.xor(correction.and(parent.spread_low_bit()));
-                state[n].aes_last_round(last_key).store(&mut children.0, at);
+                let last_key = parent.and(seed_bits).xor(load::<V>(&keys[10], first, n));
+                let last_key = last_key.xor(correction.if_low_bit(parent));
+                state[n].aes_last_round(last_key).store(&mut children.0[first..], n * V::BLOCKS);
             }
         }
     }
@@ -166,56 +183,62 @@ unsafe fn masks_in_groups<V: Vector, const PAIRS: usize>(
     unsafe {
         for ((streams, tweaks), sums) in streams.iter().zip(tweaks).zip(sums) {
             if *streams == [streams[0]; PAIRS] {
-                // Seeing one stream, the compiler loads each round key once for the whole group.
-                mask_group::<V, PAIRS>(keys, secrets, [streams[0]; PAIRS], tweaks, mode, sums);
+                mask_group::<V, PAIRS, 1>(keys, secrets, [streams[0]], tweaks, mode, sums);
             } else {
-                mask_group::<V, PAIRS>(keys, secrets, *streams, tweaks, mode, sums);
+                mask_group::<V, PAIRS, PAIRS>(keys, secrets, *streams, tweaks, mode, sums);
             }
         }
         for ((&stream, tweaks), sums) in last_streams.iter().zip(last_tweaks).zip(last_sums) {
             let (tweaks, sums) = (core::array::from_ref(tweaks), core::array::from_mut(sums));
-            mask_group::<V, 1>(keys, secrets, [stream], tweaks, mode, sums);
+            mask_group::<V, 1, 1>(keys, secrets, [stream], tweaks, mode, sums);
         }
     }
 }
 
+/// The pairs have a stream each, or all have the same one, whose keys are then loaded only once.
 #[inline(always)]
-unsafe fn mask_group<V: Vector, const PAIRS: usize>(
+unsafe fn mask_group<V: Vector, const PAIRS: usize, const STREAMS: usize>(
     keys: &RoundKeys,
     secrets: &Row,
-    streams: [u8; PAIRS],
+    streams: [u8; STREAMS],
     tweaks: &[Pair; PAIRS],
     mode: Sums,
     sums: &mut [Pair; PAIRS],
 ) {
-    let registers_per_pair = 2 / V::BLOCKS;
+    let (pairs_per_stream, registers_per_pair) = (PAIRS / STREAMS, 2 / V::BLOCKS);
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
-        let mut state = [[V::splat(&0); 2]; PAIRS];
-        for pair in 0..PAIRS {
-            let stream = usize::from(streams[pair]) % WIDTH;
+        let mut state = [[V::load(&tweaks[0].0, 0); 2]; PAIRS];
+        for own in 0..STREAMS {
+            let stream = usize::from(streams[own]) % WIDTH;
             let first_key = V::splat(&secrets.0[stream]).xor(V::splat(&keys[0].0[stream]));
-            for n in 0..registers_per_pair {
-                state[pair][n] = V::load(&tweaks[pair].0, n).xor(first_key);
+            for pair in own * pairs_per_stream..(own + 1) * pairs_per_stream {
+                for n in 0..registers_per_pair {
+                    state[pair][n] = V::load(&tweaks[pair].0, n).xor(first_key);
+                }
             }
         }
         for row in &keys[1..10] {
-            for pair in 0..PAIRS {
-                let key = V::splat(&row.0[usize::from(streams[pair]) % WIDTH]);
-                for n in 0..registers_per_pair {
-                    state[pair][n] = state[pair][n].aes_round(key);
+            for own in 0..STREAMS {
+                let key = V::splat(&row.0[usize::from(streams[own]) % WIDTH]);
+                for pair in own * pairs_per_stream..(own + 1) * pairs_per_stream {
+                    for n in 0..registers_per_pair {
+                        state[pair][n] = state[pair][n].aes_round(key);
+                    }
                 }
             }
         }
-        for pair in 0..PAIRS {
-            let stream = usize::from(streams[pair]) % WIDTH;
+        for own in 0..STREAMS {
+            let stream = usize::from(streams[own]) % WIDTH;
             let last_key = V::splat(&secrets.0[stream]).xor(V::splat(&keys[10].0[stream]));
-            for n in 0..registers_per_pair {
-                let mut mask = state[pair][n].aes_last_round(last_key);
-                if mode == Sums::Add {
-                    mask = mask.add_words(V::load(&sums[pair].0, n));
+            for pair in own * pairs_per_stream..(own + 1) * pairs_per_stream {
+                for n in 0..registers_per_pair {
+                    let mut mask = state[pair][n].aes_last_round(last_key);
+                    if mode == Sums::Add {
+                        mask = mask.add_words(V::load(&sums[pair].0, n));
+                    }
+                    mask.store(&mut sums[pair].0, n);
                 }
-                mask.store(&mut sums[pair].0, n);
             }
         }
     }

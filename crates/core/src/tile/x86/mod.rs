@@ -10,7 +10,7 @@ mod vector;
 use alloc::boxed::Box;
 use core::arch::x86_64::{__m128i, __m256i};
 
-use super::{Child, Pair, Row, Sums};
+use super::{Child, Opened, Pair, Row, Sums};
 use kernels::RoundKeys;
 
 cpufeatures::new!(has_aes_ni, "aes", "avx");
@@ -82,13 +82,12 @@ impl Kernel {
     pub(super) fn descend(&self, parents: &Row, corrections: &Row, child: Child<'_>, children: &mut Row) {
         let keys = &*self.round_keys;
         run!(self.support, descend(
-            keys: &RoundKeys, parents: &Row, corrections: &Row, child: Child<'_>, children: &mut Row
-        ));
+            keys: &RoundKeys, parents: &Row, corrections: &Row, child: Child<'_>, children: &mut Row ));
     }
 
-    pub(super) fn hash(&self, inputs: &Row, keep: u128, tweak: u128, out: &mut Row) {
+    pub(super) fn open(&self, nodes: &Row, outputs: &Row, mode: Sums, opened: &mut Opened) {
         let keys = &*self.round_keys;
-        run!(self.support, hash(keys: &RoundKeys, inputs: &Row, keep: u128, tweak: u128, out: &mut Row));
+        run!(self.support, open(keys: &RoundKeys, nodes: &Row, outputs: &Row, mode: Sums, opened: &mut Opened));
     }
 
     pub(super) fn masks(&self, secrets: &Row, streams: &[u8], tweaks: &[Pair], mode: Sums, sums: &mut [Pair]) {

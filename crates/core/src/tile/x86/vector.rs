@@ -1,5 +1,6 @@
 //! The few vector operations that the kernels need, on 128-bit and 256-bit registers.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
 
 /// A register of [`Vector::BLOCKS`] AES blocks. Every operation acts on each block separately.
@@ -19,14 +20,30 @@ pub(super) trait Vector: Copy {
     unsafe fn and(self, other: Self) -> Self;
     unsafe fn add_words(self, other: Self) -> Self;
     unsafe fn shift_words_right(self, bits: u32) -> Self;
-    /// All ones in each block whose low bit is set, and zeros in the others.
-    unsafe fn spread_low_bit(self) -> Self;
+    /// Each block of `self` where the block of `control` has its low bit set, and zeros elsewhere.
+    unsafe fn if_low_bit(self, control: Self) -> Self;
     /// Replaces each 32-bit column by the XOR of itself and the columns before it.
     unsafe fn xor_columns_upward(self) -> Self;
     unsafe fn shuffle_bytes(self, order: Self) -> Self;
     unsafe fn aes_round(self, key: Self) -> Self;
     unsafe fn aes_last_round(self, key: Self) -> Self;
 }
+
+/// Defines an identity function that the compiler may not move past another of its calls. Left to
+/// itself, it undoes the kernels' interleaving and finishes one block before it starts the next.
+macro_rules! in_order {
+    ($name:ident, $vector:ty, $class:ident) => {
+        #[inline]
+        #[target_feature(enable = "avx")]
+        fn $name(mut value: $vector) -> $vector {
+            // SAFETY: the assembly is a comment, so it touches nothing.
+            unsafe { asm!("/* {0} */", inout($class) value, options(nomem, nostack, preserves_flags)) };
+            value
+        }
+    };
+}
+in_order!(in_order_128, __m128i, xmm_reg);
+in_order!(in_order_256, __m256i, ymm_reg);
 
 /// Defines methods whose whole body is one unsafe expression.
 macro_rules! operations {
@@ -51,15 +68,15 @@ impl Vector for __m128i {
         fn and(self, other: Self) -> Self { _mm_and_si128(self, other) }
         fn add_words(self, other: Self) -> Self { _mm_add_epi64(self, other) }
         fn shift_words_right(self, bits: u32) -> Self { _mm_srl_epi64(self, _mm_cvtsi32_si128(bits as i32)) }
-        fn spread_low_bit(self) -> Self {
-            _mm_shuffle_epi32::<0>(_mm_srai_epi32::<31>(_mm_slli_epi32::<31>(self)))
+        fn if_low_bit(self, control: Self) -> Self {
+            self.and(_mm_shuffle_epi32::<0>(_mm_srai_epi32::<31>(_mm_slli_epi32::<31>(control))))
         }
         fn xor_columns_upward(self) -> Self {{
             let pairs = self.xor(_mm_slli_si128::<4>(self));
             pairs.xor(_mm_slli_si128::<8>(pairs))
         }}
         fn shuffle_bytes(self, order: Self) -> Self { _mm_shuffle_epi8(self, order) }
-        fn aes_round(self, key: Self) -> Self { _mm_aesenc_si128(self, key) }
+        fn aes_round(self, key: Self) -> Self { in_order_128(_mm_aesenc_si128(self, key)) }
         fn aes_last_round(self, key: Self) -> Self { _mm_aesenclast_si128(self, key) }
     }
 }
@@ -72,20 +89,20 @@ impl Vector for __m256i {
         fn store(self, blocks: &mut [u128], at: usize) {
             _mm256_storeu_si256(blocks[at..at + 2].as_mut_ptr().cast(), self)
         }
-        fn splat(block: &u128) -> Self { _mm256_broadcastsi128_si256(__m128i::splat(block)) }
+        fn splat(block: &u128) -> Self { in_order_256(_mm256_broadcastsi128_si256(__m128i::splat(block))) }
         fn xor(self, other: Self) -> Self { _mm256_xor_si256(self, other) }
         fn and(self, other: Self) -> Self { _mm256_and_si256(self, other) }
         fn add_words(self, other: Self) -> Self { _mm256_add_epi64(self, other) }
         fn shift_words_right(self, bits: u32) -> Self { _mm256_srl_epi64(self, _mm_cvtsi32_si128(bits as i32)) }
-        fn spread_low_bit(self) -> Self {
-            _mm256_shuffle_epi32::<0>(_mm256_srai_epi32::<31>(_mm256_slli_epi32::<31>(self)))
+        fn if_low_bit(self, control: Self) -> Self {
+            self.and(_mm256_shuffle_epi32::<0>(_mm256_srai_epi32::<31>(_mm256_slli_epi32::<31>(control))))
         }
         fn xor_columns_upward(self) -> Self {{
             let pairs = self.xor(_mm256_slli_si256::<4>(self));
             pairs.xor(_mm256_slli_si256::<8>(pairs))
         }}
         fn shuffle_bytes(self, order: Self) -> Self { _mm256_shuffle_epi8(self, order) }
-        fn aes_round(self, key: Self) -> Self { _mm256_aesenc_epi128(self, key) }
+        fn aes_round(self, key: Self) -> Self { in_order_256(_mm256_aesenc_epi128(self, key)) }
         fn aes_last_round(self, key: Self) -> Self { _mm256_aesenclast_epi128(self, key) }
     }
 }

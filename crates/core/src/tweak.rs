@@ -1,21 +1,19 @@
-//! The tweaks of `H(x, w)`, which keep its uses apart.
-
-use crate::Round;
+//! The tweaks of [`AesHash`](crate::AesHash), which keep its uses in a tree apart.
 
 /// Clears a node's control bit, leaving its seed.
-pub(crate) const SEED_BITS: u128 = !1;
+pub const SEED_BITS: u128 = !1;
 
 /// Turns a seed into its mask key. Tweaks 0 and 1 give its children.
-pub(crate) const MASK_KEY: u128 = 2;
+pub const MASK_KEY: u128 = 2;
 
 /// Turns a mask key into the pad of its node's indicator share.
 ///
 /// The pad must not be taken from the seed's own bits: the published correction would then leak
 /// 64 bits of the other server's seed.
-pub(crate) const INDICATOR: u128 = 1 << 96;
+pub const INDICATOR: u128 = 1 << 96;
 
 /// Turns a mask key into the mask at the start of `round`, for the stream's `value`-th value.
 #[inline]
-pub(crate) fn mask(value: u32, round: Round) -> u128 {
+pub fn mask(value: u32, round: i64) -> u128 {
     2 << 96 | u128::from(value) << 64 | u128::from(round as u64)
 }
