@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use getrandom::SysRng;
 use rayon::prelude::*;
 use veilsum_core::{Role, Secret};
-use veilsum_device::Device;
+use veilsum_device::{Device, Enrolments};
 use veilsum_engine::{Backend, Engine};
 use veilsum_input::{Dataset, Source};
 use veilsum_query::{Prepared, Query, Table};
@@ -15,7 +15,7 @@ use crate::{Error, Progress, Stage, speed};
 
 /// What one device sends: an enrolment for each server, and one upload for both.
 pub(crate) struct Sent {
-    pub(crate) enrolments: [Secret<Vec<u8>>; 2],
+    pub(crate) enrolments: Enrolments,
     pub(crate) upload: Vec<u8>,
 }
 

@@ -29,9 +29,14 @@ impl Unit {
         })
     }
 
-    /// Like DuckDB, this puts both passes through a repeated hour at the later one.
+    /// Like DuckDB, this puts both passes through a repeated hour at the later one, unless the unit
+    /// is shorter than an hour.
     pub(crate) fn truncate(self, zone: &Zone, instant: Instant) -> Instant {
-        zone.shown(self.floor(zone.wall(instant))).later()
+        let wall = zone.wall(instant);
+        match self {
+            Unit::Clock(..HOUR) => instant - (wall - self.floor(wall)),
+            _ => zone.shown(self.floor(wall)).later(),
+        }
     }
 
     fn floor(self, wall: Wall) -> Wall {
@@ -63,7 +68,12 @@ impl Width {
     pub(crate) fn bucket(self, zone: &Zone, instant: Instant) -> Instant {
         match self {
             Width::Elapsed(length) => instant - (instant - zone.shown(ORIGIN).later()).rem_euclid(length),
-            Width::Calendar(unit) => zone.shown(unit.floor(zone.wall(instant))).earlier(),
+            Width::Calendar(unit) => {
+                // Where midnight comes twice, a bucket starts at the second.
+                let start = unit.floor(zone.wall(instant));
+                let start = if zone.shown(start).later() > instant { unit.floor(start - 1) } else { start };
+                zone.shown(start).later()
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The step, the decimals and the ranges, from the readings themselves.
 
-use veilsum_task::text::{counted, quote};
+use veilsum_task::text::{counted, fold, quote};
 use veilsum_task::time::{self, DAY, HOUR, MINUTE, SECOND};
 
 use super::outline::{MeasureOutline, Outline};
@@ -36,8 +36,7 @@ pub(super) fn fit(outline: &mut Outline, dataset: &Dataset<'_>) {
     let measures = dataset.task.measures();
     let mut seen: Vec<Seen> =
         measures.iter().map(|measure| Seen { spare_decimals: measure.decimals, ..Seen::default() }).collect();
-    // The longest step so far under which no two seconds of one series share a round.
-    let (mut step, mut is_monthly, mut has_second_time) = (0, true, false);
+    let mut is_monthly = true;
     // The longest step that every time so far is a multiple of, and the shortest gap.
     let (mut grid, mut shortest_gap) = (0, i64::MAX);
     let series =
@@ -51,24 +50,21 @@ pub(super) fn fit(outline: &mut Outline, dataset: &Dataset<'_>) {
             grid = (grid..STEPS.len()).find(|&step| time % STEPS[step].1 == 0).unwrap_or(STEPS.len());
         }
         for pair in seconds.windows(2) {
-            has_second_time = true;
             shortest_gap = shortest_gap.min(pair[1][0].time - pair[0][0].time);
         }
     }
     // Times on a grid keep it. Others take the longest step that always parts two of them.
-    if grid < STEPS.len() - 1 {
-        step = grid;
-    } else if has_second_time {
-        step = STEPS.iter().position(|&(_, length)| length <= shortest_gap).unwrap_or(STEPS.len() - 1);
-    }
-    outline.step = if is_monthly && has_second_time { "1mo" } else { STEPS[step].0 };
+    let parting = STEPS.iter().position(|&(_, length)| length <= shortest_gap).unwrap_or(STEPS.len() - 1);
+    let step = if grid < STEPS.len() - 1 { grid } else { parting };
+    outline.step = if is_monthly && shortest_gap < i64::MAX { "1mo" } else { STEPS[step].0 };
 
     for ((measure, seen), adjustments) in measures.iter().zip(&seen).zip(&dataset.notes.measures) {
-        let Some(drafted) = outline.measures.iter_mut().find(|drafted| drafted.column == measure.column) else {
+        let Some(drafted) = outline.measures.iter_mut().find(|drafted| fold(&drafted.column) == fold(&measure.column))
+        else {
             continue;
         };
         seen.apply_to(drafted);
-        let name = quote(&measure.column);
+        let name = quote(&drafted.column);
         if seen.has_clash {
             outline.warnings.push(format!(
                 "{name} has several values for one stream and time, so the task adds them up; \

@@ -189,8 +189,10 @@ fn steady_columns(survey: &Survey<'_>, id: &[usize], others: &[usize]) -> Result
 /// The columns with the fewest values, for as long as their combinations stay few.
 fn attributes(mut columns: Vec<&Column>) -> Vec<AttributeOutline> {
     columns.retain(|column| (1..=MAX_CATEGORIES).contains(&column.values.len()));
-    // A column with one value tells no streams apart, so it comes last.
-    columns.sort_by_key(|column| (column.values.len() == 1, column.values.len()));
+    // A column with one value, or one that repeats another, tells no more streams apart.
+    let mut seen = HashSet::default();
+    columns
+        .sort_by_cached_key(|&column| (column.values.len() == 1 || !seen.insert(&column.debuts), column.values.len()));
     let mut combinations = 1;
     let attribute = |column: &Column| {
         let (domain, size) = match column.small_integers() {

@@ -33,6 +33,9 @@ pub(super) struct Column {
     pub(super) whole_digits: usize,
     /// The values by their folded form; it stops growing one past [`MAX_CATEGORIES`].
     pub(super) values: BTreeMap<String, String>,
+    /// The rows in which new values came. Columns that say the same in other words agree in these.
+    pub(super) debuts: Vec<u64>,
+    rows: u64,
 }
 
 impl Column {
@@ -55,8 +58,12 @@ impl Column {
     }
 
     fn see(&mut self, text: &str, time_format: Option<&str>) -> Option<Evidence> {
+        self.rows += 1;
         if !text.is_empty() && self.values.len() <= MAX_CATEGORIES {
-            self.values.entry(fold(text)).or_insert_with(|| text.to_owned());
+            self.values.entry(fold(text)).or_insert_with(|| {
+                self.debuts.push(self.rows);
+                text.to_owned()
+            });
         }
         if is_missing(text.as_bytes()) {
             return None;

@@ -1,0 +1,64 @@
+//! Seeded random tasks, gaps and queries, against SQLite on the same rows in the clear.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod queries;
+mod world;
+
+use common::Loaded;
+use queries::{Generator, Reading};
+use rand::SeedableRng;
+use rusqlite::types::Value;
+use veilsum_query::{Cell, Table};
+use veilsum_task::fixed_point;
+use world::World;
+
+const TASKS: u64 = 150;
+const QUERIES_PER_TASK: usize = 20;
+
+fn agree(table: &Table, ours: &Cell, theirs: &Value, reading: Reading) -> bool {
+    match (ours, theirs, reading) {
+        (Cell::Null, theirs, _) => *theirs == Value::Null,
+        (Cell::Time(instant), Value::Integer(seconds), _) => *instant == seconds * 1_000_000,
+        (Cell::Text(_) | Cell::Date(_), Value::Text(text), _) => table.text(ours) == *text,
+        (Cell::Number(text), Value::Integer(units), Reading::Exact(decimals)) => {
+            *text == fixed_point::format(units, decimals)
+        }
+        (Cell::Number(text), Value::Real(units), Reading::Ratio(decimals)) => {
+            let difference = text.parse::<f64>().unwrap() - units / 10f64.powi(decimals as i32);
+            difference.abs() < 0.51e-6 && text.split_once('.').unwrap().1.len() == 6
+        }
+        _ => false,
+    }
+}
+
+#[test]
+fn answers_equal_sqlites() {
+    let mut cells_with_values = 0;
+    for seed in 0..TASKS {
+        let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+        let world = World::random(rng);
+        let loaded = Loaded::new(&world.task, &world.csv);
+        for _ in 0..QUERIES_PER_TASK {
+            let query = Generator { world: &world, rng }.query();
+            let context = format!("seed {seed}\n{}{}\n{}", world.task, query.sql(false), query.sql(true));
+            let table =
+                loaded.ask(&query.sql(false), "2025-01-01T00:00Z").unwrap_or_else(|error| panic!("{error}\n{context}"));
+            let mut statement =
+                world.database.prepare(&query.sql(true)).unwrap_or_else(|error| panic!("{error}\n{context}"));
+            let rows = statement.query_map([], |row| (0..query.columns.len()).map(|column| row.get(column)).collect());
+            let expected: Vec<Vec<Value>> = rows.unwrap().map(Result::unwrap).collect();
+
+            assert_eq!(table.rows().len(), expected.len(), "{context}");
+            for (ours, theirs) in table.rows().iter().zip(&expected) {
+                let mut cells = ours.iter().zip(theirs).zip(&query.columns);
+                assert!(
+                    cells.all(|((ours, theirs), &reading)| agree(&table, ours, theirs, reading)),
+                    "{ours:?}\n{theirs:?}\n{context}"
+                );
+                cells_with_values += ours.iter().filter(|cell| **cell != Cell::Null).count();
+            }
+        }
+    }
+    assert!(cells_with_values > 20_000, "the queries select too little to prove much: {cells_with_values}");
+}
