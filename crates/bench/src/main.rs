@@ -1,0 +1,64 @@
+//! Benchmarks. Each checks its result against the plain answer, and then times veilsum and its
+//! baseline in turn. `docs/benchmarks.md` has the method and the figures.
+
+mod report;
+mod sfss;
+mod timing;
+
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use veilsum_core::tile::Backend;
+
+use report::Report;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Group {
+    /// Streaming function secret sharing
+    Sfss,
+}
+
+/// Time veilsum beside its peers; build with --release
+#[derive(Parser)]
+struct Arguments {
+    /// The group to run; all, if left out
+    group: Option<Group>,
+    /// Print one line of JSON for each comparison, and no tables
+    #[arg(long)]
+    json: bool,
+    /// Run the paper's tables at all of its sizes, which takes minutes
+    #[arg(long)]
+    full: bool,
+    /// Use this kernel and not the fastest: portable, aes-ni or vaes
+    #[arg(long, value_parser = backend)]
+    backend: Option<Backend>,
+}
+
+fn backend(name: &str) -> Result<Backend, String> {
+    let names: Vec<String> = Backend::available().iter().map(Backend::to_string).collect();
+    let found = Backend::available().into_iter().find(|backend| backend.to_string() == name);
+    found.ok_or_else(|| format!("this CPU runs {}", names.join(", ")))
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let report = Report { json: arguments.json };
+    let backend = arguments.backend.unwrap_or_else(Backend::fastest);
+    let outcome = match arguments.group {
+        None | Some(Group::Sfss) => sfss::run(&report, backend, arguments.full),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// Stops the benchmark if a result is wrong.
+fn check<T: PartialEq>(what: &str, got: T, plain: T) -> Outcome {
+    if got == plain { Ok(()) } else { Err(format!("{what} differs from the plain answer").into()) }
+}
