@@ -1,0 +1,99 @@
+//! `demo`, `init` and `run`, as a user calls them.
+
+mod common;
+
+use common::{Folder, example};
+
+const BY_TARIFF: &str = "SELECT tariff, SUM(kwh) AS kwh, AVG(exported) AS exported, COUNT(DISTINCT stream) AS homes \
+                         FROM readings GROUP BY tariff";
+
+fn run_example(folder: &Folder, task: &str, more: &[&str]) -> common::Ran {
+    folder.veilsum(&[&["run", task, &example("readings.csv"), "--streams", &example("homes.csv")], more].concat())
+}
+
+#[test]
+fn the_example_gives_the_plain_totals() {
+    let homes = std::fs::read_to_string(example("homes.csv")).unwrap();
+    let mut cents = [0, 0];
+    for row in std::fs::read_to_string(example("readings.csv")).unwrap().lines().skip(1) {
+        let cells: Vec<&str> = row.split(',').collect();
+        cents[usize::from(homes.contains(&format!("{},night", cells[0])))] +=
+            cells[2].replace('.', "").parse::<i64>().unwrap();
+    }
+    let sql = "SELECT SUM(kwh) * 100 // 1 AS cents FROM readings GROUP BY tariff";
+    let ran = run_example(&Folder::new(), &example("task.toml"), &["--sql", sql, "--format", "csv"]);
+    assert_eq!(ran.stdout(), format!("cents\n{}\n{}\n", cents[0], cents[1]));
+}
+
+#[test]
+fn tables_csv_and_json() {
+    let print = |format| run_example(&Folder::new(), &example("task.toml"), &["--sql", BY_TARIFF, "--format", format]);
+    insta::assert_snapshot!(["table", "csv", "json"].map(|format| print(format).stdout()).join("\n"));
+}
+
+#[test]
+fn run_accepts_what_init_prints() {
+    let folder = Folder::new();
+    let drafted = folder.veilsum(&["init", &example("readings.csv"), "--streams", &example("homes.csv")]);
+    assert!(drafted.stderr.contains("a task is public"));
+    folder.write("task.toml", &drafted.stdout());
+    let answer = |task: &str| run_example(&folder, task, &["--sql", BY_TARIFF]).stdout();
+    assert_eq!(answer("task.toml"), answer(&example("task.toml")));
+}
+
+#[test]
+fn standard_input_is_read_and_notes_stay_off_standard_output() {
+    let arguments = ["run", &example("task.toml"), "-", "--sql", "SELECT SUM(kwh) AS s FROM readings", "--format=csv"];
+    let ran = Folder::new().veilsum_fed(&arguments, "meter,day,tariff,occupants,kwh,exported\na,2024-01-01,,,1.005,\n");
+    assert_eq!(
+        (ran.stdout().as_str(), ran.stderr.as_str()),
+        ("s\n1.01\n", "note: \"kwh\": 1 value rounded to 2 decimals\n")
+    );
+}
+
+#[test]
+fn users_text_stays_text() {
+    let folder = Folder::new();
+    let task = "name = '</title><script>'\nstep = '1d'\ncolumns = { stream = 'id', time = 'day' }\n\
+                attributes.label.values = ['=1+1', '<b>&', \"a\\u001b[2Jb\"]\nmeasures.v.range = [-9, 9]";
+    folder.write("task.toml", task);
+    folder.write("in.csv", "id,day,label,v\n1,2024-01-01,=1+1,-1\n2,2024-01-01,<b>&,2\n3,2024-01-01,a\x1b[2Jb,3\n");
+    let sql = "SELECT label, SUM(v) AS \"@v\" FROM readings GROUP BY label";
+    let run = |more: &[&str]| folder.veilsum(&[&["run", "task.toml", "in.csv", "--sql", sql], more].concat()).stdout();
+
+    assert!(run(&["--format", "csv"]).starts_with("label,'@v\n<b>&,2\n'=1+1,-1\n"));
+    assert!(!run(&["--plot", "chart.svg"]).contains('\x1b'));
+    let json: serde_json::Value = serde_json::from_str(&run(&["--format", "json"])).unwrap();
+    assert_eq!((&json[1]["label"], &json[2]["label"]), (&"=1+1".into(), &"a\x1b[2Jb".into()));
+    let svg = std::fs::read_to_string(folder.path("chart.svg")).unwrap();
+    assert!(svg.contains("&lt;b&gt;&amp;") && !svg.contains("<script") && !svg.contains('\x1b'), "{svg}");
+}
+
+#[test]
+fn a_result_over_time_is_drawn_as_labelled_lines() {
+    let folder = Folder::new();
+    let sql = "SELECT tariff, time, AVG(kwh) AS mean FROM readings GROUP BY ALL";
+    run_example(&folder, &example("task.toml"), &["--sql", sql, "--plot", "chart.svg"]).stdout();
+    let svg = std::fs::read_to_string(folder.path("chart.svg")).unwrap();
+    for label in [">flat<", ">night<", ">mean<", ">homes<"] {
+        assert!(svg.contains(label), "{label} is not in {svg}");
+    }
+}
+
+#[test]
+fn refusals_exit_with_1_and_wrong_usage_with_2() {
+    let (folder, task) = (Folder::new(), example("task.toml"));
+    run_example(&folder, &task, &["--sql", "SELECT MIN(kwh) FROM readings"]).assert_refused("MIN cannot be answered");
+    run_example(&folder, "absent.toml", &["--sql", BY_TARIFF]).assert_refused("cannot read absent.toml");
+    for wrong in [&[][..], &["--sql", BY_TARIFF, "--plot", "data.csv"], &["--sql", BY_TARIFF, "--format", "xml"]] {
+        assert_eq!(run_example(&folder, &task, wrong).status, 2);
+    }
+    assert_eq!(folder.veilsum(&["run", "-", "-", "--sql", BY_TARIFF]).status, 2);
+}
+
+#[test]
+fn the_demo_needs_no_files_and_encrypts_afresh_each_time() {
+    let [first, second] = [(); 2].map(|()| Folder::new().veilsum(&["demo"]).stdout());
+    assert!(first.contains("SELECT") && first.contains("leader") && first.contains("analyst"), "{first}");
+    assert_ne!(first, second);
+}

@@ -1,0 +1,39 @@
+//! A drafted task reads the files that it was drafted from.
+
+mod common;
+
+use common::{assert_mentions, read};
+use veilsum_input::{Source, draft_task};
+
+/// The draft, after checking that it reads `count` values.
+fn draft(file: &str, streams: Option<&str>, count: usize) -> String {
+    let source = |text: &str| Source::from_bytes("file.csv", text.into());
+    let draft = draft_task("my \"data\"", &[source(file)], streams.map(source).as_ref(), None).unwrap();
+    assert_mentions(draft.warnings.last().unwrap(), &["a task is public"]);
+    let read = read(&draft.toml, &[file.as_bytes()], streams).unwrap();
+    assert_eq!(read.readings.len(), count, "{}", draft.toml);
+    assert!(read.notes.iter().all(|note| !note.contains("rounded")), "{:?}", read.notes);
+    draft.toml
+}
+
+#[test]
+fn long_files_with_attributes_beside_them() {
+    let streams = Some(include_str!("../../../examples/homes.csv"));
+    let file = include_str!("../../../examples/readings.csv");
+    let values = file.lines().skip(1).map(|row| if row.ends_with(',') { 1 } else { 2 }).sum();
+    let parts = ["step = \"1d\"", "stream = \"meter\"", "[attributes.tariff]", "[measures.kwh]", "decimals = 2"];
+    assert_mentions(&draft(file, streams, values), &parts);
+}
+
+#[test]
+fn a_composite_id_a_short_step_and_awkward_headers() {
+    let file = "site;line;Time;Net \"load\" (kW)\nx;a;13.01.2024 00:00;-1,5\nx;b;13.01.2024 00:00;2\n\
+                y;a;13.01.2024 00:00;3\nx;a;13.01.2024 00:30;4\nx;b;13.01.2024 00:30;5\ny;a;13.01.2024 01:00;6\n";
+    assert_mentions(&draft(file, None, 6), &["step = \"30m\"", "stream = [\"site\", \"line\"]"]);
+}
+
+#[test]
+fn wide_files() {
+    let file = "county,state,1/12/20,1/13/20,1/14/20\na,North,1,2,3\nb,North,0,,5\nc,South,1,1,1\n";
+    assert_mentions(&draft(file, None, 8), &["layout = \"wide\"", "[attributes.state]"]);
+}
