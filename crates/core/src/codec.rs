@@ -46,12 +46,12 @@ pub struct Format {
 }
 
 /// Builds an encoded value.
-#[derive(Debug)]
 pub struct Writer(Vec<u8>);
 
 /// Reads an encoded value from the front.
-#[derive(Debug)]
 pub struct Reader<'a>(&'a [u8]);
+
+crate::opaque_debug!(Writer, Reader<'_>);
 
 macro_rules! integers {
     ($($int:ident),*) => {

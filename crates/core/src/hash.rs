@@ -1,7 +1,5 @@
 //! The hash from which trees and masks are made, under one AES key.
 
-use core::fmt;
-
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes128Enc, Block};
 use zeroize::Zeroize;
@@ -49,11 +47,7 @@ impl AesHash {
     }
 }
 
-impl fmt::Debug for AesHash {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("AesHash")
-    }
-}
+crate::opaque_debug!(AesHash);
 
 #[cfg(test)]
 mod tests {

@@ -10,6 +10,7 @@ extern crate alloc;
 pub mod codec;
 mod hash;
 mod prefetch;
+pub mod prf;
 mod role;
 mod secret;
 pub mod tile;

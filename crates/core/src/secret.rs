@@ -44,3 +44,15 @@ impl<T: Zeroize + ConstantTimeEq> PartialEq for Secret<T> {
         self.0.ct_eq(&other.0).into()
     }
 }
+
+/// Implements `Debug` with the type's name alone, for types that hold secrets or shares.
+#[macro_export]
+macro_rules! opaque_debug {
+    ($($name:ty),+) => {$(
+        impl core::fmt::Debug for $name {
+            fn fmt(&self, formatter: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                formatter.write_str(stringify!($name))
+            }
+        }
+    )+};
+}

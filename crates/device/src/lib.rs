@@ -5,7 +5,7 @@
 
 use rand_core::TryCryptoRng;
 use veilsum_core::Secret;
-use veilsum_protocol::{EncryptedRun, Enrolment, Upload};
+use veilsum_protocol::{EncryptedRun, Enrolment, EnrolmentId, Upload};
 use veilsum_sfss::{Channel, Encryptor, enrol};
 use veilsum_task::text::quote;
 use veilsum_task::{Code, Round, Task};
@@ -20,6 +20,9 @@ pub enum Error {
     /// The readings do not list the task's measures, or a measure's rounds do not rise.
     #[error("the readings are not in order; give one list for each measure, with rising rounds")]
     Order,
+    /// A round lies outside the task's [`span`](veilsum_task::Calendar::span).
+    #[error("round {0} is not in the years 1700 to 2400; turn times into rounds with the task's calendar")]
+    OutsideCalendar(Round),
     /// A value lies outside its measure's range.
     #[error("the value of {} in round {round} is out of range; widen the task's range, or clamp the value", quote(.measure))]
     OutOfRange {
@@ -40,7 +43,7 @@ pub type Enrolments = [Secret<Vec<u8>>; 2];
 #[derive(Debug)]
 pub struct Device<'a> {
     task: &'a Task,
-    stream: String,
+    id: EnrolmentId,
     encryptor: Encryptor,
 }
 
@@ -53,9 +56,11 @@ impl<'a> Device<'a> {
         rng: &mut R,
     ) -> Result<(Self, Enrolments), Error> {
         let (encryptor, keys) = enrol(task.tree(), task.point(attributes).ok_or(Error::Attributes)?, rng)?;
+        let mut id = EnrolmentId::default();
+        rng.try_fill_bytes(&mut id).map_err(|_| veilsum_sfss::Error::Randomness)?;
         let enrolments =
-            keys.map(|key| Enrolment { task: task.digest(), stream: stream.into(), key: key.encode() }.encode());
-        Ok((Device { task, stream: stream.into(), encryptor }, enrolments))
+            keys.map(|key| Enrolment { task: task.digest(), id, stream: stream.into(), key: key.encode() }.encode());
+        Ok((Device { task, id, encryptor }, enrolments))
     }
 
     /// Encrypts readings into an encoded [`Upload`] for both servers.
@@ -74,7 +79,7 @@ impl<'a> Device<'a> {
             let ciphertexts = self.encryptor.encrypt(self.channel(measure), first, values.expose())?;
             runs.push(EncryptedRun { measure, first, ciphertexts });
         }
-        Ok(Upload { task: self.task.digest(), stream: self.stream.clone(), runs }.encode())
+        Ok(Upload { enrolment: self.id, runs }.encode())
     }
 
     fn check(&self, readings: &[Vec<(Round, i64)>]) -> Result<(), Error> {
@@ -82,7 +87,13 @@ impl<'a> Device<'a> {
         if readings.len() != self.task.measures().len() || !readings.iter().all(rising) {
             return Err(Error::Order);
         }
+        let span = self.task.calendar().span();
         for (measure, values) in self.task.measures().iter().zip(readings) {
+            if let Some(&(round, _)) =
+                values.first().into_iter().chain(values.last()).find(|(round, _)| !span.contains(round))
+            {
+                return Err(Error::OutsideCalendar(round));
+            }
             if let Some(&(round, _)) = values.iter().find(|(_, value)| !measure.range.contains(value)) {
                 return Err(Error::OutOfRange { measure: measure.name.clone(), round });
             }
@@ -147,6 +158,7 @@ mod tests {
             Err(Error::OutOfRange { measure: "b".into(), round: 8 })
         );
         assert_eq!(device.upload(&[fresh.clone(), vec![(8, 1), (8, 2)]]), Err(Error::Order));
+        assert_eq!(device.upload(&[fresh.clone(), vec![(1 << 40, 1)]]), Err(Error::OutsideCalendar(1 << 40)));
         assert!(device.upload(&[fresh, vec![(8, 1)]]).is_ok());
     }
 }

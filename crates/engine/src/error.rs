@@ -20,20 +20,18 @@ pub enum Error {
     /// The stream has a key already.
     #[error("stream {} is already enrolled; give each stream its own id", quote(.0))]
     AlreadyEnrolled(String),
-    /// The stream has no key.
-    #[error("stream {} is not enrolled; send its enrolment first", quote(.0))]
-    NotEnrolled(String),
+    /// No stream has the upload's enrolment id.
+    #[error("the upload is from no stream of this task; send its enrolment first")]
+    NotEnrolled,
+    /// The round lies outside the task's [`span`](veilsum_task::Calendar::span).
+    #[error("round {0} is not in the years 1700 to 2400; turn times into rounds with the task's calendar")]
+    OutsideCalendar(Round),
     /// The task has no measure at this position.
     #[error("the task has no measure number {0}; give every party the same task file")]
     NoSuchMeasure(u16),
     /// The stream has a ciphertext for this measure and round already.
-    #[error("stream {} already has round {round}; readings are final, so put a correction in a later round", quote(.stream))]
-    AlreadyStored {
-        /// The stream's id.
-        stream: String,
-        /// The first round that it has already.
-        round: Round,
-    },
+    #[error("the stream already has round {0}; readings are final, so put a correction in a later round")]
+    AlreadyStored(Round),
     /// The plan passes [`Work::LIMIT`].
     #[error(
         "the query takes {} operations on each server ({} nodes, {} boundaries), and the limit is {}\n  \

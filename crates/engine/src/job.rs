@@ -4,10 +4,10 @@
 //! weights apply afterwards, so that totals which differ only in their weights share their masks.
 //! Distinct streams do not add up across classes, so those passes have a column for each group.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use veilsum_protocol::{Class, Plan, Segment, Statistic, Total, Work};
-use veilsum_sfss::{NodeSet, Tally};
+use veilsum_sfss::{Evaluator, NodeSet, Tally};
 
 use crate::Error;
 use crate::pass::{Pass, Source};
@@ -16,11 +16,15 @@ use crate::store::Store;
 /// The most cells in the table, words in a share, or windows in all passes.
 pub(crate) const MAX_TOTALS: u64 = 1 << 24;
 
+const PIECES_COUNTED: u64 = 1 << 30;
+
 #[derive(Debug)]
 pub(crate) struct Job {
     plan: Plan,
     pub(crate) nodes: NodeSet,
     pub(crate) passes: Vec<Pass>,
+    /// How often the class changes along the leaves. Each piece is added to the table once for each.
+    stretches: u64,
     /// The table's columns.
     pub(crate) cells: usize,
     /// For each total and leaf profile, the first column of the pass that it reads, if any.
@@ -45,8 +49,9 @@ impl Job {
         let mut drafts: Vec<Draft> = Vec::new();
         let mut known: HashMap<(Source, Option<Vec<bool>>), usize> = HashMap::new();
         let (mut cells, mut first_cells) = (0, Vec::new());
+        let statistics: HashSet<Statistic> = plan.totals.iter().map(|total| total.statistic).collect();
         for total in &plan.totals {
-            let source = source(total, &plan, store)?;
+            let source = source(total, &statistics, store)?;
             let by_profile = total.weights.chunks(time_profiles).map(|weights| {
                 let wanted: Vec<bool> = weights.iter().map(|&weight| weight != 0).collect();
                 if !wanted.contains(&true) {
@@ -74,15 +79,20 @@ impl Job {
                 draft.wanted[class.profile as usize].then_some(draft.first_cell + column as usize)
             })
         };
-        Ok(Job { passes: drafts.iter().map(pass).collect(), plan, nodes, cells, first_cells })
+        let stretches = plan.leaves.chunk_by(|one, next| one.class == next.class).count() as u64;
+        Ok(Job { passes: drafts.iter().map(pass).collect(), plan, nodes, stretches, cells, first_cells })
     }
 
-    /// The work, counted stream by stream.
+    /// The work, counted stream by stream. Counting stops once it alone has taken seconds and the
+    /// limit is passed.
     pub(crate) fn work(&self, store: &Store) -> Work {
         let (mut boundaries, mut pieces) = (0, 0);
         for pass in &self.passes {
             let masked = matches!(pass.source, Source::Sums(_));
             for stream in 0..store.keys().streams() {
+                if pieces > PIECES_COUNTED && self.work_for(store, boundaries, pieces).operations() > Work::LIMIT {
+                    break;
+                }
                 let mut last_end = None;
                 pass.for_each_piece(store, stream, |_, rounds, _| {
                     pieces += 1;
@@ -104,14 +114,20 @@ impl Job {
 
     fn work_for(&self, store: &Store, boundaries: u64, pieces: u64) -> Work {
         let nodes = self.nodes.nodes() as u64;
-        let trees = self.nodes.blocks_per_stream().saturating_mul(store.keys().streams() as u64);
-        let stretches = self.plan.leaves.chunk_by(|one, next| one.class == next.class).count() as u64;
+        let walked = Evaluator::trees_walked(store.keys().streams() as u64, pieces);
+        let trees = self.nodes.blocks_per_stream().saturating_mul(walked);
         let aes_blocks = trees.saturating_add(nodes.saturating_mul(boundaries));
-        Work { nodes, boundaries, aes_blocks, additions: stretches.saturating_mul(pieces) }
+        let weighings = product(&[self.plan.leaf_classes.len(), self.plan.time_classes.len(), self.plan.totals.len()]);
+        Work {
+            nodes,
+            boundaries,
+            aes_blocks,
+            additions: self.stretches.max(1).saturating_mul(pieces).saturating_add(weighings),
+        }
     }
 
-    /// Weighs the table's cells and adds them into the plan's rows, so that a share holds nothing
-    /// finer than the answer.
+    /// Weighs the table's cells and adds them into the plan's rows, so that a share holds the
+    /// plan's totals and nothing finer.
     pub(crate) fn totals(&self, table: &[Tally]) -> Vec<u64> {
         let plan = &self.plan;
         let (time_groups, time_profiles) = (plan.time_groups(), plan.time_profiles());
@@ -138,7 +154,7 @@ impl Job {
     }
 }
 
-fn source(total: &Total, plan: &Plan, store: &Store) -> Result<Source, Error> {
+fn source(total: &Total, statistics: &HashSet<Statistic>, store: &Store) -> Result<Source, Error> {
     let measure = match total.statistic {
         Statistic::Streams => return Ok(Source::Presence),
         Statistic::Rows if store.measures() > 1 => return Ok(Source::Rows),
@@ -150,12 +166,15 @@ fn source(total: &Total, plan: &Plan, store: &Store) -> Result<Source, Error> {
         return Err(Error::NoSuchMeasure(measure));
     }
     // A pass that sums a measure counts it on the way.
-    let summed = plan.totals.iter().any(|total| total.statistic == Statistic::Sum(measure));
-    Ok(if summed { Source::Sums(measure) } else { Source::Values(measure) })
+    Ok(if statistics.contains(&Statistic::Sum(measure)) { Source::Sums(measure) } else { Source::Values(measure) })
+}
+
+fn product(factors: &[usize]) -> u64 {
+    factors.iter().fold(1, |product, &factor| product.saturating_mul(factor as u64))
 }
 
 fn check_size(factors: &[usize]) -> Result<(), Error> {
-    match factors.iter().fold(1u64, |size, &factor| size.saturating_mul(factor as u64)) {
+    match product(factors) {
         size if size > MAX_TOTALS => Err(Error::TooManyTotals(size)),
         _ => Ok(()),
     }

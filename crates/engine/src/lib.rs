@@ -3,6 +3,7 @@
 //! An [`Engine`] is given encoded messages and returns encoded messages. It holds its own keys and
 //! the ciphertexts, in memory, and never anything of the other server's.
 
+mod blinding;
 mod error;
 mod evaluate;
 mod job;
@@ -10,10 +11,11 @@ mod pass;
 mod series;
 mod store;
 
+pub use blinding::Blinding;
 pub use error::Error;
 use veilsum_core::Role;
 pub use veilsum_core::tile::Backend;
-use veilsum_protocol::{Digest, Enrolment, Plan, Share, Upload, Work};
+use veilsum_protocol::{Digest, Enrolment, Plan, Upload, Work};
 use veilsum_sfss::Key;
 use veilsum_task::Task;
 
@@ -39,14 +41,12 @@ impl Engine {
         let enrolment = Enrolment::decode(enrolment)?;
         self.check_task(enrolment.task)?;
         let key = Key::decode(self.store.keys().tree(), enrolment.key.expose())?;
-        self.store.enrol(enrolment.stream, &key)
+        self.store.enrol(enrolment.id, enrolment.stream, &key)
     }
 
     /// Takes an encoded [`Upload`], whole or not at all. Rounds may come in any order.
     pub fn ingest(&mut self, upload: &[u8]) -> Result<(), Error> {
-        let upload = Upload::decode(upload)?;
-        self.check_task(upload.task)?;
-        self.store.ingest(&upload)
+        self.store.ingest(&Upload::decode(upload)?)
     }
 
     /// The encoded [`Coverage`](veilsum_protocol::Coverage) of the data so far.
@@ -59,9 +59,9 @@ impl Engine {
         Ok(self.job(plan)?.work(&self.store).encode())
     }
 
-    /// Answers an encoded [`Plan`] with an encoded [`Share`], on the threads of the current
+    /// Answers an encoded [`Plan`] with an encoded [`Share`](veilsum_protocol::Share), on the threads of the current
     /// `rayon` pool. `progress` is told of each batch of streams that is done.
-    pub fn share(&self, plan: &[u8], progress: &(dyn Fn(u64) + Sync)) -> Result<Vec<u8>, Error> {
+    pub fn share(&self, plan: &[u8], blinding: &Blinding, progress: &(dyn Fn(u64) + Sync)) -> Result<Vec<u8>, Error> {
         let job = self.job(plan)?;
         // Counting the work exactly takes a pass over every stream, which a small query can skip.
         if job.work_at_most(&self.store).operations() > Work::LIMIT {
@@ -71,7 +71,7 @@ impl Engine {
             }
         }
         let table = evaluate::table(&job, &self.store, self.backend, progress);
-        Ok(Share { role: self.store.keys().role(), plan: Plan::digest(plan), words: job.totals(&table) }.encode())
+        Ok(blinding.share(self.store.keys().role(), Plan::digest(plan), job.totals(&table)).encode())
     }
 
     fn job(&self, plan: &[u8]) -> Result<Job, Error> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use veilsum_core::prefetch;
 use veilsum_protocol::EncryptedRun;
-use veilsum_sfss::{Round, RoundSet};
+use veilsum_sfss::{Round, RoundSet, Run};
 
 /// Gives the sum of the ciphertexts of any consecutive rounds with two look-ups.
 #[derive(Debug, Default)]
@@ -19,25 +19,52 @@ impl Series {
         &self.rounds
     }
 
-    /// Makes room for `values` more. A series uploaded at once gets no spare capacity.
-    pub(crate) fn reserve(&mut self, values: usize) {
-        self.sums.reserve(values);
+    /// Adds runs that are in order and that the series lacks.
+    pub(crate) fn insert(&mut self, runs: &[EncryptedRun]) {
+        let Some(first) = runs.first() else { return };
+        self.reserve(runs.iter().map(|run| run.ciphertexts.len()).sum());
+        let mut later = self.split_off(first.first).into_iter().peekable();
+        for run in runs {
+            while let Some(held) = later.next_if(|held| held.first < run.first) {
+                self.append(&held);
+            }
+            self.append(run);
+        }
+        later.for_each(|held| self.append(&held));
     }
 
-    /// Adds a run, or returns the first of its rounds that the series has already.
-    pub(crate) fn insert(&mut self, run: &EncryptedRun) -> Result<(), Round> {
-        let rank = self.rounds.insert(run.rounds())?;
-        let before = self.sum_of_first(rank);
-        let mut running = before;
-        let sums = run.ciphertexts.iter().map(|&word| {
+    /// Doubling could leave half of a server's memory unused, as all its series grow in step.
+    fn reserve(&mut self, values: usize) {
+        if self.sums.capacity() - self.sums.len() < values {
+            self.sums.reserve_exact(values + self.sums.len() / 8);
+        }
+    }
+
+    fn append(&mut self, run: &EncryptedRun) {
+        let mut running = self.sums.last().copied().unwrap_or(0);
+        self.rounds.cover(run.rounds());
+        self.sums.extend(run.ciphertexts.iter().map(|&word| {
             running = running.wrapping_add(word);
             running
-        });
-        self.sums.splice(rank as usize..rank as usize, sums);
-        for later in &mut self.sums[rank as usize + run.ciphertexts.len()..] {
-            *later = later.wrapping_add(running.wrapping_sub(before));
-        }
-        Ok(())
+        }));
+    }
+
+    /// Takes out the ciphertexts from round `from` on.
+    fn split_off(&mut self, from: Round) -> Vec<EncryptedRun> {
+        let later = self.within(from..Round::MAX);
+        self.rounds.truncate(from);
+        self.sums.truncate(self.rounds.count() as usize);
+        later
+    }
+
+    /// The ciphertexts that the series has for `rounds`, each run with measure 0.
+    fn within(&self, rounds: Range<Round>) -> Vec<EncryptedRun> {
+        let piece = |run: &Run| {
+            let (first, end) = (run.rounds.start.max(rounds.start), run.rounds.end.min(rounds.end));
+            let ciphertexts = (run.rank_of(first)..run.rank_of(end)).map(|rank| self.sum(&(rank..rank + 1))).collect();
+            EncryptedRun { measure: 0, first, ciphertexts }
+        };
+        self.rounds.runs_within(&rounds).iter().map(piece).collect()
     }
 
     /// The sum of the ciphertexts whose ranks, in the order of rounds, are `ranks`.

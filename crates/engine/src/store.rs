@@ -1,10 +1,10 @@
 //! Everything that one server holds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use veilsum_core::Role;
-use veilsum_protocol::{Coverage, Upload};
+use veilsum_protocol::{Coverage, EnrolmentId, Upload};
 use veilsum_sfss::{Key, KeyStore, Round, RoundSet};
 use veilsum_task::Task;
 
@@ -15,7 +15,9 @@ use crate::series::Series;
 #[derive(Debug)]
 pub(crate) struct Store {
     keys: KeyStore,
-    numbers: HashMap<String, usize>,
+    span: Range<Round>,
+    streams: HashSet<String>,
+    numbers: HashMap<EnrolmentId, usize>,
     /// For each measure, each stream's series.
     series: Vec<Vec<Series>>,
     /// For each stream, the rounds in which it has any value.
@@ -28,6 +30,8 @@ impl Store {
     pub(crate) fn new(task: &Task, role: Role) -> Store {
         Store {
             keys: KeyStore::new(task.tree().clone(), role),
+            span: task.calendar().span(),
+            streams: HashSet::new(),
             numbers: HashMap::new(),
             series: task.measures().iter().map(|_| Vec::new()).collect(),
             rows: Vec::new(),
@@ -55,27 +59,31 @@ impl Store {
         self.ingested_runs
     }
 
-    pub(crate) fn enrol(&mut self, stream: String, key: &Key) -> Result<(), Error> {
-        if self.numbers.contains_key(&stream) {
+    pub(crate) fn enrol(&mut self, id: EnrolmentId, stream: String, key: &Key) -> Result<(), Error> {
+        if self.streams.contains(&stream) || self.numbers.contains_key(&id) {
             return Err(Error::AlreadyEnrolled(stream));
         }
-        self.numbers.insert(stream, self.keys.insert(key)?);
+        self.numbers.insert(id, self.keys.insert(key)?);
+        self.streams.insert(stream);
         self.series.iter_mut().for_each(|streams| streams.push(Series::default()));
         self.rows.push(RoundSet::default());
         Ok(())
     }
 
     pub(crate) fn ingest(&mut self, upload: &Upload) -> Result<(), Error> {
-        let stream = *self.numbers.get(&upload.stream).ok_or_else(|| Error::NotEnrolled(upload.stream.clone()))?;
-        let already_stored = |round: Round| Error::AlreadyStored { stream: upload.stream.clone(), round };
+        let stream = *self.numbers.get(&upload.enrolment).ok_or(Error::NotEnrolled)?;
         for run in &upload.runs {
             let streams = self.series.get(usize::from(run.measure)).ok_or(Error::NoSuchMeasure(run.measure))?;
-            streams[stream].rounds().first_within(&run.rounds()).map_or(Ok(()), |round| Err(already_stored(round)))?;
+            if run.first < self.span.start || run.rounds().end > self.span.end {
+                return Err(Error::OutsideCalendar(run.first));
+            }
+            streams[stream]
+                .rounds()
+                .first_within(&run.rounds())
+                .map_or(Ok(()), |round| Err(Error::AlreadyStored(round)))?;
         }
         for runs in upload.runs.chunk_by(|one, next| one.measure == next.measure) {
-            let series = &mut self.series[usize::from(runs[0].measure)][stream];
-            series.reserve(runs.iter().map(|run| run.ciphertexts.len()).sum());
-            runs.iter().try_for_each(|run| series.insert(run)).map_err(already_stored)?;
+            self.series[usize::from(runs[0].measure)][stream].insert(runs);
         }
         // In order of time, so that each run extends the set and none is inserted into its middle.
         let mut rounds: Vec<Range<Round>> = upload.runs.iter().map(|run| run.rounds()).collect();

@@ -2,20 +2,24 @@
 
 use rand_chacha::ChaCha8Rng;
 use rand_core::SeedableRng;
-use veilsum_core::Role;
+use veilsum_core::{Role, Secret};
 use veilsum_device::Device;
-use veilsum_engine::{Backend, Engine, Error};
+use veilsum_engine::{Backend, Blinding, Engine, Error};
 use veilsum_protocol::{Class, Coverage, EncryptedRun, Leaf, Plan, Segment, Share, Statistic, Total, Upload, Work};
 use veilsum_task::Task;
 
 fn task(name: &str) -> Task {
     let rest = r#"
-        step = "1d"
+        step = "1h"
         columns = { stream = "id", time = "day" }
         attributes.kind = { range = [0, 999999] }
         measures = { a = { range = [-99, 99] }, b = { range = [0, 9] } }
     "#;
     Task::parse(&format!("name = '{name}'{rest}")).unwrap()
+}
+
+fn blinding(entries: u8) -> Blinding {
+    Blinding::new(&Secret::new([7; 32]), &[entries; 32])
 }
 
 struct Pair([Engine; 2]);
@@ -39,7 +43,9 @@ impl Pair {
     }
 
     fn answer(&self, plan: &Plan) -> Vec<i64> {
-        let share = |engine: &Engine| Share::decode(&engine.share(&plan.encode(), &|_| {}).unwrap()).unwrap().words;
+        let share = |engine: &Engine| {
+            Share::decode(&engine.share(&plan.encode(), &blinding(0), &|_| {}).unwrap()).unwrap().words
+        };
         share(&self.0[0]).iter().zip(share(&self.0[1])).map(|(one, other)| one.wrapping_add(other) as i64).collect()
     }
 }
@@ -98,7 +104,7 @@ fn a_plan_past_the_work_limit_is_refused() {
     let mut device = pair.enrol(&task, "m", 0);
     pair.send(&mut device, &(0..200_000).map(|round| (2 * round, 1)).collect::<Vec<_>>(), &[]);
     let plan = plan(&task, 300_000, &[0, 400_000], &[Statistic::Sum(0)]).encode();
-    let message = pair.0[0].share(&plan, &|_| panic!("the work began")).unwrap_err().to_string();
+    let message = pair.0[0].share(&plan, &blinding(0), &|_| panic!("the work began")).unwrap_err().to_string();
     assert!(message.contains("(300,000 nodes, 400,000 boundaries), and the limit is 100,000,000,000"), "{message}");
 }
 
@@ -108,6 +114,7 @@ fn wrong_messages_are_refused_and_change_nothing() {
     let mut pair = Pair::new(&task);
     let mut device = pair.enrol(&task, "m", 0);
     pair.send(&mut device, &[], &[(3, 1)]);
+    let id = Upload::decode(&device.upload(&[vec![], vec![]]).unwrap()).unwrap().enrolment;
     let leader = &mut pair.0[0];
     let before = leader.coverage();
 
@@ -116,17 +123,45 @@ fn wrong_messages_are_refused_and_change_nothing() {
     assert_eq!(leader.enrol(enrolments(&task, "n")[1].expose()), Err(veilsum_sfss::Error::ForeignKey.into()));
     assert_eq!(leader.enrol(enrolments(&task, "m")[0].expose()), Err(Error::AlreadyEnrolled("m".into())));
 
-    let upload = |task: &Task, stream: &str, measure| {
-        let runs = [0, measure].map(|measure| EncryptedRun { measure, first: 2, ciphertexts: vec![1, 2] }).into();
-        Upload { task: task.digest(), stream: stream.into(), runs }.encode()
+    let upload = |enrolment, measure, first| {
+        let runs = [0, measure].map(|measure| EncryptedRun { measure, first, ciphertexts: vec![1, 2] }).into();
+        Upload { enrolment, runs }.encode()
     };
-    assert_eq!(leader.ingest(&upload(&other, "m", 1)), Err(Error::OtherTask));
-    assert_eq!(leader.ingest(&upload(&task, "n", 1)), Err(Error::NotEnrolled("n".into())));
-    assert_eq!(leader.ingest(&upload(&task, "m", 2)), Err(Error::NoSuchMeasure(2)));
-    assert_eq!(leader.ingest(&upload(&task, "m", 1)), Err(Error::AlreadyStored { stream: "m".into(), round: 3 }));
+    assert_eq!(leader.ingest(&upload([0; 16], 1, 2)), Err(Error::NotEnrolled));
+    assert_eq!(leader.ingest(&upload(id, 2, 2)), Err(Error::NoSuchMeasure(2)));
+    assert_eq!(leader.ingest(&upload(id, 1, 2)), Err(Error::AlreadyStored(3)));
+    assert_eq!(leader.ingest(&upload(id, 1, 1 << 40)), Err(Error::OutsideCalendar(1 << 40)));
 
-    let ask = |plan: Plan| leader.share(&plan.encode(), &|_| {});
+    let ask = |plan: Plan| leader.share(&plan.encode(), &blinding(0), &|_| {});
     assert_eq!(ask(plan(&other, 1, &[0, 9], &[Statistic::Rows])), Err(Error::OtherTask));
     assert_eq!(ask(plan(&task, 1, &[0, 9], &[Statistic::Sum(2)])), Err(Error::NoSuchMeasure(2)));
     assert_eq!(leader.coverage(), before);
+}
+
+#[test]
+fn one_share_does_not_show_that_the_same_streams_reported_twice() {
+    let task = task("t");
+    let mut pair = Pair::new(&task);
+    let mut device = pair.enrol(&task, "m", 5);
+    pair.send(&mut device, &[(0, 1), (1, 1)], &[]);
+    let plan = plan(&task, 2, &[0, 1, 2], &[Statistic::Rows]);
+    assert_eq!(pair.answer(&plan), [0, 0]);
+    let share =
+        |entries| Share::decode(&pair.0[0].share(&plan.encode(), &blinding(entries), &|_| {}).unwrap()).unwrap();
+    let (before, after) = (share(0), share(1));
+    assert_ne!(before.words[0], before.words[1]);
+    assert!(before.words[0] != after.words[0] && before.witness != after.witness);
+}
+
+#[test]
+fn counting_in_many_buckets_is_charged_for_walking_the_tree_again() {
+    let task = task("t");
+    let mut pair = Pair::new(&task);
+    let mut device = pair.enrol(&task, "m", 0);
+    pair.send(&mut device, &(0..10_000).map(|round| (round, 1)).collect::<Vec<_>>(), &[]);
+    let blocks = |edges: &[i64]| {
+        let plan = plan(&task, 100, edges, &[Statistic::Rows]).encode();
+        Work::decode(&pair.0[0].work(&plan).unwrap()).unwrap().aes_blocks
+    };
+    assert_eq!(blocks(&(0..=10_000).collect::<Vec<_>>()), (1 + 2 * 32) * blocks(&[0, 10_000]));
 }

@@ -18,7 +18,6 @@ use crate::{Source, reader, settle, stream_id};
 const BATCH_ROWS: usize = 1 << 17;
 
 /// Everything that one device would know.
-#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stream {
     /// Its id. The parts of a composite id are joined by U+001F.
@@ -28,6 +27,8 @@ pub struct Stream {
     /// For each of the task's measures, rising rounds with their values in units.
     pub readings: Vec<Vec<(Round, i64)>>,
 }
+
+veilsum_core::opaque_debug!(Stream, Dataset<'_>);
 
 /// A stream while its rows are being gathered.
 pub(crate) struct Gathered {
@@ -52,12 +53,6 @@ pub struct Dataset<'a> {
     /// In order of first appearance.
     pub(crate) streams: VecDeque<Gathered>,
     pub(crate) notes: Notes,
-}
-
-impl std::fmt::Debug for Dataset<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Dataset").field("streams", &self.streams.len()).finish_non_exhaustive()
-    }
 }
 
 impl<'a> Dataset<'a> {

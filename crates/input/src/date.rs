@@ -2,10 +2,7 @@
 
 use jiff::civil::Date;
 use jiff::fmt::strtime::BrokenDownTime;
-use veilsum_task::time::{self, DAY, HOUR, MINUTE, SECOND, Wall};
-
-/// Years outside these are slips of the keyboard, or placeholders.
-const YEARS: std::ops::RangeInclusive<i64> = 1700..=2400;
+use veilsum_task::time::{self, DAY, HOUR, MINUTE, SECOND, Wall, YEARS};
 
 const MONTHS: [&str; 12] = [
     "january",

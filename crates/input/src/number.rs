@@ -31,6 +31,7 @@ pub(crate) fn to_ascii(text: &str) -> String {
     let plain = |character: char| match character {
         '\u{2212}' | '\u{2013}' => '-',
         '\u{a0}' | '\u{2009}' | '\u{202f}' | '\'' | '\u{2019}' => ' ',
+        '０'..='９' | '．' | '，' | '－' | '＋' => char::from((u32::from(character) - 0xfee0) as u8),
         other => other,
     };
     let text: String = text.chars().map(plain).collect();

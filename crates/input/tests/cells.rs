@@ -43,7 +43,7 @@ fn the_decimal_mark_is_decided_once_for_a_file() {
         (';', "decimal_mark = ','", &["1,234"], &["1.23"]),
         (';', "", &["1\u{202f}234,5", "1'234", "\u{2212}3"], &["1234.50", "1234.00", "-3.00"]),
         (',', "", &["12,34,567.8", "(12.5)", "7-"], &["1234567.80", "-12.50", "-7.00"]),
-        (',', "", &["1.234"], &["1.23"]),
+        (',', "", &["1.234", "１２．５"], &["1.23", "12.50"]),
     ];
     for (delimiter, columns, cells, expected) in cases {
         assert_eq!(field(numbers(delimiter, columns, cells).unwrap(), 3), expected);

@@ -6,7 +6,7 @@ use getrandom::SysRng;
 use rayon::prelude::*;
 use veilsum_core::{Role, Secret};
 use veilsum_device::{Device, Enrolments};
-use veilsum_engine::{Backend, Engine};
+use veilsum_engine::{Backend, Blinding, Engine};
 use veilsum_input::{Dataset, Source};
 use veilsum_query::{Prepared, Query, Table};
 use veilsum_task::{Code, Round, Task};
@@ -37,6 +37,8 @@ impl Sent {
 pub struct Deployment {
     leader: Engine,
     helper: Engine,
+    /// Both servers'. Their data never changes once they have answered, so one serves throughout.
+    blinding: Blinding,
     streams: u64,
     notes: Vec<String>,
 }
@@ -53,7 +55,7 @@ impl Deployment {
         let bytes = readings.iter().map(Source::size).sum();
         let mut dataset = Dataset::read(task, readings, streams, &|done| progress.report(Stage::Reading, done, bytes))?;
 
-        let mut deployment = Deployment::empty(task);
+        let mut deployment = Deployment::empty(task)?;
         let total = dataset.streams_left() as u64;
         while let Some(batch) = dataset.next_batch()? {
             let sent = batch
@@ -82,13 +84,17 @@ impl Deployment {
         Ok(prepared.combine(&leader, &helper)?)
     }
 
-    pub(crate) fn empty(task: &Task) -> Self {
+    pub(crate) fn empty(task: &Task) -> Result<Self, Error> {
+        let mut common_key = Secret::new([0; 32]);
+        getrandom::fill(common_key.expose_mut())
+            .map_err(|_| veilsum_device::Error::from(veilsum_sfss::Error::Randomness))?;
+        let blinding = Blinding::new(&common_key, &task.digest());
         let [leader, helper] = Role::BOTH.map(|role| Engine::new(task, role, Backend::fastest()));
-        Deployment { leader, helper, streams: 0, notes: Vec::new() }
+        Ok(Deployment { leader, helper, blinding, streams: 0, notes: Vec::new() })
     }
 
-    pub(crate) fn leader(&self) -> &Engine {
-        &self.leader
+    pub(crate) fn leader(&self) -> (&Engine, &Blinding) {
+        (&self.leader, &self.blinding)
     }
 
     pub(crate) fn deliver(&mut self, sent: &[Sent]) -> Result<(), Error> {
@@ -109,7 +115,8 @@ impl Deployment {
         let report = |streams: u64| {
             progress.report(Stage::Answering, done.fetch_add(streams, Ordering::Relaxed) + streams, 2 * self.streams);
         };
-        let (leader, helper) = rayon::join(|| self.leader.share(plan, &report), || self.helper.share(plan, &report));
+        let share = |engine: &Engine| engine.share(plan, &self.blinding, &report);
+        let (leader, helper) = rayon::join(|| share(&self.leader), || share(&self.helper));
         Ok([leader?, helper?])
     }
 }

@@ -37,18 +37,19 @@ pub(crate) fn measure(streams: u64) -> Result<Speed, Error> {
     let task = Task::parse(TASK)?;
     let readings = [(0..ROUNDS).map(|round| (round, 0)).collect()];
     let sent = (0..WIDTH).map(|id| Sent::by_device(&task, &id.to_string(), &[0], &readings));
-    let mut deployment = Deployment::empty(&task);
+    let mut deployment = Deployment::empty(&task)?;
     deployment.deliver(&sent.collect::<Result<Vec<Sent>, Error>>()?)?;
     let query = Query::parse(&task, SQL, 0)?;
     let prepared = deployment.prepare(&query)?;
 
+    let (leader, blinding) = deployment.leader();
     let mut fastest = Duration::MAX;
     for _ in 0..TRIALS {
         let start = Instant::now();
-        deployment.leader().share(prepared.message(), &|_| {})?;
+        leader.share(prepared.message(), blinding, &|_| {})?;
         fastest = fastest.min(start.elapsed());
     }
-    let work = Work::decode(&deployment.leader().work(prepared.message())?).map_err(veilsum_engine::Error::from)?;
+    let work = Work::decode(&leader.work(prepared.message())?).map_err(veilsum_engine::Error::from)?;
     let cores = streams.div_ceil(WIDTH as u64).clamp(1, rayon::current_num_threads() as u64);
     Ok(Speed { seconds_per_operation: fastest.as_secs_f64() / (work.operations() * cores) as f64 })
 }

@@ -3,7 +3,7 @@
 use veilsum_core::Secret;
 use veilsum_core::codec::{DecodeError, Format, Reader, Writer};
 
-use crate::{Digest, read_stream_id};
+use crate::{Digest, EnrolmentId, read_stream_id};
 
 const FORMAT: Format = Format { name: "an enrolment", kind: b'E', version: 1 };
 
@@ -12,6 +12,8 @@ const FORMAT: Format = Format { name: "an enrolment", kind: b'E', version: 1 };
 pub struct Enrolment {
     /// The task's digest.
     pub task: Digest,
+    /// What the stream's uploads will be sent under.
+    pub id: EnrolmentId,
     /// The stream's public id.
     pub stream: String,
     /// The encoded [`Key`](veilsum_sfss::Key).
@@ -21,8 +23,9 @@ pub struct Enrolment {
 impl Enrolment {
     /// The message's bytes.
     pub fn encode(&self) -> Secret<Vec<u8>> {
-        let mut writer = Writer::new(FORMAT, 32 + 4 + self.stream.len() + 4 + self.key.expose().len());
+        let mut writer = Writer::new(FORMAT, 32 + 16 + 4 + self.stream.len() + 4 + self.key.expose().len());
         writer.array(&self.task);
+        writer.array(&self.id);
         writer.bytes(self.stream.as_bytes());
         writer.bytes(self.key.expose());
         Secret::new(writer.finish())
@@ -31,8 +34,8 @@ impl Enrolment {
     /// Reads the message.
     pub fn decode(bytes: &[u8]) -> Result<Enrolment, DecodeError> {
         Reader::decode(FORMAT, bytes, |reader| {
-            let (task, stream) = (reader.array()?, read_stream_id(reader)?);
-            Ok(Enrolment { task, stream, key: Secret::new(reader.bytes()?.to_vec()) })
+            let (task, id, stream) = (reader.array()?, reader.array()?, read_stream_id(reader)?);
+            Ok(Enrolment { task, id, stream, key: Secret::new(reader.bytes()?.to_vec()) })
         })
     }
 }

@@ -25,6 +25,9 @@ pub use work::Work;
 /// A SHA-256 digest.
 pub type Digest = [u8; 32];
 
+/// Names one enrolment of one stream in one task. The device draws it at random.
+pub type EnrolmentId = [u8; 16];
+
 fn read_stream_id(reader: &mut Reader<'_>) -> Result<String, DecodeError> {
     str::from_utf8(reader.bytes()?).map(str::to_owned).map_err(|_| DecodeError::Invalid("stream id"))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use veilsum_core::codec::{DecodeError, Format, Reader, Writer};
 use veilsum_sfss::Round;
 
-use crate::{Digest, read_stream_id, require};
+use crate::{EnrolmentId, require};
 
 const FORMAT: Format = Format { name: "an upload", kind: b'U', version: 1 };
 const RUN_HEADER_LEN: usize = 2 + 8 + 4;
@@ -31,10 +31,8 @@ impl EncryptedRun {
 /// Some of one stream's ciphertexts. Both servers get the same bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Upload {
-    /// The task's digest.
-    pub task: Digest,
-    /// The stream's public id.
-    pub stream: String,
+    /// The enrolment whose masks they carry, which names the task and the stream.
+    pub enrolment: EnrolmentId,
     /// Sorted by measure and then by round, and never overlapping.
     pub runs: Vec<EncryptedRun>,
 }
@@ -43,9 +41,8 @@ impl Upload {
     /// The message's bytes: 8 for each value, and a header for the message and for each run.
     pub fn encode(&self) -> Vec<u8> {
         let runs_len: usize = self.runs.iter().map(|run| RUN_HEADER_LEN + 8 * run.ciphertexts.len()).sum();
-        let mut writer = Writer::new(FORMAT, 32 + 4 + self.stream.len() + 4 + runs_len);
-        writer.array(&self.task);
-        writer.bytes(self.stream.as_bytes());
+        let mut writer = Writer::new(FORMAT, 16 + 4 + runs_len);
+        writer.array(&self.enrolment);
         writer.list(&self.runs, |writer, run| {
             writer.u16(run.measure);
             writer.i64(run.first);
@@ -57,7 +54,7 @@ impl Upload {
     /// Reads the message.
     pub fn decode(bytes: &[u8]) -> Result<Upload, DecodeError> {
         Reader::decode(FORMAT, bytes, |reader| {
-            let (task, stream) = (reader.array()?, read_stream_id(reader)?);
+            let enrolment = reader.array()?;
             let runs = reader.list(RUN_HEADER_LEN + 8, |reader| {
                 let (measure, first, ciphertexts) = (reader.u16()?, reader.i64()?, reader.list(8, Reader::u64)?);
                 let end = first.checked_add_unsigned(ciphertexts.len() as u64);
@@ -66,7 +63,7 @@ impl Upload {
             })?;
             let in_order = runs.is_sorted_by(|one, next| (one.measure, one.rounds().end) <= (next.measure, next.first));
             require(in_order, "order of runs")?;
-            Ok(Upload { task, stream, runs })
+            Ok(Upload { enrolment, runs })
         })
     }
 }

@@ -19,7 +19,7 @@ fn check(bytes: &[u8], reencode: impl Fn(&[u8]) -> Result<Vec<u8>, DecodeError>)
 
 fn upload(runs: &[(u16, i64, usize)]) -> Vec<u8> {
     let run = |&(measure, first, len)| EncryptedRun { measure, first, ciphertexts: vec![u64::MAX; len] };
-    Upload { task: [1; 32], stream: "m1".into(), runs: runs.iter().map(run).collect() }.encode()
+    Upload { enrolment: [1; 16], runs: runs.iter().map(run).collect() }.encode()
 }
 
 fn plan() -> Plan {
@@ -37,7 +37,7 @@ fn plan() -> Plan {
 
 #[test]
 fn every_message_is_strict() {
-    let enrolment = Enrolment { task: [1; 32], stream: "é".into(), key: Secret::new(vec![9; 40]) };
+    let enrolment = Enrolment { task: [1; 32], id: [2; 16], stream: "é".into(), key: Secret::new(vec![9; 40]) };
     check(enrolment.encode().expose(), |bytes| Ok(Enrolment::decode(bytes)?.encode().expose().clone()));
     check(&upload(&[(0, -1, 2), (0, 5, 1), (1, 0, 1)]), |bytes| Ok(Upload::decode(bytes)?.encode()));
     let coverage = Coverage { streams: 2, readings: 9, rounds: vec![-1..3, 5..6] };
@@ -45,7 +45,7 @@ fn every_message_is_strict() {
     check(&plan().encode(), |bytes| Ok(Plan::decode(bytes)?.encode()));
     let work = Work { nodes: 1, boundaries: 2, aes_blocks: 3, additions: 4 };
     check(&work.encode(), |bytes| Ok(Work::decode(bytes)?.encode()));
-    let share = Share { role: Role::Helper, plan: [2; 32], words: vec![1, 2] };
+    let share = Share { role: Role::Helper, plan: [2; 32], witness: [3; 32], words: vec![1, 2] };
     check(&share.encode(), |bytes| Ok(Share::decode(bytes)?.encode()));
 }
 

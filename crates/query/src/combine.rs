@@ -64,13 +64,19 @@ fn add_shares(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Vec<i64>, P
     let plan = &prepared.planned.plan;
     let digest = Plan::digest(&prepared.message);
     let mut totals = vec![0i64; plan.leaf_groups() * plan.time_groups() * plan.totals.len()];
+    let mut witnesses = Vec::new();
     for (share, role) in shares.into_iter().zip(Role::BOTH) {
         let share = Share::decode(share).map_err(bad_reply)?;
         if (share.role, share.plan, share.words.len()) != (role, digest, totals.len()) {
             let cause = format!("the {role}'s share is not its answer to this query");
             return Err(Problem::new(cause, "send both servers the same plan, and pass the leader's share first"));
         }
+        witnesses.push(share.witness);
         totals.iter_mut().zip(share.words).for_each(|(total, word)| *total = total.wrapping_add(word as i64));
+    }
+    if witnesses[0] != witnesses[1] {
+        let cause = "the servers answered from different data, so their shares would add up to noise";
+        return Err(Problem::new(cause, "ask again; if it lasts, tell both servers' operators"));
     }
     Ok(totals)
 }

@@ -1,6 +1,7 @@
 //! Evaluation of one key at one node, written to be read rather than to be fast.
 //!
-//! Tests hold [`Evaluator`](crate::Evaluator) to these results, bit for bit.
+//! Tests hold [`Evaluator`](crate::Evaluator) to these results, bit for bit. Unlike it, this code
+//! makes no effort to run in constant time.
 
 use core::ops::Range;
 

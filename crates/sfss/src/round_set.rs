@@ -55,17 +55,20 @@ impl RoundSet {
         self.runs_within(rounds).first().map(|run| run.rounds.start.max(rounds.start))
     }
 
-    /// Adds `rounds`, and returns how many of the set's rounds come before them.
-    ///
-    /// If the set holds any of them already, it is left unchanged and the first is the error.
-    pub fn insert(&mut self, rounds: Range<Round>) -> Result<u64, Round> {
-        if let Some(held) = self.first_within(&rounds) {
-            return Err(held);
-        }
-        let before = self.0[..self.0.partition_point(|run| run.rounds.start < rounds.start)].last();
-        let rank = before.map_or(0, |run| run.rank_of(run.rounds.end.min(rounds.start)));
+    /// Adds `rounds`. If the set holds any of them already, it is left unchanged and the first is
+    /// the error.
+    pub fn insert(&mut self, rounds: Range<Round>) -> Result<(), Round> {
+        self.first_within(&rounds).map_or(Ok(()), Err)?;
         self.cover(rounds);
-        Ok(rank)
+        Ok(())
+    }
+
+    /// Removes the rounds from `end` on.
+    pub fn truncate(&mut self, end: Round) {
+        self.0.truncate(self.0.partition_point(|run| run.rounds.start < end));
+        if let Some(last) = self.0.last_mut() {
+            last.rounds.end = last.rounds.end.min(end);
+        }
     }
 
     /// Adds those of `rounds` that the set lacks.
@@ -110,13 +113,16 @@ mod tests {
             for _ in 0..20 {
                 let start = rng.random_range(-30..30);
                 let rounds = start..start + rng.random_range(0..6);
-                if rng.random_bool(0.3) {
+                if rng.random_bool(0.1) {
+                    set.truncate(start);
+                    model.split_off(&start);
+                } else if rng.random_bool(0.3) {
                     set.cover(rounds.clone());
                     model.extend(rounds);
                 } else if let Some(&held) = model.range(rounds.clone()).next() {
                     assert_eq!(set.insert(rounds), Err(held));
                 } else {
-                    assert_eq!(set.insert(rounds.clone()), Ok(model.range(..start).count() as u64));
+                    assert_eq!(set.insert(rounds.clone()), Ok(()));
                     model.extend(rounds);
                 }
                 let ranked: Vec<(Round, u64)> =

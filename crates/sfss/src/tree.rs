@@ -26,6 +26,8 @@ impl Tree {
     pub const MAX_DEPTH: u32 = 128;
 
     /// The `index`-th tree of a task, for points of `depth` bits, with one lane at the leaves.
+    ///
+    /// Keys are bound to the digest and the index, so these must determine the depth and the lanes.
     pub fn new(task_digest: [u8; 32], index: u32, depth: u32) -> Result<Tree, Error> {
         if depth > Tree::MAX_DEPTH {
             return Err(Error::TooDeep(depth));

@@ -1,6 +1,7 @@
 //! Times to rounds, and back.
 
 use std::fmt;
+use std::ops::Range;
 
 use crate::text::quote;
 use crate::time::{self, DAY, HOUR, Instant, MINUTE, ORIGIN, SECOND, Zone};
@@ -48,6 +49,12 @@ impl Calendar {
     /// The time zone.
     pub fn zone(&self) -> &Zone {
         &self.zone
+    }
+
+    /// The rounds that may hold readings: those of the years 1700 to 2400, and a day either side.
+    pub fn span(&self) -> Range<Round> {
+        let new_year = |year: i64| time::month_start((year - 2000) * 12);
+        self.round_of(new_year(*time::YEARS.start()) - DAY)..self.round_of(new_year(time::YEARS.end() + 1) + DAY) + 1
     }
 
     /// When `round` starts.

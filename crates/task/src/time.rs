@@ -28,6 +28,9 @@ pub const DAY: i64 = 24 * HOUR;
 /// Monday 2000-01-03, from which rounds and buckets are counted, as DuckDB counts buckets.
 pub const ORIGIN: Wall = 10_959 * DAY;
 
+/// The years of readings. Others are slips of the keyboard, or placeholders.
+pub const YEARS: std::ops::RangeInclusive<i64> = 1700..=2400;
+
 /// The earliest time that conversions handle.
 pub const EARLIEST: i64 = -4_000_000 * DAY;
 /// The latest time that conversions handle.

@@ -2,9 +2,9 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use veilsum_core::Role;
+use veilsum_core::{Role, Secret};
 use veilsum_device::Device;
-use veilsum_engine::{Backend, Engine};
+use veilsum_engine::{Backend, Blinding, Engine};
 use veilsum_protocol::Work;
 use veilsum_query::Query;
 use veilsum_task::{Code, Round, Task};
@@ -38,9 +38,13 @@ pub(super) struct Question<'a> {
     plan: Vec<u8>,
 }
 
+fn blinding() -> Blinding {
+    Blinding::new(&Secret::new([0; 32]), &[0; 32])
+}
+
 impl Question<'_> {
     pub(super) fn leader_share(&self) -> Option<Vec<u8>> {
-        self.leader.share(&self.plan, &|_| {}).ok()
+        self.leader.share(&self.plan, &blinding(), &|_| {}).ok()
     }
 
     pub(super) fn aes_blocks(&self) -> Outcome<u64> {
@@ -108,7 +112,8 @@ impl Fleet {
         let [leader, helper] = &self.engines;
         let prepared = query.plan(&leader.coverage())?;
         let plan = prepared.message();
-        let table = prepared.combine(&leader.share(plan, &|_| {})?, &helper.share(plan, &|_| {})?)?;
+        let table =
+            prepared.combine(&leader.share(plan, &blinding(), &|_| {})?, &helper.share(plan, &blinding(), &|_| {})?)?;
 
         let mut plain = std::collections::BTreeMap::<Code, i64>::new();
         for (point, readings) in

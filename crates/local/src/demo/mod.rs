@@ -79,7 +79,7 @@ pub fn run() -> Result<Demo, Error> {
     let start = Instant::now();
     let send = |home: &Home| Sent::by_device(&task, &home.id, &home.codes(), std::slice::from_ref(&home.readings));
     let sent: Vec<Sent> = homes.par_iter().map(send).collect::<Result<_, _>>()?;
-    let mut deployment = Deployment::empty(&task);
+    let mut deployment = Deployment::empty(&task)?;
     deployment.deliver(&sent)?;
     let load_time = start.elapsed();
 

@@ -68,6 +68,12 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// How many single trees' worth of nodes are visited, at most, when `items` runs and counts of
+    /// `streams` are added in order: a full queue costs its whole tile another walk.
+    pub fn trees_walked(streams: u64, items: u64) -> u64 {
+        streams.saturating_add(items / queue::CAPACITY as u64 * WIDTH as u64)
+    }
+
     /// Adds to `cell`, in the group that holds `stream`'s point, the total of its `value`-th value
     /// over `rounds`, and the number of these rounds.
     ///

@@ -12,7 +12,7 @@ use crate::Round;
 
 /// Runs or counts in a full queue. Fewer would repeat the walk too often, and more would not stay
 /// in the second-level cache while every node passes over them.
-const CAPACITY: usize = 4096;
+pub(super) const CAPACITY: usize = 4096;
 
 /// Matches no run, as no tile has this slot.
 const NO_BOUNDARY: (u8, u32, Round) = (u8::MAX, 0, 0);
