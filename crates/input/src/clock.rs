@@ -30,6 +30,10 @@ pub(crate) struct Clock<'a> {
     order: Option<(Order, Option<u64>)>,
     has_searched: bool,
     assumed_order: bool,
+    assumed_year_last: bool,
+    /// The column of times of day, if they are apart from the dates.
+    pub(crate) time_of_day: Option<usize>,
+    spelling: Vec<u8>,
     cache: HashMap<Vec<u8>, Time>,
 }
 
@@ -46,6 +50,9 @@ impl<'a> Clock<'a> {
             order: order.map(|(_, order)| (order, None)),
             has_searched: false,
             assumed_order: false,
+            assumed_year_last: false,
+            time_of_day: None,
+            spelling: Vec::new(),
             cache: HashMap::default(),
         }
     }
@@ -62,14 +69,36 @@ impl<'a> Clock<'a> {
     /// Reads the time in `column` of the current row; in the wide layout, that row is the header.
     #[inline]
     pub(crate) fn read(&mut self, sheet: &Sheet, column: usize) -> Result<Time, Problem> {
-        match self.cache.get(sheet.bytes(column)) {
-            Some(&time) => Ok(time),
-            None => self.read_new(sheet, column),
+        let mut spelling = sheet.bytes(column);
+        if let Some(time_of_day) = self.time_of_day {
+            self.spelling.clear();
+            self.spelling.extend(spelling.iter().chain(b" ").chain(sheet.bytes(time_of_day)));
+            spelling = &self.spelling;
+        }
+        if let Some(&time) = self.cache.get(spelling) {
+            return Ok(time);
+        }
+        let (spelling, time) = (spelling.to_vec(), self.read_new(sheet, column)?);
+        if self.cache.len() == CACHED_TIMES {
+            self.cache.clear();
+        }
+        self.cache.insert(spelling, time);
+        Ok(time)
+    }
+
+    fn text(&self, sheet: &Sheet, column: usize) -> Result<String, Problem> {
+        let Some(time_of_day) = self.time_of_day else { return sheet.text(column) };
+        match sheet.text(time_of_day)? {
+            time if time.is_empty() => {
+                Err(sheet
+                    .at(time_of_day, Problem::new("the time of day is empty", "give the row its time, or remove it")))
+            }
+            time => Ok(format!("{} {time}", sheet.text(column)?)),
         }
     }
 
     fn read_new(&mut self, sheet: &Sheet, column: usize) -> Result<Time, Problem> {
-        let text = sheet.text(column)?;
+        let text = self.text(sheet, column)?;
         let moment = self.moment(&text);
         if self.order.is_none() && matches!(moment, Ok(Moment { day: Day::Either { .. }, .. })) {
             self.search(sheet, column)?;
@@ -78,13 +107,10 @@ impl<'a> Clock<'a> {
             let day = self.day(moment.day, sheet.line())?;
             self.place(day, moment)
         });
-        let time =
-            time.map_err(|(fault, fix)| sheet.at(column, Problem::new(format!("{} {fault}", quote(&text)), fix)))?;
-        if self.cache.len() == CACHED_TIMES {
-            self.cache.clear();
-        }
-        self.cache.insert(sheet.bytes(column).to_vec(), time);
-        Ok(time)
+        let digits = text.split(' ').take(1).flat_map(|date| date.split(['/', '.'])).map(str::len);
+        self.assumed_year_last |=
+            digits.eq([2, 2, 2]) && !matches!(self.order, Some((Order::MonthFirst, _) | (_, None)));
+        time.map_err(|(fault, fix)| sheet.at(column, Problem::new(format!("{} {fault}", quote(&text)), fix)))
     }
 
     fn describe(&self, fault: Fault, text: &str) -> (String, String) {
@@ -101,6 +127,10 @@ impl<'a> Clock<'a> {
             }
             Fault::Unknown => ("is not a date or time", format!("write it like 2024-03-31 14:30, or {FORMAT_FIX}")),
             Fault::Impossible => ("is not a valid date or time", format!("correct it, or {FORMAT_FIX}")),
+            Fault::Interval => (
+                "looks like an interval",
+                "keep only its start; if it is a time and an offset, set time_format = \"%F %R%:z\"".to_owned(),
+            ),
             Fault::UnclearYear => ("does not show which year it is in", format!("{FORMAT_FIX}, such as \"%d-%m-%y\"")),
         };
         (fault.to_owned(), fix)
@@ -179,8 +209,7 @@ impl<'a> Clock<'a> {
     }
 
     pub(crate) fn note(&self, sheet: &Sheet) -> Option<String> {
-        let note =
-            || format!("{}: read dates with dots as day.month.year; if they are not, set time_format", sheet.name());
-        self.assumed_order.then(note)
+        let note = || format!("{}: read dates as day, month, year; if they are not, set time_format", sheet.name());
+        (self.assumed_order || self.assumed_year_last).then(note)
     }
 }

@@ -57,6 +57,8 @@ pub(crate) enum Fault {
     Impossible,
     /// It looks like a date whose year cannot be told.
     UnclearYear,
+    /// It ends like `10:00-11:00`, which is an interval more often than a time and its offset.
+    Interval,
 }
 
 /// Reads `text` with a `strptime` pattern.
@@ -87,14 +89,25 @@ pub(crate) fn parse(text: &str, short_years_below: i64) -> Result<Moment, Fault>
     if let Some((number, digits @ (9 | 10 | 12 | 13 | 14))) = cursor.number().filter(|_| cursor.0.is_empty()) {
         return from_digits(number, digits);
     }
+    if let Some(seconds) =
+        lower.split_once('.').filter(|(whole, _)| (9..=10).contains(&whole.len())).and_then(|(whole, fraction)| {
+            fraction.bytes().all(|byte| byte.is_ascii_digit()).then(|| whole.parse::<u32>().ok()).flatten()
+        })
+    {
+        return from_unix(i64::from(seconds) * SECOND);
+    }
     cursor = Cursor(&lower);
     if cursor.name(&WEEKDAYS).is_some() {
         cursor.skip(" ,.");
     }
     let day = cursor.day(short_years_below)?;
-    cursor.skip(" ,t_");
+    let may_be_interval =
+        !cursor.skip(" ,t_").contains('t') && cursor.0.split('-').map(|end| end.matches(':').count()).eq([1, 1]);
     let time = if cursor.0.is_empty() { None } else { Some(cursor.time_of_day().ok_or(Fault::Impossible)?) };
     let offset = if cursor.0.is_empty() { None } else { Some(cursor.offset().ok_or(Fault::Impossible)?) };
+    if may_be_interval && offset.zip(time).is_some_and(|(offset, time)| -offset > time) {
+        return Err(Fault::Interval);
+    }
     if cursor.0.is_empty() { Ok(Moment { day, time, offset }) } else { Err(Fault::Impossible) }
 }
 

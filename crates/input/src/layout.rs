@@ -20,8 +20,8 @@ pub(crate) enum Values {
 pub(crate) fn expected_headers(task: &Task) -> Vec<&str> {
     let mut headers: Vec<&String> = task.columns().stream.iter().collect();
     headers.extend(task.attributes().iter().map(|attribute| &attribute.column));
-    if let Layout::Long { time } = &task.columns().layout {
-        headers.extend(task.measures().iter().map(|measure| &measure.column).chain([time]));
+    if let Layout::Long { time, time_of_day } = &task.columns().layout {
+        headers.extend(task.measures().iter().map(|measure| &measure.column).chain([time]).chain(time_of_day));
     }
     headers.into_iter().map(String::as_str).collect()
 }
@@ -47,9 +47,12 @@ pub(crate) fn long_columns(
     task: &Task,
     sheet: &Sheet,
     time: &str,
-    clock: &Clock<'_>,
+    time_of_day: Option<&str>,
+    clock: &mut Clock<'_>,
 ) -> Result<(Values, Vec<usize>), Problem> {
-    let time = sheet.require(time, "`time` under [columns] in the task")?;
+    let find = |header: &str| sheet.require(header, "`time` under [columns] in the task");
+    let time = find(time)?;
+    clock.time_of_day = time_of_day.map(find).transpose()?;
     let key = |name: &str| format!("`column` under [measures.{}]", printable(name));
     let measures = task.measures().iter().map(|measure| sheet.require(&measure.column, &key(&measure.name)));
     let measures: Vec<usize> = measures.collect::<Result<_, _>>()?;

@@ -88,6 +88,16 @@ impl Numbers {
                     format!("does not fit the decimal mark \"{}\" of {source}", char::from(number::symbol(mark)));
                 return Err(refuse(&fault, "use one decimal mark in the whole file"));
             }
+            // One slip of the keyboard must not multiply the rest of an ordinary file by a thousand.
+            (Evidence::Either(DecimalMark::Point), Some((DecimalMark::Comma, Some(line))))
+                if sheet.delimiter() == b',' =>
+            {
+                let fault = format!("may have decimals or thousands, as line {line} has a decimal comma");
+                return Err(refuse(
+                    &fault,
+                    "correct that line, or set decimal_mark = \",\" under [columns] in the task",
+                ));
+            }
             (_, Some((mark, _))) => mark,
             (Evidence::None, None) => DecimalMark::Point,
             (Evidence::Shows(mark), None) => self.mark.insert((mark, Some(sheet.line()))).0,

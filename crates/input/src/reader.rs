@@ -37,7 +37,7 @@ pub(crate) fn read(
     let mut clock = Clock::new(task);
     let mut outline = FileOutline { name: source.name().to_owned(), time_headers: HashMap::default() };
     let (values, mut numeric) = match &task.columns().layout {
-        Layout::Long { time } => long_columns(task, &sheet, time, &clock)?,
+        Layout::Long { time, time_of_day } => long_columns(task, &sheet, time, time_of_day.as_deref(), &mut clock)?,
         Layout::Wide => {
             let named: Vec<usize> =
                 id_columns.iter().copied().chain(attributes.iter().map(|attribute| attribute.column)).collect();
@@ -120,10 +120,18 @@ impl Reader<'_, '_> {
                 if row.iter().all(Option::is_none) {
                     return self.pass_over(sheet, *time).map(|()| false);
                 }
-                let time = self.clock.read(sheet, *time)?;
+                let (column, time) = (*time, self.clock.read(sheet, *time)?);
                 let stream = self.stream(sheet)?;
                 let time = match time {
                     Time::Once(time) => time,
+                    Time::Twice(_, later) if self.dataset.streams[stream].log.last_time() > Some(later) => {
+                        let cause =
+                            "the time comes twice as clocks go back, and the stream's rows are not oldest first";
+                        return Err(sheet.at(
+                            column,
+                            Problem::new(cause, "put them in that order, or write times with their offsets"),
+                        ));
+                    }
                     Time::Twice(earlier, later) => {
                         let id = self.dataset.streams[stream].id.clone();
                         if self.known.first_passes.insert((id, earlier)) { earlier } else { later }

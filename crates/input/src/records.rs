@@ -63,8 +63,7 @@ impl Records {
     /// A cell without its outer ASCII spaces.
     #[inline]
     pub(crate) fn cell(&self, column: usize) -> &[u8] {
-        let start = column.checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        match &self.bytes[start..self.ends[column]] {
+        match self.untrimmed(column) {
             // After a space, as in `a, "b"`, quotes are not CSV's own and are still there.
             spaced @ [b' ', ..] => match spaced.trim_ascii() {
                 [b'"', inner @ .., b'"'] => inner.trim_ascii(),
@@ -72,6 +71,11 @@ impl Records {
             },
             cell => cell.trim_ascii(),
         }
+    }
+
+    #[inline]
+    fn untrimmed(&self, column: usize) -> &[u8] {
+        &self.bytes[column.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[column]]
     }
 
     pub(crate) fn cells(&self) -> impl Iterator<Item = &[u8]> {
@@ -128,7 +132,7 @@ impl Records {
         let holds_rows = |cell: &[u8]| {
             self.len > 2 && line_ends(cell) > 0 && delimiters(cell) as u64 == line_ends(cell) * (self.len as u64 - 1)
         };
-        match self.cells().position(holds_rows) {
+        match (0..self.len).map(|column| self.untrimmed(column)).position(holds_rows) {
             Some(column) => Err(Problem::new("a quote opens here, and takes in the rows that follow", QUOTE_FIX)
                 .at(format_args!("{}, line {}, column {}", self.source.name(), self.line, column + 1))),
             None => Ok(()),

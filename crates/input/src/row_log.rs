@@ -68,6 +68,11 @@ impl RowLog {
         self.rows
     }
 
+    /// The time of the row added last.
+    pub(crate) fn last_time(&self) -> Option<Instant> {
+        (self.rows > 0).then_some(self.times.last)
+    }
+
     /// Adds a row. No value is `i64::MIN`.
     #[inline]
     pub(crate) fn push(&mut self, time: Instant, origin: Origin, values: &[Option<i64>]) {

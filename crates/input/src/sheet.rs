@@ -14,6 +14,14 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 /// Rows in which the header is looked for.
 const HEADER_SEARCH_ROWS: usize = 100;
 
+#[derive(Clone, Copy)]
+enum LastRow {
+    /// It had no more cells than the header.
+    Fitting,
+    /// It is on this line, had more, and may hold a number that a comma split.
+    Suspect(u64),
+}
+
 pub(crate) struct Sheet {
     records: Records,
     header: Vec<String>,
@@ -21,6 +29,7 @@ pub(crate) struct Sheet {
     /// The rows above the header, with their lines.
     titles: Vec<(u64, Vec<String>)>,
     repeated_headers: u64,
+    last_row: Option<LastRow>,
     /// Whether the cells beyond ASCII have so far been UTF-8.
     is_utf8: Cell<Option<bool>>,
 }
@@ -69,7 +78,15 @@ impl Sheet {
             rows.push((records.line(), records.cells().map(decode).collect()));
         }
         let (header_line, header) = rows.pop().unwrap_or_default();
-        Ok(Sheet { records, header, header_line, titles: rows, repeated_headers: 0, is_utf8: Cell::new(None) })
+        Ok(Sheet {
+            records,
+            header,
+            header_line,
+            titles: rows,
+            repeated_headers: 0,
+            last_row: None,
+            is_utf8: Cell::new(None),
+        })
     }
 
     /// The same table again, before its first row.
@@ -139,6 +156,7 @@ impl Sheet {
             if self.records.len() != self.header.len() {
                 self.check_width()?;
             }
+            self.check_split_number()?;
             if !self.is_header_again() {
                 return Ok(true);
             }
@@ -174,6 +192,37 @@ impl Sheet {
             self.line(),
             cells.min(columns) + 1
         )))
+    }
+
+    /// In `1,234.5,` an empty last cell hides that the number was split. It shows as a row that is
+    /// longer than the one before, or as digits under a blank last header.
+    #[inline]
+    fn check_split_number(&mut self) -> Result<(), Problem> {
+        let is_split_at = |column: usize| {
+            let (whole, rest) = (self.bytes(column - 1), self.bytes(column));
+            let whole = whole.strip_prefix(b"-").unwrap_or(whole);
+            let is_digits = |cell: &[u8]| {
+                cell.first().is_some_and(u8::is_ascii_digit)
+                    && cell.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.')
+            };
+            self.delimiter() == b',' && is_digits(whole) && !whole.contains(&b'.') && is_digits(rest)
+        };
+        let (columns, is_wider) = (self.header.len(), self.records.len() > self.header.len());
+        let is_suspect = is_wider && (1..columns).any(is_split_at);
+        let line = match self.last_row {
+            Some(LastRow::Fitting) if is_suspect => Some(self.line()),
+            Some(LastRow::Suspect(line)) if !is_wider => Some(line),
+            _ if columns > 1 && self.header[columns - 1].is_empty() && is_split_at(columns - 1) => Some(self.line()),
+            _ => None,
+        };
+        if let Some(line) = line {
+            let fix = "put a number that holds a comma in double quotes, or remove the spare cell";
+            return Err(Problem::new("the row has more cells than there are headers", fix)
+                .at(format_args!("{}, line {line}", self.name())));
+        }
+        self.last_row =
+            if is_suspect { Some(LastRow::Suspect(self.line())) } else { (!is_wider).then_some(LastRow::Fitting) };
+        Ok(())
     }
 
     /// A cell of the current row, undecoded.

@@ -49,6 +49,7 @@ fn the_decimal_mark_is_decided_once_for_a_file() {
         assert_eq!(field(numbers(delimiter, columns, cells).unwrap(), 3), expected);
     }
     assert_mentions(&numbers(';', "", &["1,234"]).unwrap_err(), &["line 2", "decimal_mark"]);
+    assert_mentions(&numbers(',', "", &["1.234", "1,5"]).unwrap_err(), &["line 2", "line 3 has a decimal comma"]);
     assert_mentions(&numbers(';', "", &["0,5", "0.5"]).unwrap_err(), &["line 3", "of line 2"]);
     assert_mentions(&numbers(',', "", &["1,234"]).unwrap().notes[0], &["thousands"]);
 }
@@ -77,6 +78,7 @@ fn the_usual_spellings_of_a_time_agree() {
         "13-Jul-2024 14:30",
         "Saturday, July 13th, 2024 2:30 p.m.",
         "1720877400",
+        "1720877400.25",
         "1720877400000",
     ];
     for spelling in spellings {
@@ -102,6 +104,7 @@ fn a_time_that_cannot_be_told_is_refused() {
         ("2024-01-01 10:00 EST", "not a valid"),
         ("24-01-02", "which year"),
         ("45292", "spreadsheet"),
+        ("2024-01-01 10:00-11:00", "interval"),
         ("soon", "not a date"),
         ("", "empty"),
     ];
@@ -116,6 +119,8 @@ fn the_hours_that_clocks_repeat_and_skip() {
     let both = ["2024-10-27T01:00:00+01:00", "2024-10-27T01:00:00+00:00"];
     assert_mentions(&times("1h", "", &repeated).unwrap_err(), &["comes twice", "repeated_hour"]);
     assert_eq!(times("1h", "repeated_hour = 'file_order'", &repeated).unwrap(), both);
+    let newest_first = times("1h", "repeated_hour = 'file_order'", &["2024-10-27 02:00", repeated[0]]);
+    assert_mentions(&newest_first.unwrap_err(), &["line 3", "oldest first"]);
     assert_eq!(times("1h", "", &both).unwrap(), both);
     assert_eq!(times("1d", "", &repeated[..1]).unwrap(), ["2024-10-27T00:00:00+01:00"]);
     assert_mentions(&times("1h", "", &["2024-03-31 01:30"]).unwrap_err(), &["does not exist", "timezone"]);

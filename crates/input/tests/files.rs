@@ -141,3 +141,16 @@ fn the_parts_of_a_composite_id_stay_apart() {
     let ids: Vec<&str> = file.readings.iter().map(|reading| reading.split(' ').next().unwrap()).collect();
     assert_eq!(ids, ["1\u{1f}", "\u{1f}1"]);
 }
+
+#[test]
+fn rows_that_slipped_behind_an_empty_last_cell_are_refused() {
+    let cases = [
+        ("note\na,2024-03-01,,1.5,\nb,2024-03-01,,1,234.5,\n", "line 3"),
+        ("note\nb,2024-03-01,,1,234.5,\na,2024-03-01,,1.5,\n", "line 2"),
+        ("\na,2024-03-01,,1,5\n", "line 2"),
+        ("note\na,2024-03-01,,1,\"\nb,2024-03-01,,2,\"\n", "line 2"),
+    ];
+    for (rest, line) in cases {
+        assert_mentions(&read(TASK, &[format!("id,day,town,kwh,{rest}").as_bytes()], None).unwrap_err(), &[line]);
+    }
+}

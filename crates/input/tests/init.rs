@@ -37,3 +37,24 @@ fn wide_files() {
     let file = "county,state,1/12/20,1/13/20,1/14/20\na,North,1,2,3\nb,North,0,,5\nc,South,1,1,1\n";
     assert_mentions(&draft(file, None, 8), &["layout = \"wide\"", "[attributes.state]"]);
 }
+
+#[test]
+fn dates_apart_from_times_codes_and_tiny_values() {
+    let rows = ["01,00:00", "01,01:00", "02,00:00"].map(|time| format!("2024-01-{time},a,02130,0.00000012\n"));
+    let file = format!("date,time,meter,zip,v\n{}2024-01-02,01:00,a,02130,0\n", rows.concat());
+    let parts =
+        ["time = [\"date\", \"time\"]", "step = \"1h\"", "stream = \"meter\"", "[attributes.zip]", "decimals = 8"];
+    assert_mentions(&draft(&file, None, 4), &parts);
+}
+
+#[test]
+fn doubts_are_voiced() {
+    let draft = |files: &[&str]| {
+        let sources: Vec<Source> = files.iter().map(|text| Source::from_bytes("file.csv", (*text).into())).collect();
+        draft_task("t", &sources, None, None)
+            .map_or_else(|problem| problem.to_string(), |draft| draft.warnings.concat())
+    };
+    assert_mentions(&draft(&["m,2024-01-01,5\nm,2024-01-02,1\nm,2024-01-03,1\n"]), &["not a header"]);
+    assert_mentions(&draft(&["id,t,v\na,2024-02-01T00:00:00+01:00,1\n"]), &["not in UTC"]);
+    assert_mentions(&draft(&["id,t,v\na,2024-01-01,1\n", "id,t,v,gas\na,2024-01-02,2,9\n"]), &["\"gas\""]);
+}

@@ -7,8 +7,10 @@ use serde::Deserialize;
 pub enum Layout {
     /// One row for each reading.
     Long {
-        /// The header of the column of times.
+        /// The header of the column of times, or of dates.
         time: String,
+        /// The header of the column of times of day, where they are apart from the dates.
+        time_of_day: Option<String>,
     },
     /// One row for each stream, and one column for each time.
     Wide,

@@ -38,7 +38,7 @@ struct TaskFile {
 #[serde(deny_unknown_fields)]
 struct ColumnsSection {
     stream: Headers,
-    time: Option<String>,
+    time: Option<Headers>,
     time_format: Option<String>,
     #[serde(default)]
     layout: LayoutName,
@@ -174,7 +174,16 @@ fn columns(section: ColumnsSection, measures: usize) -> Result<Columns, Problem>
         return Err(Problem::new("`stream` lists no column", "name the column that identifies a stream"));
     }
     let layout = match (section.layout, section.time) {
-        (LayoutName::Long, Some(time)) => Layout::Long { time },
+        (LayoutName::Long, Some(Headers::One(time))) => Layout::Long { time, time_of_day: None },
+        (LayoutName::Long, Some(Headers::Several(headers))) => {
+            let [time, time_of_day] = <[String; 2]>::try_from(headers).map_err(|_| {
+                Problem::new(
+                    "`time` lists other than two columns",
+                    "name one column, or the dates' and then the times'",
+                )
+            })?;
+            Layout::Long { time, time_of_day: Some(time_of_day) }
+        }
         (LayoutName::Long, None) => {
             let fix = "add time = \"HEADER\", or layout = \"wide\" if each time has its own column";
             return Err(Problem::new("`time` is missing", fix));

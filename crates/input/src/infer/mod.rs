@@ -8,6 +8,7 @@ mod bounds;
 mod outline;
 mod roles;
 mod survey;
+mod times;
 
 use veilsum_task::{Problem, Task};
 

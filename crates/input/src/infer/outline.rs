@@ -32,8 +32,8 @@ pub(super) struct Outline {
     time_format: Option<String>,
     pub(super) step: &'static str,
     pub(super) stream: Vec<String>,
-    /// `None` in the wide layout.
-    pub(super) time: Option<String>,
+    /// Empty in the wide layout; two if dates and times of day are apart.
+    pub(super) time: Vec<String>,
     pub(super) decimal_mark: Option<DecimalMark>,
     pub(super) attributes: Vec<AttributeOutline>,
     pub(super) measures: Vec<MeasureOutline>,
@@ -60,8 +60,12 @@ impl Outline {
             format!("step = {}", string(self.step)),
             "timezone = \"UTC\"  # of times without an offset, and of days in queries".to_owned(),
             "\n[columns]".to_owned(),
-            format!("stream = {}", if let [one] = &self.stream[..] { string(one) } else { list(&self.stream) }),
-            self.time.as_ref().map_or("layout = \"wide\"".to_owned(), |time| format!("time = {}", string(time))),
+            format!("stream = {}", headers(&self.stream)),
+            if self.time.is_empty() {
+                "layout = \"wide\"".to_owned()
+            } else {
+                format!("time = {}", headers(&self.time))
+            },
         ];
         lines.extend(self.time_format.iter().map(|format| format!("time_format = {}", string(format))));
         lines.extend(self.decimal_mark.map(|mark| format!("decimal_mark = \"{}\"", char::from(symbol(mark)))));
@@ -116,6 +120,10 @@ fn string(text: &str) -> String {
         _ => character.to_string(),
     };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+fn headers(headers: &[String]) -> String {
+    if let [one] = headers { string(one) } else { list(headers) }
 }
 
 fn list(values: &[String]) -> String {

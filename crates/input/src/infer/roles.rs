@@ -6,6 +6,7 @@ use veilsum_task::{Domain, Problem};
 
 use super::outline::{AttributeOutline, MeasureOutline, Outline};
 use super::survey::{Column, MAX_CATEGORIES, Survey};
+use super::times;
 use crate::number::symbol;
 
 /// The most combinations that drafted attributes make, which keeps every query quick.
@@ -14,10 +15,9 @@ const MAX_COMBINATIONS: usize = 4096;
 /// Columns tried as parts of a stream's id.
 const ID_CANDIDATES: usize = 6;
 
-/// Decimals kept at most. Beyond them, exports mostly hold the noise of floating point.
+/// Decimals kept at most, after any zeros that every value starts with. Beyond them, exports mostly hold the noise of floating point.
 const MAX_DECIMALS: usize = 6;
 
-const TIME_WORDS: [&str; 6] = ["time", "date", "day", "ts", "epoch", "hour"];
 const ID_WORDS: [&str; 7] = ["id", "key", "meter", "device", "sensor", "stream", "user"];
 
 pub(super) fn assign(
@@ -36,14 +36,27 @@ pub(super) fn assign(
         return Err(stop("there are no rows to draft a task from", "give a file with readings"));
     }
     let timed: Vec<&Column> = columns.iter().filter(|column| column.is_headed_by_time).collect();
-    let time = if timed.len() > 1 { None } else { time_column(columns) };
-    if time.is_none() && timed.is_empty() {
+    let time = if timed.len() > 1 { Vec::new() } else { times::columns(survey) };
+    if time.iter().any(|&position| columns[position].is_headed_by_time) {
+        return Err(stop("the first row is a reading, and not a header", "add a row that names the columns"));
+    }
+    if time.is_empty() && timed.is_empty() {
         return Err(stop("no column holds dates or times", "write them like 2024-03-31 14:30, or give --time-format"));
     }
-    let others: Vec<usize> =
-        (0..columns.len()).filter(|&position| Some(position) != time && !columns[position].is_headed_by_time).collect();
-    let id = id_columns(survey, roster, &others, time).ok_or_else(|| {
-        stop("no column identifies a stream, apart from the values", "add one, such as a meter's id, to each file")
+    let others: Vec<usize> = (0..columns.len())
+        .filter(|&position| !time.contains(&position) && !columns[position].is_headed_by_time)
+        .collect();
+    let id = id_columns(survey, roster, &others, &time).ok_or_else(|| {
+        match roster.and_then(|roster| roster.sources.first()) {
+            Some(streams) => stop(
+                &format!("no column of stream ids is also in {}", streams.name()),
+                "give it the same header in both files",
+            ),
+            None => stop(
+                "no column identifies a stream, apart from the values",
+                "add one, such as a meter's id, to each file",
+            ),
+        }
     })?;
 
     let in_roster = |column: &Column| roster.is_some_and(|roster| find(roster, &column.header).is_some());
@@ -53,12 +66,13 @@ pub(super) fn assign(
         |&position: &usize| columns[position].is_numeric() && !id.contains(&position) && !in_roster(&columns[position]);
     let mut measures: Vec<usize> = others.iter().copied().filter(is_measure).collect();
     if measures.iter().any(|position| !steady.contains(position)) {
-        measures.retain(|position| !steady.contains(position) || columns[*position].small_integers().is_none());
+        let is_code = |column: &Column| column.small_integers().is_some() || column.has_leading_zeros();
+        measures.retain(|position| !steady.contains(position) || !is_code(&columns[*position]));
     }
     let mut outline = Outline::new(name, time_format);
     outline.stream = id.iter().map(|&position| columns[position].header.clone()).collect();
-    outline.time = time.map(|position| columns[position].header.clone());
-    if time.is_some() {
+    outline.time = time.iter().map(|&position| columns[position].header.clone()).collect();
+    if !time.is_empty() {
         outline.measures =
             measures.iter().map(|&position| measure(&columns[position].header, &[&columns[position]])).collect();
     } else {
@@ -75,12 +89,26 @@ pub(super) fn assign(
     let own = steady.iter().filter(|position| !measures.contains(position)).map(|&position| &columns[position]);
     let described =
         own.filter(|column| !in_roster(column)).chain(roster.into_iter().flat_map(|roster| &roster.columns));
-    let is_whole_id = |column: &&Column| matches!(&outline.stream[..], [id] if fold(id) == fold(&column.header));
-    outline.attributes = attributes(described.filter(|column| !is_whole_id(column)).collect());
+    // Parts of a composite id often describe a stream, but a list of ids has no place in a public task.
+    let is_id = |column: &&Column| {
+        outline.stream.iter().any(|id| fold(id) == fold(&column.header))
+            && (id.len() == 1 || has_word(column, &ID_WORDS))
+    };
+    outline.attributes = attributes(described.filter(|column| !is_id(column)).collect());
     let all =
         others.iter().map(|&position| &columns[position]).chain(roster.into_iter().flat_map(|roster| &roster.columns));
     outline.leave_out_the_rest_of(all.map(|column| &column.header));
 
+    if id.len() > 1 {
+        let parts = quote_list(&outline.stream);
+        outline.warnings.push(format!(
+            "only {parts} together tell the rows of one time apart; check that each combination is one device"
+        ));
+    }
+    if !survey.partial.is_empty() {
+        outline.warnings.push(format!("left out, as not every file has them: {}", quote_list(&survey.partial)));
+    }
+    outline.warnings.extend(times::offset_warning(survey, &time));
     outline.decimal_mark = survey.assumed_mark;
     if let Some(mark) = survey.assumed_mark {
         let mark = quote(&char::from(symbol(mark)).to_string());
@@ -95,19 +123,9 @@ fn find(survey: &Survey<'_>, header: &str) -> Option<usize> {
     survey.columns.iter().position(|column| fold(&column.header) == fold(header))
 }
 
-fn has_word(column: &Column, words: &[&str]) -> bool {
+pub(super) fn has_word(column: &Column, words: &[&str]) -> bool {
     let header = fold(&column.header);
     words.iter().any(|word| header.starts_with(word) || header.ends_with(word))
-}
-
-/// Long numbers can pass for Unix times, so a column of them must also be named like a time.
-fn time_column(columns: &[Column]) -> Option<usize> {
-    let candidates = columns
-        .iter()
-        .enumerate()
-        .filter(|(_, column)| column.is_temporal() && (!column.is_numeric() || has_word(column, &TIME_WORDS)));
-    // The one that changes most is the reading's own time, and not a date of joining.
-    candidates.rev().max_by_key(|(_, column)| column.values.len()).map(|(position, _)| position)
 }
 
 /// The fewest columns under which no two rows of the sample differ for one stream and time.
@@ -115,7 +133,7 @@ fn id_columns(
     survey: &Survey<'_>,
     roster: Option<&Survey<'_>>,
     others: &[usize],
-    time: Option<usize>,
+    time: &[usize],
 ) -> Option<Vec<usize>> {
     let columns = &survey.columns;
     let mut candidates: Vec<usize> = others.to_vec();
@@ -125,7 +143,7 @@ fn id_columns(
     candidates.retain(|position| {
         let column = &columns[*position];
         let is_value =
-            column.is_numeric() && (column.has_separators || (time.is_some() && Some(position) == last_numeric));
+            column.is_numeric() && (column.has_separators || (!time.is_empty() && Some(position) == last_numeric));
         !is_value && !column.values.is_empty() && roster.is_none_or(|roster| find(roster, &column.header).is_some())
     });
     candidates.sort_by_key(|&position| !has_word(&columns[position], &ID_WORDS));
@@ -146,11 +164,11 @@ fn id_columns(
         let streams: HashSet<Vec<&String>> =
             survey.sample.iter().map(|row| id.iter().map(|&position| &row[position]).collect()).collect();
         // A column that differs in every row numbers the rows, and not the streams.
-        time.is_none() || streams.len() < survey.sample.len()
+        time.is_empty() || streams.len() < survey.sample.len()
     };
     let clashes = |id: &Vec<usize>| {
         let mut rows: HashMap<Vec<&String>, &Vec<String>> = HashMap::default();
-        let key = |row| id.iter().chain(&time).map(|&position| &Vec::as_slice(row)[position]).collect();
+        let key = |row| id.iter().chain(time).map(|&position| &Vec::as_slice(row)[position]).collect();
         survey.sample.iter().filter(|&row| *rows.entry(key(row)).or_insert(row) != row).count()
     };
     // A few clashes are faults in the data, which more columns would hide and not mend.
@@ -209,6 +227,9 @@ fn attributes(mut columns: Vec<&Column>) -> Vec<AttributeOutline> {
 fn measure(header: &str, columns: &[&Column]) -> MeasureOutline {
     let whole_digits = columns.iter().map(|column| column.whole_digits).max().unwrap_or(0);
     let has_fractions = columns.iter().any(|column| column.has_separators);
-    let decimals = if has_fractions { MAX_DECIMALS.min(15usize.saturating_sub(whole_digits)) as u32 } else { 0 };
+    let largest = columns.iter().map(|column| column.largest).fold(0.0, f64::max);
+    let leading_zeros = if largest > 0.0 { -largest.log10() as usize } else { 0 };
+    let decimals =
+        if has_fractions { (MAX_DECIMALS + leading_zeros).min(15usize.saturating_sub(whole_digits)) as u32 } else { 0 };
     MeasureOutline { column: header.to_owned(), decimals, range: -(1 << 62)..=1 << 62, is_summed: false }
 }

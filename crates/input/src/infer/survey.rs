@@ -1,6 +1,6 @@
 //! What each column of some files looks like.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use veilsum_task::text::fold;
 use veilsum_task::{DecimalMark, Problem, fixed_point};
@@ -31,6 +31,8 @@ pub(super) struct Column {
     pub(super) has_separators: bool,
     /// The most characters in a number's whole part.
     pub(super) whole_digits: usize,
+    /// The largest size of a plainly spelled number.
+    pub(super) largest: f64,
     /// The values by their folded form; it stops growing one past [`MAX_CATEGORIES`].
     pub(super) values: BTreeMap<String, String>,
     /// The rows in which new values came. Columns that say the same in other words agree in these.
@@ -57,6 +59,11 @@ impl Column {
         (high - low < MAX_CATEGORIES as i64).then_some((low, high))
     }
 
+    /// Whether it holds codes such as 02130, which are not quantities.
+    pub(super) fn has_leading_zeros(&self) -> bool {
+        self.values.values().any(|text| matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]))
+    }
+
     fn see(&mut self, text: &str, time_format: Option<&str>) -> Option<Evidence> {
         self.rows += 1;
         if !text.is_empty() && self.values.len() <= MAX_CATEGORIES {
@@ -77,6 +84,7 @@ impl Column {
         let whole =
             fixed_point::parse(text.as_bytes(), 0).map(|scaled| scaled.units.abs().max(1).ilog10() as usize + 1);
         self.whole_digits = self.whole_digits.max(whole.unwrap_or(text.len()));
+        self.largest = text.parse::<f64>().map_or(self.largest, |number| self.largest.max(number.abs()));
         Some(evidence)
     }
 }
@@ -90,6 +98,8 @@ pub(super) struct Survey<'a> {
     pub(super) sources: &'a [Source],
     /// The first file's columns that every file has, and any that are headed by a time.
     pub(super) columns: Vec<Column>,
+    /// Headers that only some of the files have.
+    pub(super) partial: Vec<String>,
     /// The first rows, with a cell for each column.
     pub(super) sample: Vec<Vec<String>>,
     /// The mark to assume, if some file's numbers do not show theirs.
@@ -98,7 +108,8 @@ pub(super) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub(super) fn of(sources: &'a [Source], time_format: Option<&str>) -> Result<Self, Problem> {
-        let mut survey = Survey { sources, columns: Vec::new(), sample: Vec::new(), assumed_mark: None };
+        let mut survey =
+            Survey { sources, columns: Vec::new(), partial: Vec::new(), sample: Vec::new(), assumed_mark: None };
         let sheets: Vec<Vec<String>> = sources
             .iter()
             .map(|source| Ok(Sheet::open(source, &[])?.header().to_vec()))
@@ -110,6 +121,10 @@ impl<'a> Survey<'a> {
                 survey.columns.push(Column { header: header.clone(), is_headed_by_time, ..Column::default() });
             }
         }
+        let mut seen: HashSet<String> = survey.columns.iter().map(|column| fold(&column.header)).collect();
+        let is_partial =
+            |header: &&String| !header.is_empty() && !is_time(header, time_format) && seen.insert(fold(header));
+        survey.partial = sheets.iter().flatten().filter(is_partial).cloned().collect();
         for source in sources {
             survey.include(source, time_format)?;
         }
