@@ -4,6 +4,7 @@
 //! Decoding is strict: trailing bytes are refused, a count is checked against the bytes that
 //! remain before anything is allocated, and whatever decodes encodes to the same bytes again.
 
+use alloc::string::String;
 use alloc::vec::Vec;
 
 /// Why bytes could not be decoded. It is always the sender's fault, or the channel's.
@@ -104,6 +105,17 @@ impl Writer {
         }
     }
 
+    /// Appends 0 or 1.
+    pub fn flag(&mut self, flag: bool) {
+        self.u8(flag.into());
+    }
+
+    /// Appends a flag, and then the item if there is one.
+    pub fn option<T>(&mut self, item: Option<&T>, mut write: impl FnMut(&mut Self, &T)) {
+        self.flag(item.is_some());
+        item.into_iter().for_each(|item| write(self, item));
+    }
+
     fn count(&mut self, count: usize) {
         self.u32(u32::try_from(count).expect("limits keep every list below 2^32 items"));
     }
@@ -150,6 +162,27 @@ impl<'a> Reader<'a> {
         let (head, rest) = self.0.split_at(len);
         self.0 = rest;
         Ok(head)
+    }
+
+    /// Reads what [`Writer::bytes`] wrote, as UTF-8.
+    pub fn text(&mut self) -> Result<String, DecodeError> {
+        str::from_utf8(self.bytes()?).map(String::from).map_err(|_| DecodeError::Invalid("text"))
+    }
+
+    /// Reads what [`Writer::flag`] wrote.
+    pub fn flag(&mut self) -> Result<bool, DecodeError> {
+        match self.u8()? {
+            flag @ (0 | 1) => Ok(flag == 1),
+            _ => Err(DecodeError::Invalid("flag")),
+        }
+    }
+
+    /// Reads what [`Writer::option`] wrote.
+    pub fn option<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, DecodeError>,
+    ) -> Result<Option<T>, DecodeError> {
+        self.flag()?.then(|| read(self)).transpose()
     }
 
     /// Reads what [`Writer::list`] wrote. Each item takes at least `min_item_len` bytes.

@@ -17,6 +17,16 @@ impl Role {
     /// Both roles, in the order that pairs of shares use.
     pub const BOTH: [Role; 2] = [Role::Leader, Role::Helper];
 
+    /// Its place in a pair.
+    pub fn index(self) -> usize {
+        usize::from(self == Role::Helper)
+    }
+
+    /// The other server.
+    pub fn peer(self) -> Role {
+        Role::BOTH[1 - self.index()]
+    }
+
     /// Appends the role as one byte.
     pub fn write(self, writer: &mut Writer) {
         writer.u8(u8::from(self == Role::Helper));

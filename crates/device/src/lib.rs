@@ -1,13 +1,15 @@
 //! One device's side: enrol once, then turn readings into uploads.
 //!
-//! A [`Device`] lives in memory only. It cannot be saved or cloned, so no copy of it can encrypt a
-//! round a second time.
+//! A [`Device`] lives in memory only, and cannot be cloned. A [`gateway`] keeps devices on a disk,
+//! and delivers their uploads to a deployment.
+
+pub mod gateway;
 
 use rand_core::TryCryptoRng;
 use veilsum_core::Secret;
-use veilsum_protocol::{EncryptedRun, Enrolment, EnrolmentId, Upload};
+use veilsum_protocol::{EncryptedRun, Enrolment, EnrolmentId, MAX_STREAM_ID_BYTES, Refusal, Upload};
 use veilsum_sfss::{Channel, Encryptor, enrol};
-use veilsum_task::text::quote;
+use veilsum_task::text::{quote, show_stream};
 use veilsum_task::{Code, Round, Task};
 
 /// Why a device refused. No message holds a reading or an attribute.
@@ -34,6 +36,21 @@ pub enum Error {
     /// The construction refused, for example because a round is spent.
     #[error(transparent)]
     Sfss(#[from] veilsum_sfss::Error),
+    /// The stream's id is too long.
+    #[error("the id of stream {} is longer than {MAX_STREAM_ID_BYTES} bytes\n  fix: use a shorter id", show_stream(.0))]
+    LongId(String),
+    /// The gateway has no such device.
+    #[error("stream {} has not been enrolled from here\n  fix: check its id; ids are text, so 007 is not 7", show_stream(.0))]
+    UnknownStream(String),
+    /// One call lists a stream twice.
+    #[error("stream {} is listed twice; give all its readings together", show_stream(.0))]
+    RepeatedStream(String),
+    /// The gateway's state cannot be read or written.
+    #[error(transparent)]
+    Store(#[from] veilsum_store::Error),
+    /// The leader refused a whole request, or cannot be reached.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
 }
 
 /// An encoded [`Enrolment`] for the leader, and one for the helper. Neither may see the other's.
@@ -41,72 +58,77 @@ pub type Enrolments = [Secret<Vec<u8>>; 2];
 
 /// One enrolled stream.
 #[derive(Debug)]
-pub struct Device<'a> {
-    task: &'a Task,
+pub struct Device {
     id: EnrolmentId,
     encryptor: Encryptor,
 }
 
-impl<'a> Device<'a> {
+impl Device {
     /// Enrols `stream` with one code for each of the task's attributes.
     pub fn enrol<R: TryCryptoRng + ?Sized>(
-        task: &'a Task,
+        task: &Task,
         stream: &str,
         attributes: &[Code],
         rng: &mut R,
     ) -> Result<(Self, Enrolments), Error> {
+        if stream.len() > MAX_STREAM_ID_BYTES {
+            return Err(Error::LongId(stream.into()));
+        }
         let (encryptor, keys) = enrol(task.tree(), task.point(attributes).ok_or(Error::Attributes)?, rng)?;
         let mut id = EnrolmentId::default();
         rng.try_fill_bytes(&mut id).map_err(|_| veilsum_sfss::Error::Randomness)?;
         let enrolments =
             keys.map(|key| Enrolment { task: task.digest(), id, stream: stream.into(), key: key.encode() }.encode());
-        Ok((Device { task, id, encryptor }, enrolments))
+        Ok((Device { id, encryptor }, enrolments))
     }
 
     /// Encrypts readings into an encoded [`Upload`] for both servers.
     ///
-    /// `readings` has a list for each of the task's measures, of rising rounds with their values in
-    /// units. Keep the bytes until both servers hold them: these rounds cannot be encrypted again.
-    /// After an error no round has been spent.
-    pub fn upload(&mut self, readings: &[Vec<(Round, i64)>]) -> Result<Vec<u8>, Error> {
-        self.check(readings)?;
+    /// `readings` has a list for each measure of the task that it enrolled in, of rising rounds with
+    /// their values in units. Keep the bytes until both servers hold them: these rounds cannot be
+    /// encrypted again. After an error no round has been spent.
+    pub fn upload(&mut self, task: &Task, readings: &[Vec<(Round, i64)>]) -> Result<Vec<u8>, Error> {
+        check_readings(task, readings)?;
+        self.encrypt(task, readings).map(|upload| upload.encode())
+    }
+
+    fn encrypt(&mut self, task: &Task, readings: &[Vec<(Round, i64)>]) -> Result<Upload, Error> {
+        for (measure, run) in consecutive(readings) {
+            self.encryptor.check_unspent(channel(task, measure), run[0].0, run.len())?;
+        }
         let mut runs = Vec::new();
         let mut values = Secret::new(Vec::with_capacity(readings.iter().map(Vec::len).max().unwrap_or(0)));
         for (measure, run) in consecutive(readings) {
             values.expose_mut().clear();
             values.expose_mut().extend(run.iter().map(|&(_, value)| value));
             let first = run[0].0;
-            let ciphertexts = self.encryptor.encrypt(self.channel(measure), first, values.expose())?;
+            let ciphertexts = self.encryptor.encrypt(channel(task, measure), first, values.expose())?;
             runs.push(EncryptedRun { measure, first, ciphertexts });
         }
-        Ok(Upload { enrolment: self.id, runs }.encode())
+        Ok(Upload { enrolment: self.id, runs })
     }
+}
 
-    fn check(&self, readings: &[Vec<(Round, i64)>]) -> Result<(), Error> {
-        let rising = |values: &Vec<(Round, i64)>| values.is_sorted_by(|one, next| one.0 < next.0);
-        if readings.len() != self.task.measures().len() || !readings.iter().all(rising) {
-            return Err(Error::Order);
-        }
-        let span = self.task.calendar().span();
-        for (measure, values) in self.task.measures().iter().zip(readings) {
-            if let Some(&(round, _)) =
-                values.first().into_iter().chain(values.last()).find(|(round, _)| !span.contains(round))
-            {
-                return Err(Error::OutsideCalendar(round));
-            }
-            if let Some(&(round, _)) = values.iter().find(|(_, value)| !measure.range.contains(value)) {
-                return Err(Error::OutOfRange { measure: measure.name.clone(), round });
-            }
-        }
-        for (measure, run) in consecutive(readings) {
-            self.encryptor.check_unspent(self.channel(measure), run[0].0, run.len())?;
-        }
-        Ok(())
+fn check_readings(task: &Task, readings: &[Vec<(Round, i64)>]) -> Result<(), Error> {
+    let rising = |values: &Vec<(Round, i64)>| values.is_sorted_by(|one, next| one.0 < next.0);
+    if readings.len() != task.measures().len() || !readings.iter().all(rising) {
+        return Err(Error::Order);
     }
+    let span = task.calendar().span();
+    for (measure, values) in task.measures().iter().zip(readings) {
+        let mut ends = values.first().into_iter().chain(values.last());
+        if let Some(&(round, _)) = ends.find(|(round, _)| !span.contains(round)) {
+            return Err(Error::OutsideCalendar(round));
+        }
+        if let Some(&(round, _)) = values.iter().find(|(_, value)| !measure.range.contains(value)) {
+            return Err(Error::OutOfRange { measure: measure.name.clone(), round });
+        }
+    }
+    Ok(())
+}
 
-    fn channel(&self, measure: u16) -> Channel {
-        Channel { depth: self.task.tree().depth(), value: measure.into() }
-    }
+fn channel(task: &Task, measure: u16) -> Channel {
+    Channel { depth: task.tree().depth(), value: measure.into() }
 }
 
 /// Each measure's stretches of consecutive rounds.
@@ -131,14 +153,15 @@ mod tests {
         measures = { a = { range = [-5, 5] }, b = { range = [0, 9] } }
     "#;
 
-    fn device<'a>(task: &'a Task, attributes: &[Code]) -> Result<Device<'a>, Error> {
+    fn device(task: &Task, attributes: &[Code]) -> Result<Device, Error> {
         Device::enrol(task, "m1", attributes, &mut rand_chacha::ChaCha8Rng::seed_from_u64(1)).map(|enrolled| enrolled.0)
     }
 
     #[test]
     fn gaps_split_an_upload_into_runs() {
         let task = Task::parse(TASK).unwrap();
-        let upload = device(&task, &[1]).unwrap().upload(&[vec![(1, -5), (2, 5), (4, 0)], vec![(2, 9)]]).unwrap();
+        let upload =
+            device(&task, &[1]).unwrap().upload(&task, &[vec![(1, -5), (2, 5), (4, 0)], vec![(2, 9)]]).unwrap();
         let runs: Vec<_> =
             Upload::decode(&upload).unwrap().runs.iter().map(|run| (run.measure, run.rounds())).collect();
         assert_eq!(runs, [(0, 1..3), (0, 4..5), (1, 2..3)]);
@@ -149,16 +172,16 @@ mod tests {
         let task = Task::parse(TASK).unwrap();
         assert_eq!(device(&task, &[4]).err(), Some(Error::Attributes));
         let mut device = device(&task, &[1]).unwrap();
-        device.upload(&[vec![], vec![(7, 1)]]).unwrap();
+        device.upload(&task, &[vec![], vec![(7, 1)]]).unwrap();
 
         let fresh = vec![(1, 1)];
-        assert_eq!(device.upload(&[fresh.clone(), vec![(7, 1)]]), Err(veilsum_sfss::Error::Spent(7).into()));
+        assert_eq!(device.upload(&task, &[fresh.clone(), vec![(7, 1)]]), Err(veilsum_sfss::Error::Spent(7).into()));
         assert_eq!(
-            device.upload(&[fresh.clone(), vec![(8, 10)]]),
+            device.upload(&task, &[fresh.clone(), vec![(8, 10)]]),
             Err(Error::OutOfRange { measure: "b".into(), round: 8 })
         );
-        assert_eq!(device.upload(&[fresh.clone(), vec![(8, 1), (8, 2)]]), Err(Error::Order));
-        assert_eq!(device.upload(&[fresh.clone(), vec![(1 << 40, 1)]]), Err(Error::OutsideCalendar(1 << 40)));
-        assert!(device.upload(&[fresh, vec![(8, 1)]]).is_ok());
+        assert_eq!(device.upload(&task, &[fresh.clone(), vec![(8, 1), (8, 2)]]), Err(Error::Order));
+        assert_eq!(device.upload(&task, &[fresh.clone(), vec![(1 << 40, 1)]]), Err(Error::OutsideCalendar(1 << 40)));
+        assert!(device.upload(&task, &[fresh, vec![(8, 1)]]).is_ok());
     }
 }

@@ -115,8 +115,12 @@ impl<'a> Feeder<'a> {
         }
     }
 
+    /// A device that has re-enrolled counts in a cell by its latest enrolment that has data there.
     #[inline]
     fn feed_presence(&mut self, pass: &Pass, stream: usize) {
+        for later in self.store.successors(stream) {
+            pass.for_each_piece(self.store, later, |_, _, cell| self.last_present[cell] = stream);
+        }
         pass.for_each_piece(self.store, stream, |_, _, cell| {
             if std::mem::replace(&mut self.last_present[cell], stream) != stream {
                 self.evaluator.add_count(stream, 1, cell);

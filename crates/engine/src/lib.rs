@@ -1,23 +1,27 @@
 //! One server's side: take enrolments and uploads, and answer plans with shares.
 //!
 //! An [`Engine`] is given encoded messages and returns encoded messages. It holds its own keys and
-//! the ciphertexts, in memory, and never anything of the other server's.
+//! the ciphertexts, in memory, and never anything of the other server's. A [`replica`] adds what a
+//! deployment needs around it: a log shared with the other server, credentials, seals and a disk.
 
 mod blinding;
 mod error;
 mod evaluate;
 mod job;
 mod pass;
+pub mod replica;
 mod series;
 mod store;
+
+use std::collections::{HashMap, HashSet};
 
 pub use blinding::Blinding;
 pub use error::Error;
 use veilsum_core::Role;
 pub use veilsum_core::tile::Backend;
-use veilsum_protocol::{Digest, Enrolment, Plan, Upload, Work};
+use veilsum_protocol::{Digest, Enrolment, EnrolmentId, Plan, Upload, Work};
 use veilsum_sfss::Key;
-use veilsum_task::Task;
+use veilsum_task::{Round, Task};
 
 use job::Job;
 use store::Store;
@@ -28,12 +32,21 @@ pub struct Engine {
     task: Digest,
     backend: Backend,
     store: Store,
+    /// Of what came through [`Engine::enrol`]. A replica has a ledger for this.
+    numbers: HashMap<EnrolmentId, usize>,
+    streams: HashSet<String>,
 }
 
 impl Engine {
     /// An empty engine that computes with `backend`, which is usually [`Backend::fastest`].
     pub fn new(task: &Task, role: Role, backend: Backend) -> Engine {
-        Engine { task: task.digest(), backend, store: Store::new(task, role) }
+        Engine {
+            task: task.digest(),
+            backend,
+            store: Store::new(task, role),
+            numbers: HashMap::new(),
+            streams: HashSet::new(),
+        }
     }
 
     /// Takes an encoded [`Enrolment`].
@@ -41,17 +54,31 @@ impl Engine {
         let enrolment = Enrolment::decode(enrolment)?;
         self.check_task(enrolment.task)?;
         let key = Key::decode(self.store.keys().tree(), enrolment.key.expose())?;
-        self.store.enrol(enrolment.id, enrolment.stream, &key)
+        if self.streams.contains(&enrolment.stream) || self.numbers.contains_key(&enrolment.id) {
+            return Err(Error::AlreadyEnrolled(enrolment.stream));
+        }
+        self.numbers.insert(enrolment.id, self.store.enrol(&key, None)?);
+        self.streams.insert(enrolment.stream);
+        Ok(())
     }
 
     /// Takes an encoded [`Upload`], whole or not at all. Rounds may come in any order.
     pub fn ingest(&mut self, upload: &[u8]) -> Result<(), Error> {
-        self.store.ingest(&Upload::decode(upload)?)
+        let Upload { enrolment, runs } = Upload::decode(upload)?;
+        let stream = *self.numbers.get(&enrolment).ok_or(Error::NotEnrolled)?;
+        self.store.check(&runs)?;
+        if let Some(round) =
+            runs.iter().find_map(|run| self.store.series(run.measure)[stream].rounds().first_within(&run.rounds()))
+        {
+            return Err(Error::AlreadyStored(round));
+        }
+        self.store.insert(stream, &runs);
+        Ok(())
     }
 
     /// The encoded [`Coverage`](veilsum_protocol::Coverage) of the data so far.
     pub fn coverage(&self) -> Vec<u8> {
-        self.store.coverage().encode()
+        self.store.coverage(&(Round::MIN..Round::MAX).into()).encode()
     }
 
     /// The encoded [`Work`] that an encoded [`Plan`] would take.
@@ -62,6 +89,13 @@ impl Engine {
     /// Answers an encoded [`Plan`] with an encoded [`Share`](veilsum_protocol::Share), on the threads of the current
     /// `rayon` pool. `progress` is told of each batch of streams that is done.
     pub fn share(&self, plan: &[u8], blinding: &Blinding, progress: &(dyn Fn(u64) + Sync)) -> Result<Vec<u8>, Error> {
+        let job = self.check(plan)?;
+        let table = evaluate::table(&job, &self.store, self.backend, progress);
+        Ok(blinding.share(self.store.keys().role(), Plan::digest(plan), job.totals(&table)).encode())
+    }
+
+    /// The job of a plan that is within the limits.
+    fn check(&self, plan: &[u8]) -> Result<Job, Error> {
         let job = self.job(plan)?;
         // Counting the work exactly takes a pass over every stream, which a small query can skip.
         if job.work_at_most(&self.store).operations() > Work::LIMIT {
@@ -70,8 +104,7 @@ impl Engine {
                 return Err(Error::TooMuchWork(work));
             }
         }
-        let table = evaluate::table(&job, &self.store, self.backend, progress);
-        Ok(blinding.share(self.store.keys().role(), Plan::digest(plan), job.totals(&table)).encode())
+        Ok(job)
     }
 
     fn job(&self, plan: &[u8]) -> Result<Job, Error> {

@@ -6,6 +6,15 @@ use veilsum_core::prefetch;
 use veilsum_protocol::EncryptedRun;
 use veilsum_sfss::{Round, RoundSet, Run};
 
+/// What a series has of some ciphertexts' rounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Overlap {
+    None,
+    /// All of them, with the same ciphertexts.
+    Same,
+    Different,
+}
+
 /// Gives the sum of the ciphertexts of any consecutive rounds with two look-ups.
 #[derive(Debug, Default)]
 pub(crate) struct Series {
@@ -31,6 +40,21 @@ impl Series {
             self.append(run);
         }
         later.for_each(|held| self.append(&held));
+    }
+
+    pub(crate) fn overlap(&self, run: &EncryptedRun) -> Overlap {
+        match &self.within(run.rounds())[..] {
+            [] => Overlap::None,
+            [held] if held.ciphertexts == run.ciphertexts => Overlap::Same,
+            _ => Overlap::Different,
+        }
+    }
+
+    pub(crate) fn remove(&mut self, rounds: &RoundSet) {
+        let kept: Vec<EncryptedRun> =
+            self.rounds.without(rounds).ranges().flat_map(|rounds| self.within(rounds)).collect();
+        *self = Series::default();
+        self.insert(&kept);
     }
 
     /// Doubling could leave half of a server's memory unused, as all its series grow in step.

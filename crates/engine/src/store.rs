@@ -1,28 +1,31 @@
-//! Everything that one server holds.
+//! Everything that one server holds in memory.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use veilsum_core::Role;
-use veilsum_protocol::{Coverage, EnrolmentId, Upload};
+use veilsum_protocol::{Coverage, EncryptedRun};
 use veilsum_sfss::{Key, KeyStore, Round, RoundSet};
 use veilsum_task::Task;
 
 use crate::Error;
 use crate::series::Series;
 
-/// Streams are numbered as the key store numbers them.
+/// Runs gathered before they are merged into a coverage.
+const COVERAGE_BATCH: usize = 256;
+
+/// Each enrolment is a stream here, numbered as the key store numbers them.
 #[derive(Debug)]
 pub(crate) struct Store {
     keys: KeyStore,
     span: Range<Round>,
-    streams: HashSet<String>,
-    numbers: HashMap<EnrolmentId, usize>,
     /// For each measure, each stream's series.
     series: Vec<Vec<Series>>,
     /// For each stream, the rounds in which it has any value.
     rows: Vec<RoundSet>,
-    /// Runs ever ingested: at least as many as any one kind of set holds over all streams.
+    /// The next enrolment of each device that has re-enrolled.
+    successors: HashMap<usize, usize>,
+    /// At least as many runs as any one kind of set holds over all streams.
     ingested_runs: u64,
 }
 
@@ -31,10 +34,9 @@ impl Store {
         Store {
             keys: KeyStore::new(task.tree().clone(), role),
             span: task.calendar().span(),
-            streams: HashSet::new(),
-            numbers: HashMap::new(),
             series: task.measures().iter().map(|_| Vec::new()).collect(),
             rows: Vec::new(),
+            successors: HashMap::new(),
             ingested_runs: 0,
         }
     }
@@ -59,49 +61,87 @@ impl Store {
         self.ingested_runs
     }
 
-    pub(crate) fn enrol(&mut self, id: EnrolmentId, stream: String, key: &Key) -> Result<(), Error> {
-        if self.streams.contains(&stream) || self.numbers.contains_key(&id) {
-            return Err(Error::AlreadyEnrolled(stream));
-        }
-        self.numbers.insert(id, self.keys.insert(key)?);
-        self.streams.insert(stream);
-        self.series.iter_mut().for_each(|streams| streams.push(Series::default()));
-        self.rows.push(RoundSet::default());
-        Ok(())
+    /// The same device's later enrolments.
+    #[inline]
+    pub(crate) fn successors(&self, stream: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.successors.get(&stream), |later| self.successors.get(later)).copied()
     }
 
-    pub(crate) fn ingest(&mut self, upload: &Upload) -> Result<(), Error> {
-        let stream = *self.numbers.get(&upload.enrolment).ok_or(Error::NotEnrolled)?;
-        for run in &upload.runs {
-            let streams = self.series.get(usize::from(run.measure)).ok_or(Error::NoSuchMeasure(run.measure))?;
+    /// Returns the new stream's number.
+    pub(crate) fn enrol(&mut self, key: &Key, predecessor: Option<usize>) -> Result<usize, Error> {
+        let stream = self.keys.insert(key)?;
+        self.series.iter_mut().for_each(|streams| streams.push(Series::default()));
+        self.rows.push(RoundSet::default());
+        self.successors.extend(predecessor.map(|earlier| (earlier, stream)));
+        Ok(stream)
+    }
+
+    /// Checks that the task has these measures and rounds.
+    pub(crate) fn check(&self, runs: &[EncryptedRun]) -> Result<(), Error> {
+        for run in runs {
+            if usize::from(run.measure) >= self.measures() {
+                return Err(Error::NoSuchMeasure(run.measure));
+            }
             if run.first < self.span.start || run.rounds().end > self.span.end {
                 return Err(Error::OutsideCalendar(run.first));
             }
-            streams[stream]
-                .rounds()
-                .first_within(&run.rounds())
-                .map_or(Ok(()), |round| Err(Error::AlreadyStored(round)))?;
         }
-        for runs in upload.runs.chunk_by(|one, next| one.measure == next.measure) {
-            self.series[usize::from(runs[0].measure)][stream].insert(runs);
-        }
-        // In order of time, so that each run extends the set and none is inserted into its middle.
-        let mut rounds: Vec<Range<Round>> = upload.runs.iter().map(|run| run.rounds()).collect();
-        rounds.sort_by_key(|rounds| rounds.start);
-        rounds.into_iter().for_each(|rounds| self.rows[stream].cover(rounds));
-        self.ingested_runs += upload.runs.len() as u64;
         Ok(())
     }
 
-    pub(crate) fn coverage(&self) -> Coverage {
-        let mut runs: Vec<&Range<Round>> = self.rows.iter().flat_map(RoundSet::runs).map(|run| &run.rounds).collect();
-        runs.sort_unstable_by_key(|rounds| rounds.start);
-        let mut reported = RoundSet::default();
-        runs.into_iter().for_each(|rounds| reported.cover(rounds.clone()));
-        Coverage {
-            streams: self.keys.streams() as u64,
-            readings: self.rows.iter().map(RoundSet::count).sum(),
-            rounds: reported.runs().iter().map(|run| run.rounds.clone()).collect(),
+    /// Adds checked runs that the stream lacks, sorted as in an upload.
+    pub(crate) fn insert(&mut self, stream: usize, runs: &[EncryptedRun]) {
+        for runs in runs.chunk_by(|one, next| one.measure == next.measure) {
+            self.series[usize::from(runs[0].measure)][stream].insert(runs);
         }
+        let rows = &mut self.rows[stream];
+        match runs {
+            [run] => rows.cover(run.rounds()),
+            // One by one, each run that fills a gap would shift all those after it.
+            _ if runs.iter().any(|run| rows.hull().is_some_and(|held| run.first < held.end)) => {
+                *rows = rows.ranges().chain(runs.iter().map(EncryptedRun::rounds)).collect();
+            }
+            _ => runs
+                .iter()
+                .map(EncryptedRun::rounds)
+                .collect::<RoundSet>()
+                .ranges()
+                .for_each(|rounds| rows.cover(rounds)),
+        }
+        self.ingested_runs += runs.len() as u64;
+    }
+
+    pub(crate) fn remove(&mut self, stream: usize, rounds: &RoundSet) {
+        if rounds.ranges().any(|rounds| self.rows[stream].first_within(&rounds).is_some()) {
+            self.series.iter_mut().for_each(|streams| streams[stream].remove(rounds));
+            self.rows[stream] = self.rows[stream].without(rounds);
+            self.ingested_runs += rounds.runs().len() as u64;
+        }
+    }
+
+    /// The outline of the data in `window`.
+    pub(crate) fn coverage(&self, window: &RoundSet) -> Coverage {
+        let mut coverage = Coverage::default();
+        let mut unmerged: Vec<Range<Round>> = Vec::new();
+        for rows in &self.rows {
+            let before = coverage.readings;
+            for rounds in window.ranges() {
+                coverage.readings += rows.count_within(&rounds);
+                let runs = rows.runs_within(&rounds);
+                let Some((first, last)) = runs.first().zip(runs.last()) else { continue };
+                // After the first few streams, most add no round.
+                let own = first.rounds.start.max(rounds.start)..last.rounds.end.min(rounds.end);
+                if coverage.rounds.count_within(&own) < own.end.abs_diff(own.start) {
+                    unmerged
+                        .extend(runs.iter().map(|run| run.rounds.start.max(own.start)..run.rounds.end.min(own.end)));
+                }
+            }
+            coverage.streams += u64::from(coverage.readings > before);
+            if unmerged.len() > COVERAGE_BATCH + coverage.rounds.runs().len() {
+                coverage.rounds = coverage.rounds.ranges().chain(unmerged.drain(..)).collect();
+            }
+        }
+        coverage.rounds = coverage.rounds.ranges().chain(unmerged).collect();
+        coverage
     }
 }

@@ -29,7 +29,7 @@ impl Pair {
         Pair(Role::BOTH.map(|role| Engine::new(task, role, Backend::fastest())))
     }
 
-    fn enrol<'a>(&mut self, task: &'a Task, stream: &str, kind: u64) -> Device<'a> {
+    fn enrol(&mut self, task: &Task, stream: &str, kind: u64) -> Device {
         let (device, enrolments) = Device::enrol(task, stream, &[kind], &mut ChaCha8Rng::seed_from_u64(kind)).unwrap();
         for (engine, enrolment) in self.0.iter_mut().zip(enrolments) {
             engine.enrol(enrolment.expose()).unwrap();
@@ -38,7 +38,7 @@ impl Pair {
     }
 
     fn send(&mut self, device: &mut Device, a: &[(i64, i64)], b: &[(i64, i64)]) {
-        let upload = device.upload(&[a.to_vec(), b.to_vec()]).unwrap();
+        let upload = device.upload(&task("t"), &[a.to_vec(), b.to_vec()]).unwrap();
         self.0.iter_mut().for_each(|engine| engine.ingest(&upload).unwrap());
     }
 
@@ -73,7 +73,7 @@ fn late_uploads_fill_gaps_and_only_selected_leaves_count() {
     let statistics = [Statistic::Sum(0), Statistic::Values(0), Statistic::Rows, Statistic::Streams];
     let plan = plan(&task, 2, &[0, 5, 9, 12], &statistics);
     assert_eq!(pair.answer(&plan), [43, 3, 4, 1, -7, 1, 1, 1, 0, 0, 0, 0]);
-    let coverage = Coverage { streams: 2, readings: 7, rounds: vec![0..3, 4..6] };
+    let coverage = Coverage { streams: 2, readings: 7, rounds: [0..3, 4..6].into_iter().collect() };
     assert_eq!(Coverage::decode(&pair.0[0].coverage()).unwrap(), coverage);
 
     pair.send(&mut inside, &[(2, 10), (3, 20)], &[]);
@@ -114,7 +114,7 @@ fn wrong_messages_are_refused_and_change_nothing() {
     let mut pair = Pair::new(&task);
     let mut device = pair.enrol(&task, "m", 0);
     pair.send(&mut device, &[], &[(3, 1)]);
-    let id = Upload::decode(&device.upload(&[vec![], vec![]]).unwrap()).unwrap().enrolment;
+    let id = Upload::decode(&device.upload(&task, &[vec![], vec![]]).unwrap()).unwrap().enrolment;
     let leader = &mut pair.0[0];
     let before = leader.coverage();
 

@@ -1,7 +1,7 @@
 //! Attribute cells to codes, from a readings file or from the file of streams.
 
 use foldhash::HashMap;
-use veilsum_task::text::{fold, printable, quote, quote_list};
+use veilsum_task::text::{fold, printable, quote, quote_list, show_stream};
 use veilsum_task::{Attribute, Code, Domain, Problem, Task};
 
 use crate::numbers::Numbers;
@@ -61,7 +61,7 @@ impl<'a> AttributeColumn<'a> {
 
     /// The problem of a stream whose attribute differs from that at `earlier`.
     pub(crate) fn changed(&self, sheet: &Sheet, stream: &str, earlier: &str) -> Problem {
-        let (stream, name) = (stream_id::show(stream), quote(&self.attribute.name));
+        let (stream, name) = (show_stream(stream), quote(&self.attribute.name));
         let cause = format!("stream {stream} has another {name} here than at {earlier}");
         let fix =
             "give a stream the same attributes in every row, or add the column to `stream` to make separate streams";

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use veilsum_task::text::quote;
+use veilsum_task::text::{quote, show_stream};
 use veilsum_task::time::Instant;
 use veilsum_task::{Code, Problem, Round, Task};
 
@@ -12,7 +12,7 @@ use crate::attributes::Roster;
 use crate::notes::{Adjustments, Notes};
 use crate::row_log::{Entry, Origin, RowLog};
 use crate::sheet::place;
-use crate::{Source, reader, settle, stream_id};
+use crate::{Source, reader, settle};
 
 /// About how many rows a batch holds: enough for every core, and few enough to stay in the cache.
 const BATCH_ROWS: usize = 1 << 17;
@@ -76,6 +76,11 @@ impl<'a> Dataset<'a> {
         Ok(dataset)
     }
 
+    /// Finds now any problem that [`Dataset::next_batch`] would, for callers whose work cannot be undone.
+    pub fn check(&self) -> Result<(), Problem> {
+        self.streams.par_iter().find_map_first(|stream| self.settle(stream).err()).map_or(Ok(()), Err)
+    }
+
     /// How many streams have yet to be handed out.
     pub fn streams_left(&self) -> usize {
         self.streams.len()
@@ -93,7 +98,7 @@ impl<'a> Dataset<'a> {
         let count = self.streams.iter().take_while(has_room).count();
         let batch: Vec<Gathered> = self.streams.drain(..count).collect();
         // Collected in full first, so that the problem reported does not depend on the threads.
-        let settled: Vec<_> = batch.into_par_iter().map(|stream| self.settle(stream)).collect();
+        let settled: Vec<_> = batch.into_par_iter().map(|stream| self.settle(&stream)).collect();
         let mut streams = Vec::new();
         for result in settled {
             let (stream, adjustments) = result?;
@@ -115,7 +120,7 @@ impl<'a> Dataset<'a> {
         format!("{}, line {}", self.files[origin.file()].name, origin.line())
     }
 
-    fn settle(&self, stream: Gathered) -> Result<(Stream, Vec<Adjustments>), Problem> {
+    fn settle(&self, stream: &Gathered) -> Result<(Stream, Vec<Adjustments>), Problem> {
         let (calendar, measures) = (self.task.calendar(), self.task.measures());
         let mut adjustments = vec![Adjustments::default(); measures.len()];
         let mut readings = Vec::new();
@@ -128,11 +133,11 @@ impl<'a> Dataset<'a> {
                     let column = time_header(entry).map(|header| format!(", column {}", quote(header)));
                     self.line_of(entry.origin) + &column.unwrap_or_default()
                 };
-                let (entry, problem) = conflict.describe(calendar, measure, &stream_id::show(&stream.id), line_of);
+                let (entry, problem) = conflict.describe(calendar, measure, &show_stream(&stream.id), line_of);
                 let file = &self.files[entry.origin.file()].name;
                 problem.at(place(file, entry.origin.line(), time_header(&entry).unwrap_or(&measure.column)))
             })?);
         }
-        Ok((Stream { id: stream.id, attributes: stream.attributes, readings }, adjustments))
+        Ok((Stream { id: stream.id.clone(), attributes: stream.attributes.clone(), readings }, adjustments))
     }
 }

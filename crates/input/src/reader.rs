@@ -1,7 +1,7 @@
 //! One readings file, row by row, in the long or the wide layout.
 
 use foldhash::{HashMap, HashSet};
-use veilsum_task::text::{counted, quote};
+use veilsum_task::text::{counted, quote, show_stream};
 use veilsum_task::time::Instant;
 use veilsum_task::{Combine, Layout, OutOfRange, Problem};
 
@@ -201,7 +201,7 @@ impl Reader<'_, '_> {
         let mut codes = match self.roster {
             None => vec![0; self.dataset.task.attributes().len()],
             Some(roster) => roster.codes(&id).map(<[_]>::to_vec).ok_or_else(|| {
-                let cause = format!("stream {} is not in {}", stream_id::show(&id), roster.name);
+                let cause = format!("stream {} is not in {}", show_stream(&id), roster.name);
                 let fix = "add it there, with empty cells for unknown attributes; ids are text, so 007 is not 7";
                 sheet.at(self.id_columns[0], Problem::new(cause, fix))
             })?,

@@ -76,7 +76,7 @@ impl Conflict {
         stream: &str,
         line_of: impl Fn(&Entry) -> String,
     ) -> (Entry, Problem) {
-        let round = |entry: &Entry| calendar.zone().format(calendar.start(calendar.round_of(entry.time)));
+        let round = |entry: &Entry| calendar.format(calendar.round_of(entry.time));
         let value = |units: i128| fixed_point::format(units, measure.decimals);
         match self {
             Conflict::OutOfRange(total, last) => {

@@ -28,7 +28,7 @@ impl Sent {
         readings: &[Vec<(Round, i64)>],
     ) -> Result<Sent, Error> {
         let (mut device, enrolments) = Device::enrol(task, id, attributes, &mut SysRng)?;
-        Ok(Sent { enrolments, upload: device.upload(readings)? })
+        Ok(Sent { enrolments, upload: device.upload(task, readings)? })
     }
 }
 

@@ -5,8 +5,17 @@
 
 mod coverage;
 mod enrolment;
+mod entry;
+mod envelope;
+mod identity;
+mod inquiry;
+mod log;
 mod plan;
+mod receipt;
+mod refusal;
 mod share;
+mod statement;
+mod transport;
 mod upload;
 mod work;
 
@@ -14,8 +23,17 @@ use std::ops::Range;
 
 pub use coverage::Coverage;
 pub use enrolment::Enrolment;
+pub use entry::{Batch, Entry, Tag};
+pub use envelope::{Announcement, Opener, Purpose, random_key, seal};
+pub use identity::{Identity, PublicKey, Signature};
+pub use inquiry::{Answer, Outlook, Question, Setting, ShareOrder};
+pub use log::{Append, Head, Reply, Verdicts};
 pub use plan::{Class, Leaf, Plan, Segment, Statistic, Total};
+pub use receipt::{Outcome, Receipt};
+pub use refusal::{Reason, Refusal};
 pub use share::Share;
+pub use statement::{DeviceKeys, Statement, Terms};
+pub use transport::{Route, Transport};
 pub use upload::{EncryptedRun, Upload};
 pub use veilsum_core::codec::DecodeError;
 use veilsum_core::codec::{Reader, Writer};
@@ -28,8 +46,13 @@ pub type Digest = [u8; 32];
 /// Names one enrolment of one stream in one task. The device draws it at random.
 pub type EnrolmentId = [u8; 16];
 
+/// The longest stream id.
+pub const MAX_STREAM_ID_BYTES: usize = 1024;
+
 fn read_stream_id(reader: &mut Reader<'_>) -> Result<String, DecodeError> {
-    str::from_utf8(reader.bytes()?).map(str::to_owned).map_err(|_| DecodeError::Invalid("stream id"))
+    let id = reader.text()?;
+    require(id.len() <= MAX_STREAM_ID_BYTES, "length of a stream id")?;
+    Ok(id)
 }
 
 fn write_rounds(writer: &mut Writer, rounds: &Range<Round>) {

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use veilsum_core::codec::{DecodeError, Format, Reader, Writer};
-use veilsum_sfss::Round;
+use veilsum_sfss::{Round, RoundSet};
 
 use crate::{EnrolmentId, require};
 
-const FORMAT: Format = Format { name: "an upload", kind: b'U', version: 1 };
+pub(crate) const FORMAT: Format = Format { name: "an upload", kind: b'U', version: 1 };
 const RUN_HEADER_LEN: usize = 2 + 8 + 4;
 
 /// One measure's ciphertexts for consecutive rounds.
@@ -38,6 +38,25 @@ pub struct Upload {
 }
 
 impl Upload {
+    /// The rounds in which it has any value.
+    pub fn rounds(&self) -> RoundSet {
+        self.runs.iter().map(EncryptedRun::rounds).collect()
+    }
+
+    /// Its part in `rounds`.
+    pub fn within(&self, rounds: &RoundSet) -> Upload {
+        let mut runs = Vec::new();
+        for run in &self.runs {
+            runs.extend(rounds.within(&run.rounds()).ranges().map(|part| {
+                let ciphertexts = run.ciphertexts
+                    [part.start.abs_diff(run.first) as usize..part.end.abs_diff(run.first) as usize]
+                    .to_vec();
+                EncryptedRun { measure: run.measure, first: part.start, ciphertexts }
+            }));
+        }
+        Upload { enrolment: self.enrolment, runs }
+    }
+
     /// The message's bytes: 8 for each value, and a header for the message and for each run.
     pub fn encode(&self) -> Vec<u8> {
         let runs_len: usize = self.runs.iter().map(|run| RUN_HEADER_LEN + 8 * run.ciphertexts.len()).sum();

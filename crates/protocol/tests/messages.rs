@@ -40,7 +40,7 @@ fn every_message_is_strict() {
     let enrolment = Enrolment { task: [1; 32], id: [2; 16], stream: "é".into(), key: Secret::new(vec![9; 40]) };
     check(enrolment.encode().expose(), |bytes| Ok(Enrolment::decode(bytes)?.encode().expose().clone()));
     check(&upload(&[(0, -1, 2), (0, 5, 1), (1, 0, 1)]), |bytes| Ok(Upload::decode(bytes)?.encode()));
-    let coverage = Coverage { streams: 2, readings: 9, rounds: vec![-1..3, 5..6] };
+    let coverage = Coverage { streams: 2, readings: 9, rounds: [-1..3, 5..6].into_iter().collect() };
     check(&coverage.encode(), |bytes| Ok(Coverage::decode(bytes)?.encode()));
     check(&plan().encode(), |bytes| Ok(Plan::decode(bytes)?.encode()));
     let work = Work { nodes: 1, boundaries: 2, aes_blocks: 3, additions: 4 };

@@ -17,7 +17,7 @@ pub(crate) fn table(prepared: &Prepared<'_>, work: &Work, time: Duration) -> Tab
         (
             "streams",
             prepared.coverage.streams.to_string(),
-            "enrolled; a server works on all, whichever match".to_owned(),
+            "with readings; a server works on all, whichever match".to_owned(),
         ),
         ("nodes", work.nodes.to_string(), "combinations of attributes visited in each stream's tree".to_owned()),
         ("rounds", rounds.to_string(), "selected, among those in which any stream reported".to_owned()),

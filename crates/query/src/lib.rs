@@ -18,12 +18,14 @@ mod table;
 mod temporal;
 mod value;
 
+use std::ops::Range;
 use std::time::Duration;
 
+pub use plan::window::{Unavailable, Window};
 pub use table::{Cell, Column, Kind, Table};
 use veilsum_protocol::{Coverage, DecodeError, Work};
 use veilsum_task::time::Instant;
-use veilsum_task::{Problem, Task};
+use veilsum_task::{Problem, Round, Task};
 
 use plan::{Leaves, Planned};
 use select::Select;
@@ -51,6 +53,11 @@ impl<'a> Query<'a> {
     /// Things that are valid but probably not meant.
     pub fn notes(&self) -> &[String] {
         &self.select.notes
+    }
+
+    /// The rounds that the query is about. A window without a start or an end is cut to `available`.
+    pub fn window(&self, available: &Range<Round>) -> Result<Window, Unavailable> {
+        plan::window::window(self.task, &self.select.filter.time, available)
     }
 
     /// Plans the query over the data that an encoded [`Coverage`] outlines.

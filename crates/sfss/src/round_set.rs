@@ -2,7 +2,10 @@
 
 use core::ops::Range;
 
+use alloc::vec::Vec;
+
 use smallvec::SmallVec;
+use veilsum_core::codec::{DecodeError, Reader, Writer};
 
 use crate::Round;
 
@@ -48,6 +51,60 @@ impl RoundSet {
     /// How many rounds the set holds.
     pub fn count(&self) -> u64 {
         self.0.last().map_or(0, |run| run.rank_of(run.rounds.end))
+    }
+
+    /// The maximal runs' rounds, in order.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<Round>> {
+        self.0.iter().map(|run| run.rounds.clone())
+    }
+
+    /// From the set's first round to its last, unless it is empty.
+    pub fn hull(&self) -> Option<Range<Round>> {
+        Some(self.0.first()?.rounds.start..self.0.last()?.rounds.end)
+    }
+
+    /// How many of `rounds` the set holds.
+    #[inline]
+    pub fn count_within(&self, rounds: &Range<Round>) -> u64 {
+        let runs = self.runs_within(rounds);
+        runs.first().zip(runs.last()).map_or(0, |(first, last)| {
+            last.rank_of(last.rounds.end.min(rounds.end)) - first.rank_of(first.rounds.start.max(rounds.start))
+        })
+    }
+
+    /// Those of `rounds` that the set holds.
+    pub fn within(&self, rounds: &Range<Round>) -> RoundSet {
+        let clip = |run: &Run| run.rounds.start.max(rounds.start)..run.rounds.end.min(rounds.end);
+        self.runs_within(rounds).iter().map(clip).collect()
+    }
+
+    /// The set's rounds that `other` lacks.
+    pub fn without(&self, other: &RoundSet) -> RoundSet {
+        let mut rest = RoundSet::default();
+        for mut rounds in self.ranges() {
+            for run in other.runs_within(&rounds) {
+                rest.cover(rounds.start..run.rounds.start);
+                rounds.start = run.rounds.end;
+            }
+            rest.cover(rounds);
+        }
+        rest
+    }
+
+    /// Appends the set to an encoded value.
+    pub fn write(&self, writer: &mut Writer) {
+        writer.list(&self.0, |writer, run| {
+            [run.rounds.start, run.rounds.end].into_iter().for_each(|edge| writer.i64(edge))
+        });
+    }
+
+    /// Reads what [`RoundSet::write`] wrote.
+    pub fn read(reader: &mut Reader<'_>) -> Result<RoundSet, DecodeError> {
+        let edges = reader.list(16, |reader| Ok([reader.i64()?, reader.i64()?]))?;
+        if !edges.as_flattened().is_sorted_by(|one, next| one < next) {
+            return Err(DecodeError::Invalid("order of rounds"));
+        }
+        Ok(edges.into_iter().map(|[start, end]| start..end).collect())
     }
 
     /// The first of `rounds` that the set holds.
@@ -96,10 +153,28 @@ impl RoundSet {
     }
 }
 
+/// From ranges in any order, which may overlap.
+impl FromIterator<Range<Round>> for RoundSet {
+    fn from_iter<I: IntoIterator<Item = Range<Round>>>(ranges: I) -> RoundSet {
+        let mut ranges: Vec<Range<Round>> = ranges.into_iter().collect();
+        ranges.sort_unstable_by_key(|rounds| rounds.start);
+        let mut set = RoundSet::default();
+        ranges.into_iter().for_each(|rounds| set.cover(rounds));
+        set
+    }
+}
+
+impl From<Range<Round>> for RoundSet {
+    fn from(rounds: Range<Round>) -> RoundSet {
+        let mut set = RoundSet::default();
+        set.cover(rounds);
+        set
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use alloc::collections::BTreeSet;
-    use alloc::vec::Vec;
 
     use rand::{RngExt, SeedableRng};
 
@@ -130,6 +205,9 @@ mod tests {
                 assert_eq!(ranked, model.iter().copied().zip(0..).collect::<Vec<_>>());
                 assert!(set.runs().windows(2).all(|pair| pair[0].rounds.end < pair[1].rounds.start));
                 assert_eq!(set.count(), model.len() as u64);
+                let (inside, outside) = (set.within(&(-7..9)), set.without(&(-7..9).into()));
+                assert!(inside.ranges().flatten().eq(model.range(-7..9).copied()));
+                assert_eq!((set.count_within(&(-7..9)), set.without(&outside)), (inside.count(), inside));
             }
         }
     }

@@ -69,6 +69,11 @@ impl Calendar {
         }
     }
 
+    /// When `round` starts, in ISO 8601.
+    pub fn format(&self, round: Round) -> String {
+        self.zone.format(self.start(round))
+    }
+
     /// The round that holds `instant`.
     #[inline]
     pub fn round_of(&self, instant: Instant) -> Round {
@@ -103,18 +108,18 @@ impl fmt::Display for Calendar {
     }
 }
 
+pub(crate) fn unit_length(unit: &str) -> Option<i64> {
+    let units = [("s", SECOND), ("m", MINUTE), ("h", HOUR), ("d", DAY), ("w", 7 * DAY)];
+    units.into_iter().find_map(|(name, length)| (name == unit).then_some(length))
+}
+
 fn parse_step(text: &str) -> Option<Step> {
     let (count, unit) = text.split_at(text.find(|character: char| !character.is_ascii_digit())?);
     let count = count.parse::<i64>().ok().filter(|&count| count > 0)?;
-    let unit = match unit {
-        "s" => SECOND,
-        "m" => MINUTE,
-        "h" => HOUR,
-        "d" => DAY,
-        "w" => 7 * DAY,
-        "mo" => return (count <= 120).then_some(Step::Months(count)),
-        _ => return None,
-    };
+    if unit == "mo" {
+        return (count <= 120).then_some(Step::Months(count));
+    }
+    let unit = unit_length(unit)?;
     let length = count.checked_mul(unit).filter(|&length| length <= LONGEST_STEP_DAYS * DAY)?;
     let follows_clock = length % DAY == 0 || (length > HOUR && length % HOUR == 0 && DAY % length == 0);
     Some(if follows_clock { Step::Clock(length) } else { Step::Elapsed(length) })

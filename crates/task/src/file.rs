@@ -11,7 +11,7 @@ use crate::text::{fold, printable, quote};
 use crate::time::Zone;
 use crate::{
     Attribute, Calendar, Columns, Combine, DecimalMark, Domain, Layout, Measure, OutOfRange, Problem, RepeatedHour,
-    Task, digest, fixed_point,
+    Task, digest, fixed_point, service,
 };
 
 const VERSION: i64 = 1;
@@ -32,6 +32,8 @@ struct TaskFile {
     attributes: BTreeMap<String, AttributeSection>,
     #[serde(default)]
     measures: BTreeMap<String, MeasureSection>,
+    #[serde(default)]
+    service: service::Section,
 }
 
 #[derive(Deserialize)]
@@ -102,6 +104,8 @@ pub(crate) fn parse(source: &str) -> Result<Task, Problem> {
     }
     let columns = columns(file.columns, measures.len()).map_err(|problem| problem.at("[columns]"))?;
 
+    let service = service::Service::new(file.service).map_err(|problem| problem.at("[service]"))?;
+
     let digest = digest::digest(&file.name, &calendar, &attributes, &measures);
     let bits: u32 = attributes.iter().map(Attribute::bits).sum();
     let tree = Tree::new(digest, 0, bits).map_err(|_| {
@@ -110,7 +114,7 @@ pub(crate) fn parse(source: &str) -> Result<Task, Problem> {
             "drop an attribute, or narrow its range",
         )
     })?;
-    Ok(Task { name: file.name, calendar, columns, attributes, measures, digest, tree })
+    Ok(Task { name: file.name, calendar, columns, attributes, measures, service, digest, tree })
 }
 
 /// Comes first, so that a newer file is refused for its version and not for its new keys.

@@ -23,6 +23,7 @@ mod file;
 pub mod fixed_point;
 mod measure;
 mod problem;
+mod service;
 pub mod text;
 pub mod time;
 
@@ -31,6 +32,7 @@ pub use calendar::Calendar;
 pub use columns::{Columns, DecimalMark, Layout, RepeatedHour};
 pub use measure::{Combine, Measure, OutOfRange};
 pub use problem::Problem;
+pub use service::duration;
 pub use veilsum_sfss::Round;
 use veilsum_sfss::Tree;
 
@@ -42,6 +44,7 @@ pub struct Task {
     columns: Columns,
     attributes: Vec<Attribute>,
     measures: Vec<Measure>,
+    service: service::Service,
     digest: [u8; 32],
     tree: Tree,
 }
@@ -77,7 +80,8 @@ impl Task {
         &self.measures
     }
 
-    /// Identifies everything that the parties must agree on. How files are read is left out.
+    /// Identifies everything that the parties must agree on. How files are read is left out, and
+    /// so is `[service]`, which each server enforces by itself.
     pub fn digest(&self) -> [u8; 32] {
         self.digest
     }

@@ -84,7 +84,7 @@ impl Fleet {
                 let (point, readings) = shape.stream(number);
                 let (mut device, [leader, helper]) = Device::enrol(&task, &number.to_string(), &[point], &mut rng)?;
                 engine.enrol(if role == Role::Leader { leader } else { helper }.expose())?;
-                engine.ingest(&device.upload(&[readings.collect()])?)?;
+                engine.ingest(&device.upload(&task, &[readings.collect()])?)?;
             }
             Ok(engine)
         };

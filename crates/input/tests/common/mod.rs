@@ -22,7 +22,7 @@ pub(crate) fn read(task: &str, files: &[&[u8]], streams: Option<&str>) -> Result
         for stream in batch {
             for (measure, values) in task.measures().iter().zip(&stream.readings) {
                 readings.extend(values.iter().map(|&(round, units)| {
-                    let time = task.calendar().zone().format(task.calendar().start(round));
+                    let time = task.calendar().format(round);
                     let value = fixed_point::format(units, measure.decimals);
                     format!("{} {:?} {time} {value}", stream.id, stream.attributes)
                 }));

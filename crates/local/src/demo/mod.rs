@@ -96,7 +96,7 @@ pub fn run() -> Result<Demo, Error> {
     let ciphertexts = received(Upload::decode(&sent.upload))?.runs.into_iter().flat_map(|run| run.ciphertexts);
     let first_readings =
         home.readings.iter().zip(ciphertexts).take(READINGS_SHOWN).map(|(&(round, units), ciphertext)| Reading {
-            time: task.calendar().zone().format(task.calendar().start(round)),
+            time: task.calendar().format(round),
             kwh: fixed_point::format(units, 3),
             ciphertext,
         });

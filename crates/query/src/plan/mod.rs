@@ -4,11 +4,13 @@
 //! and into *profiles* by the parts of the aggregates that depend on it. One example of each stands
 //! for the rest, so the same evaluator gives the weights here and the result's cells later.
 
+mod changes;
 mod classes;
 mod leaves;
 mod overflow;
 mod segments;
 mod weights;
+pub(crate) mod window;
 
 pub(crate) use leaves::Leaves;
 use veilsum_protocol::{Coverage, Plan};

@@ -1,0 +1,145 @@
+//! What the log came to, in a form that is small and quick to load.
+//!
+//! In the log a single reading takes 81 bytes, and an enrolment a key exchange to open. The archive
+//! holds accepted *facts* without their proofs, with each stream's readings joined into runs.
+
+use std::collections::BTreeMap;
+
+use veilsum_core::Secret;
+use veilsum_core::codec::{DecodeError, Format, Reader, Writer};
+use veilsum_protocol::{DeviceKeys, EncryptedRun, EnrolmentId, Terms, Upload};
+use veilsum_sfss::RoundSet;
+use veilsum_store::Value;
+use veilsum_task::{Round, Task};
+
+use super::ledger::{Ledger, Opened};
+
+const SEGMENT: Format = Format { name: "a segment of the archive", kind: b'a', version: 1 };
+const ENROLLED: Format = Format { name: "an archived enrolment", kind: b'n', version: 1 };
+const ENDED: Format = Format { name: "an archived ending", kind: b'x', version: 1 };
+
+/// A segment is closed once it has this many bytes.
+const SEGMENT_BYTES: usize = 1 << 20;
+
+/// The end of an enrolment.
+pub(super) struct Ending {
+    pub(super) id: EnrolmentId,
+    pub(super) from: Round,
+    /// The rounds that were unsealed then, and so lose their readings.
+    pub(super) dropped: RoundSet,
+}
+
+pub(super) struct Segment {
+    pub(super) value: Value,
+    /// The first round of any reading in it.
+    pub(super) oldest: Round,
+}
+
+/// The facts since the last checkpoint. An ended enrolment takes no reading that its ending would
+/// drop, so the three kinds can be replayed one after the other.
+#[derive(Default)]
+pub(super) struct Unarchived {
+    enrolments: Vec<Value>,
+    readings: BTreeMap<EnrolmentId, Vec<EncryptedRun>>,
+    endings: Vec<Value>,
+}
+
+impl Unarchived {
+    pub(super) fn add_enrolment(&mut self, terms: &Terms, keys: &DeviceKeys) {
+        let keys = keys.encode();
+        let mut writer = Writer::new(ENROLLED, terms.context().len() + 4 + keys.expose().len());
+        terms.write(&mut writer);
+        writer.bytes(keys.expose());
+        self.enrolments.push(Secret::new(writer.finish()));
+    }
+
+    pub(super) fn add_readings(&mut self, upload: Upload) {
+        let held = self.readings.entry(upload.enrolment).or_default();
+        let recent = upload.runs.len();
+        for run in upload.runs {
+            // A device that keeps time continues the runs of its last upload.
+            let continues = |last: &&mut EncryptedRun| (last.measure, last.rounds().end) == (run.measure, run.first);
+            match held.iter_mut().rev().take(recent.min(16)).find(continues) {
+                Some(last) => last.ciphertexts.extend(run.ciphertexts),
+                None => held.push(run),
+            }
+        }
+    }
+
+    pub(super) fn add_ending(&mut self, ending: &Ending) {
+        let mut writer = Writer::new(ENDED, 0);
+        writer.array(&ending.id);
+        writer.i64(ending.from);
+        ending.dropped.write(&mut writer);
+        self.endings.push(Secret::new(writer.finish()));
+    }
+
+    pub(super) fn segments(&self) -> Vec<Segment> {
+        let copy = |fact: &Value| (Secret::new(fact.expose().clone()), Round::MAX);
+        let readings = self.readings.iter().map(|(&enrolment, runs)| {
+            let mut runs = runs.clone();
+            runs.sort_unstable_by_key(|run| (run.measure, run.first));
+            readings_fact(&Upload { enrolment, runs })
+        });
+        let (mut segments, mut facts, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for fact in self.enrolments.iter().map(copy).chain(readings).chain(self.endings.iter().map(copy)) {
+            bytes += fact.0.expose().len();
+            facts.push(fact);
+            if bytes >= SEGMENT_BYTES {
+                segments.push(segment(&std::mem::take(&mut facts)));
+                bytes = 0;
+            }
+        }
+        segments.extend((!facts.is_empty()).then(|| segment(&facts)));
+        segments
+    }
+}
+
+fn readings_fact(upload: &Upload) -> (Value, Round) {
+    (Secret::new(upload.encode()), upload.runs.iter().map(|run| run.first).min().unwrap_or(Round::MAX))
+}
+
+fn segment(facts: &[(Value, Round)]) -> Segment {
+    let mut writer = Writer::new(SEGMENT, 4 + facts.iter().map(|(fact, _)| 4 + fact.expose().len()).sum::<usize>());
+    writer.list(facts, |writer, (fact, _)| writer.bytes(fact.expose()));
+    Segment {
+        value: Secret::new(writer.finish()),
+        oldest: facts.iter().map(|&(_, oldest)| oldest).min().unwrap_or(Round::MAX),
+    }
+}
+
+fn facts(segment: &Value) -> Result<Vec<&[u8]>, DecodeError> {
+    Reader::decode(SEGMENT, segment.expose(), |reader| reader.list(4, Reader::bytes))
+}
+
+/// Adds a segment's facts to `ledger`.
+pub(super) fn load(segment: &Value, task: &Task, ledger: &mut Ledger) -> Result<(), DecodeError> {
+    for fact in facts(segment)? {
+        let loaded = if fact.starts_with(&[ENROLLED.kind]) {
+            let (terms, keys) = Reader::decode(ENROLLED, fact, |reader| Ok((Terms::read(reader)?, reader.bytes()?)))?;
+            Opened::new(task, &terms, keys).map(|opened| ledger.add_member(terms, opened))
+        } else if fact.starts_with(&[ENDED.kind]) {
+            ledger.add_ending(&Reader::decode(ENDED, fact, |reader| {
+                Ok(Ending { id: reader.array()?, from: reader.i64()?, dropped: RoundSet::read(reader)? })
+            })?)
+        } else {
+            ledger.add_readings(&Upload::decode(fact)?)
+        };
+        loaded.ok_or(DecodeError::Invalid("enrolment"))?;
+    }
+    Ok(())
+}
+
+/// A segment without its readings from before `first_kept`.
+pub(super) fn purged(old: &Value, first_kept: Round) -> Result<Segment, DecodeError> {
+    let mut kept = Vec::new();
+    for fact in facts(old)? {
+        if fact.starts_with(&[ENROLLED.kind]) || fact.starts_with(&[ENDED.kind]) {
+            kept.push((Secret::new(fact.to_vec()), Round::MAX));
+        } else {
+            let rest = Upload::decode(fact)?.within(&(first_kept..Round::MAX).into());
+            kept.extend((!rest.runs.is_empty()).then(|| readings_fact(&rest)));
+        }
+    }
+    Ok(segment(&kept))
+}

@@ -1,0 +1,130 @@
+//! The engine, shared with a running query and still taking changes.
+//!
+//! A query holds the engine for as long as it computes. Changes that come meanwhile wait in a
+//! backlog, where the ledger can see them, so a long query holds up no upload.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use veilsum_core::Role;
+use veilsum_protocol::{EncryptedRun, Upload};
+use veilsum_sfss::{Key, RoundSet};
+use veilsum_task::Task;
+
+use crate::series::{Overlap, Series};
+use crate::store::Store;
+use crate::{Backend, Engine};
+
+/// About the most memory that a backlog takes.
+const MAX_BACKLOG_BYTES: usize = 256 << 20;
+
+enum Change {
+    Enrol(Key, Option<usize>),
+    Insert(usize, Vec<EncryptedRun>),
+    Remove(Range<usize>, RoundSet),
+}
+
+impl Change {
+    fn apply_to(self, store: &mut Store) {
+        match self {
+            Change::Enrol(key, predecessor) => {
+                store.enrol(&key, predecessor).expect("the key was decoded for this tree, and its role checked");
+            }
+            Change::Insert(stream, runs) => store.insert(stream, &runs),
+            Change::Remove(streams, rounds) => streams.for_each(|stream| store.remove(stream, &rounds)),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Backlog {
+    changes: Vec<Change>,
+    /// The inserted ciphertexts again, by stream and measure.
+    series: HashMap<(usize, u16), Series>,
+    bytes: usize,
+}
+
+pub(super) struct Holdings {
+    engine: Arc<Engine>,
+    backlog: Backlog,
+}
+
+impl Holdings {
+    pub(super) fn new(task: &Task, role: Role) -> Holdings {
+        Holdings { engine: Arc::new(Engine::new(task, role, Backend::fastest())), backlog: Backlog::default() }
+    }
+
+    /// The engine with every change so far, unless a query is keeping some waiting.
+    pub(super) fn snapshot(&mut self) -> Option<Arc<Engine>> {
+        self.catch_up();
+        self.backlog.changes.is_empty().then(|| self.latest())
+    }
+
+    /// The engine without the backlog.
+    pub(super) fn latest(&self) -> Arc<Engine> {
+        Arc::clone(&self.engine)
+    }
+
+    /// Whether new entries should wait for the query to end.
+    pub(super) fn is_congested(&mut self) -> bool {
+        self.catch_up();
+        self.backlog.bytes > MAX_BACKLOG_BYTES
+    }
+
+    /// Applies the backlog and returns the store, if no query holds it.
+    pub(super) fn catch_up(&mut self) -> Option<&mut Store> {
+        let store = &mut Arc::get_mut(&mut self.engine)?.store;
+        if !self.backlog.changes.is_empty() {
+            std::mem::take(&mut self.backlog).changes.into_iter().for_each(|change| change.apply_to(store));
+        }
+        Some(store)
+    }
+
+    pub(super) fn fits(&self, upload: &Upload) -> bool {
+        self.engine.store.check(&upload.runs).is_ok()
+    }
+
+    /// Removals in the backlog are not seen, but the ledger refuses their rounds anyway.
+    pub(super) fn overlap(&self, stream: usize, upload: &Upload) -> Overlap {
+        let of_run = |run: &EncryptedRun| {
+            let held = self.engine.store.series(run.measure).get(stream).into_iter();
+            let mut overlaps =
+                held.chain(self.backlog.series.get(&(stream, run.measure))).map(|series| series.overlap(run));
+            overlaps.find(|&overlap| overlap != Overlap::None).unwrap_or(Overlap::None)
+        };
+        let agree = |one: Overlap, other: Overlap| if one == other { one } else { Overlap::Different };
+        upload.runs.iter().map(of_run).reduce(agree).unwrap_or(Overlap::None)
+    }
+
+    pub(super) fn enrol(&mut self, key: Key, predecessor: Option<usize>) {
+        self.change(Change::Enrol(key, predecessor), self.engine.store.keys().tree().key_len());
+    }
+
+    pub(super) fn insert(&mut self, stream: usize, runs: &[EncryptedRun]) {
+        if let Some(store) = self.catch_up() {
+            return store.insert(stream, runs);
+        }
+        for runs in runs.chunk_by(|one, next| one.measure == next.measure) {
+            self.backlog.series.entry((stream, runs[0].measure)).or_default().insert(runs);
+        }
+        self.change(
+            Change::Insert(stream, runs.to_vec()),
+            runs.iter().map(|run| 64 + 16 * run.ciphertexts.len()).sum(),
+        );
+    }
+
+    pub(super) fn remove(&mut self, streams: Range<usize>, rounds: RoundSet) {
+        self.change(Change::Remove(streams, rounds), 0);
+    }
+
+    fn change(&mut self, change: Change, bytes: usize) {
+        match self.catch_up() {
+            Some(store) => change.apply_to(store),
+            None => {
+                self.backlog.changes.push(change);
+                self.backlog.bytes += size_of::<Change>() + bytes;
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What one server's operator decides, and may change while it runs.
+
+use std::collections::BTreeMap;
+
+use veilsum_protocol::{Opener, PublicKey};
+use veilsum_task::Round;
+use veilsum_task::time::{Instant, MINUTE};
+
+/// A party whose signatures the server knows.
+#[derive(Clone, Debug)]
+pub struct Credential {
+    /// Its name in the audit log.
+    pub name: String,
+    /// Its [`Identity::signing_key`](veilsum_protocol::Identity::signing_key).
+    pub key: PublicKey,
+    /// Whether it has lost its rights.
+    pub is_revoked: bool,
+}
+
+/// One of the server's keys for enrolments.
+#[derive(Debug)]
+pub struct EnrolmentKey {
+    /// Rises with each rotation.
+    pub generation: u32,
+    /// The key.
+    pub opener: Opener,
+    /// When it stops taking new enrolments. It is still needed to replay or repair the log.
+    pub expires: Option<Instant>,
+}
+
+/// Each server has its own, and neither relies on the other's.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Policy {
+    /// Who may query.
+    pub analysts: Vec<Credential>,
+    /// Who may enrol devices.
+    pub gateways: Vec<Credential>,
+    /// Streams that may send nothing more. At the leader, a round also expels the stream from then on.
+    pub revoked_streams: BTreeMap<String, Option<Round>>,
+    /// The keys that open enrolments.
+    pub keys: Vec<EnrolmentKey>,
+    /// How far another party's clock may be ahead, in microseconds.
+    pub clock_tolerance: i64,
+    /// The most bytes that the leader keeps for a helper that is down.
+    pub backlog_bytes: u64,
+    /// The bytes of log kept for repairing the other server.
+    pub repair_bytes: u64,
+    /// The least log, in bytes, between two checkpoints.
+    pub checkpoint_bytes: u64,
+}
+
+/// Trusts nobody, and has no keys.
+impl Default for Policy {
+    fn default() -> Policy {
+        Policy {
+            analysts: Vec::new(),
+            gateways: Vec::new(),
+            revoked_streams: BTreeMap::new(),
+            keys: Vec::new(),
+            clock_tolerance: 5 * MINUTE,
+            backlog_bytes: 4 << 30,
+            repair_bytes: 4 << 30,
+            checkpoint_bytes: 16 << 20,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Why a server says no.
+
+use std::fmt;
+use std::time::Duration;
+
+use veilsum_core::codec::DecodeError;
+
+macro_rules! reasons {
+    ($($code:literal $name:ident $slug:literal $status:literal: $cause:literal, $fix:literal;)*) => {
+        /// The kinds of refusal. Their codes and slugs are part of the wire format.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Reason {
+            $(#[doc = concat!("Refused because ", $cause, ".")] $name = $code,)*
+        }
+
+        impl Reason {
+            /// Every reason.
+            pub const ALL: &[Reason] = &[$(Reason::$name),*];
+
+            /// Its name in problem documents, logs and metrics.
+            pub fn slug(self) -> &'static str {
+                match self { $(Reason::$name => $slug,)* }
+            }
+
+            /// Its HTTP status, where it refuses a whole request.
+            pub fn status(self) -> u16 {
+                match self { $(Reason::$name => $status,)* }
+            }
+
+            /// What is wrong.
+            pub fn cause(self) -> &'static str {
+                match self { $(Reason::$name => $cause,)* }
+            }
+
+            /// What to do about it.
+            pub fn fix(self) -> &'static str {
+                match self { $(Reason::$name => $fix,)* }
+            }
+        }
+    };
+}
+
+reasons! {
+    2 Malformed "malformed" 400: "the message is not what this route takes", "check that all parties run the same version";
+    3 Truncated "truncated" 400: "the message is cut short", "send it again in full";
+    4 OtherTask "other-task" 400: "the message is for another task", "give every party the same task file";
+    5 Credential "bad-credential" 401: "a server does not trust the credential, or has revoked it",
+        "give your card to both servers' operators, for `veilsum trust`";
+    6 Tampered "bad-tag" 401: "the message was changed after its device sent it", "send it again from the device";
+    7 Revoked "revoked" 403: "the device is revoked", "ask the servers' operators why";
+    8 Replay "replay" 409: "both servers hold this already", "stop sending it; it counts once";
+    9 Conflict "conflict" 409: "the servers hold another ciphertext for the round",
+        "put a correction in a later round, and never restore a device's state from a copy";
+    10 NotEnrolled "not-enrolled" 409: "the servers do not have the device's enrolment", "enrol it first";
+    11 AlreadyEnrolled "already-enrolled" 409: "another device has enrolled this stream id",
+        "upload from the folder that enrolled it, or use a new id";
+    12 StaleKey "stale-key" 409: "the enrolment is sealed to a key that has expired", "fetch the current keys";
+    13 Late "late" 409: "a query has sealed the round", "upload history before querying it, or raise `grace` in the task";
+    14 Early "early" 409: "the round has not begun", "check the clock and the task's timezone, or wait";
+    15 Purged "purged" 410: "the round is past retention", "keep to later rounds";
+    16 Withdrawn "withdrawn" 409: "the stream has withdrawn from the round", "re-enrol it, with --re-enrol-from";
+    17 WithinGrace "within-grace" 409: "the query names a round that may still get readings", "end its window earlier";
+    18 Invalid "invalid-query" 422: "the query cannot be answered", "see docs/sql.md";
+    19 TooLarge "too-large" 413: "the request is too large", "split it; docs/service.md lists the limits";
+    20 Busy "busy" 429: "the server is at a limit", "try again shortly";
+    21 TryAgain "try-again" 503: "a server cannot be reached", "try again later";
+    22 Storage "storage" 507: "a server cannot use its disk", "try again once its operator has made room";
+    23 Diverged "diverged" 500: "the servers' logs differ, and neither can repair the other",
+        "restore a newer backup; see docs/operations.md";
+    24 NoRoute "no-route" 404: "there is no such route on this server", "see /openapi.json, and check the address";
+    25 Method "wrong-method" 405: "the route takes another method", "see /openapi.json";
+    26 Timeout "timeout" 408: "the request's body came too slowly", "try again, in smaller batches";
+    27 Internal "internal" 500: "the server failed", "tell its operator, whose log has the details";
+}
+
+impl Reason {
+    /// Whether the same request may succeed later, as opposed to being invalid.
+    pub fn is_temporary(self) -> bool {
+        matches!(self, Reason::Busy | Reason::TryAgain | Reason::Storage | Reason::Timeout)
+    }
+
+    /// Reads `reason as u8`.
+    pub fn from_code(code: u8) -> Result<Reason, DecodeError> {
+        Reason::ALL.iter().copied().find(|&reason| reason as u8 == code).ok_or(DecodeError::Invalid("reason"))
+    }
+}
+
+/// A refused request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// Its kind.
+    pub reason: Reason,
+    /// What is wrong.
+    pub cause: String,
+    /// What to do about it.
+    pub fix: String,
+    /// How long the server asks to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
+impl Refusal {
+    /// A refusal with a cause of its own, and the reason's usual fix.
+    pub fn new(reason: Reason, cause: impl fmt::Display) -> Refusal {
+        Refusal { reason, cause: cause.to_string(), fix: reason.fix().into(), retry_after: None }
+    }
+
+    /// Replaces the fix.
+    pub fn with_fix(self, fix: impl Into<String>) -> Refusal {
+        Refusal { fix: fix.into(), ..self }
+    }
+}
+
+impl From<Reason> for Refusal {
+    fn from(reason: Reason) -> Refusal {
+        Refusal::new(reason, reason.cause())
+    }
+}
+
+impl From<DecodeError> for Refusal {
+    fn from(error: DecodeError) -> Refusal {
+        if error == DecodeError::Truncated { Reason::Truncated.into() } else { Refusal::new(Reason::Malformed, error) }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} ({})\n  fix: {}", self.cause, self.reason.slug(), self.fix)
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -1,0 +1,47 @@
+//! How one party reaches a server.
+
+use crate::Refusal;
+
+/// What a server can be asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Route {
+    /// Nothing, for the servers' [`Announcement`](crate::Announcement)s.
+    Keys,
+    /// A device's [`Batch`](crate::Batch), for a [`Receipt`](crate::Receipt).
+    Uploads,
+    /// A signed [`Statement::Preview`](crate::Statement::Preview), for an [`Outlook`](crate::Outlook).
+    Previews,
+    /// A signed [`Question`](crate::Question), for an [`Answer`](crate::Answer).
+    Queries,
+    /// The leader's [`Append`](crate::Append), for the helper's [`Reply`](crate::Reply).
+    PeerLog,
+    /// A signed question, to hear whether the helper would answer it.
+    PeerChecks,
+    /// A [`ShareOrder`](crate::ShareOrder), for the helper's sealed share.
+    PeerShares,
+    /// Nothing, for an operator's report in JSON.
+    Status,
+}
+
+impl Route {
+    /// Its path in HTTP.
+    pub fn path(self) -> &'static str {
+        match self {
+            Route::Keys => "/v1/keys",
+            Route::Uploads => "/v1/uploads",
+            Route::Previews => "/v1/previews",
+            Route::Queries => "/v1/queries",
+            Route::PeerLog => "/v1/peer/log",
+            Route::PeerChecks => "/v1/peer/checks",
+            Route::PeerShares => "/v1/peer/shares",
+            Route::Status => "/v1/status",
+        }
+    }
+}
+
+/// Carries a request to one server, and its reply back. Every request may safely be repeated.
+pub trait Transport {
+    /// A lost request or reply is [`Reason::TryAgain`](crate::Reason::TryAgain).
+    fn call(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, Refusal>;
+}

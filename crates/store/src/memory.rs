@@ -1,0 +1,72 @@
+//! A store without a disk, for simulations.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use veilsum_core::Secret;
+
+use crate::{Change, Durability, Error, Shelf, Store, Value};
+
+type Values = BTreeMap<(Shelf, u64), Arc<Value>>;
+
+/// A handle on a pretend disk, which can fill up, lose power and be copied. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Memory(Arc<Mutex<Disk>>);
+
+#[derive(Clone, Debug, Default)]
+struct Disk {
+    values: Values,
+    durable: Values,
+    is_full: bool,
+}
+
+impl Memory {
+    /// While full, every commit fails.
+    pub fn set_full(&self, is_full: bool) {
+        self.disk().is_full = is_full;
+    }
+
+    /// Undoes what was not yet durable.
+    pub fn cut_power(&self) {
+        let mut disk = self.disk();
+        disk.values = disk.durable.clone();
+    }
+
+    /// A separate disk with the same contents.
+    pub fn backup(&self) -> Memory {
+        let values = self.disk().values.clone();
+        Memory(Arc::new(Mutex::new(Disk { durable: values.clone(), values, is_full: false })))
+    }
+
+    fn disk(&self) -> MutexGuard<'_, Disk> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Store for Memory {
+    fn commit(&mut self, changes: &[Change], durability: Durability) -> Result<(), Error> {
+        let mut disk = self.disk();
+        if disk.is_full {
+            return Err(Error { cause: "the disk is full".into(), fix: "make room" });
+        }
+        for change in changes {
+            match change {
+                Change::Put(shelf, key, value) => {
+                    disk.values.insert((*shelf, *key), Arc::new(Secret::new(value.expose().clone())));
+                }
+                Change::Remove(shelf, keys) => disk.values.retain(|(own, key), _| own != shelf || !keys.contains(key)),
+            }
+        }
+        if durability == Durability::Now {
+            disk.durable = disk.values.clone();
+        }
+        Ok(())
+    }
+
+    fn first(&self, shelf: Shelf, keys: Range<u64>) -> Result<Option<(u64, Value)>, Error> {
+        let disk = self.disk();
+        let first = disk.values.range((shelf, keys.start)..).next().filter(|(key, _)| **key < (shelf, keys.end));
+        Ok(first.map(|(&(_, key), value)| (key, Secret::new(value.expose().clone()))))
+    }
+}
