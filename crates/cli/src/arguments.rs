@@ -6,6 +6,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::output::Format;
+use crate::service::arguments as service;
 
 /// SQL over data streams that no server can read
 #[derive(Parser)]
@@ -26,6 +27,8 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  veilsum run task.toml readings.csv --streams homes.csv \\\n    \
                             --sql \"SELECT tariff, SUM(kwh) FROM readings GROUP BY tariff\"")]
     Run(Run),
+    #[command(flatten)]
+    Service(service::Command),
 }
 
 #[derive(Args)]
@@ -53,6 +56,12 @@ pub(crate) struct Run {
     pub(crate) task: PathBuf,
     #[command(flatten)]
     pub(crate) files: Files,
+    #[command(flatten)]
+    pub(crate) asking: Asking,
+}
+
+#[derive(Args)]
+pub(crate) struct Asking {
     /// A SELECT over the table `readings`, or EXPLAIN of one
     #[arg(long, allow_hyphen_values = true)]
     pub(crate) sql: String,
@@ -72,12 +81,13 @@ fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
 
 pub(crate) fn parse() -> Command {
     let command = Arguments::parse().command;
-    let (task, files) = match &command {
-        Command::Demo => return command,
-        Command::Init(init) => (None, &init.files),
-        Command::Run(run) => (Some(&run.task), &run.files),
+    let (task, readings, streams) = match &command {
+        Command::Init(Init { files, .. }) => (None, &files.readings, &files.streams),
+        Command::Run(Run { task, files, .. }) => (Some(task), &files.readings, &files.streams),
+        Command::Service(service::Command::Upload(upload)) => (None, &upload.readings, &upload.streams),
+        _ => return command,
     };
-    if files.readings.iter().chain(&files.streams).chain(task).filter(|path| *path == Path::new("-")).count() > 1 {
+    if readings.iter().chain(streams).chain(task).filter(|path| *path == Path::new("-")).count() > 1 {
         Arguments::command()
             .error(ErrorKind::ArgumentConflict, "standard input (-) can stand for one file only")
             .exit();

@@ -5,19 +5,20 @@ mod demo;
 mod output;
 mod plot;
 mod progress;
+mod service;
 
 use std::error::Error;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use veilsum_input::Source;
 use veilsum_local::Deployment;
-use veilsum_query::Query;
+use veilsum_query::{Query, Table};
 use veilsum_task::text::printable;
 use veilsum_task::{Problem, Task};
 
-use arguments::{Command, Files, Init, Run};
+use arguments::{Asking, Command, Init, Run};
 use progress::Bar;
 
 type Outcome = Result<(), Box<dyn Error>>;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         Command::Demo => demo::run(),
         Command::Init(arguments) => init(&arguments),
         Command::Run(arguments) => run(&arguments),
+        Command::Service(command) => service::run(&command),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -38,7 +40,7 @@ fn main() -> ExitCode {
 }
 
 fn init(arguments: &Init) -> Outcome {
-    let (readings, streams) = open(&arguments.files)?;
+    let (readings, streams) = open(&arguments.files.readings, arguments.files.streams.as_ref())?;
     let stem = arguments.files.readings[0].file_stem().filter(|stem| *stem != "-");
     let name = stem.map_or("readings".into(), |stem| stem.to_string_lossy());
     let draft = veilsum_input::draft_task(&name, &readings, streams.as_ref(), arguments.time_format.as_deref())?;
@@ -48,11 +50,10 @@ fn init(arguments: &Init) -> Outcome {
 }
 
 fn run(arguments: &Run) -> Outcome {
-    let task_file = Source::open(&arguments.task)?;
-    let task = Task::parse(&task_file.read_text()?).map_err(|problem| problem.at(task_file.name()))?;
+    let (_, task) = read_task(&arguments.task)?;
     // Before the files, so that a slip in the SQL costs no time.
-    let query = Query::parse(&task, &arguments.sql, veilsum_local::now())?;
-    let (readings, streams) = open(&arguments.files)?;
+    let query = Query::parse(&task, &arguments.asking.sql, veilsum_local::now())?;
+    let (readings, streams) = open(&arguments.files.readings, arguments.files.streams.as_ref())?;
 
     let bar = Bar::new();
     let deployment = Deployment::load(&task, &readings, streams.as_ref(), &bar)?;
@@ -60,9 +61,21 @@ fn run(arguments: &Run) -> Outcome {
     drop(bar);
 
     deployment.notes().iter().chain(query.notes()).for_each(|note| tell("note", note));
-    print(|out| output::write(&table, arguments.format, io::stdout().is_terminal(), out))?;
+    present(&table, &task, &arguments.asking)
+}
+
+/// A task file's text, and the task.
+fn read_task(path: &Path) -> Result<(String, Task), Problem> {
+    let file = Source::open(path)?;
+    let text = file.read_text()?;
+    let task = Task::parse(&text).map_err(|problem| problem.at(file.name()))?;
+    Ok((text, task))
+}
+
+fn present(table: &Table, task: &Task, arguments: &Asking) -> Outcome {
+    print(|out| output::write(table, arguments.format, io::stdout().is_terminal(), out))?;
     if let Some(path) = &arguments.plot {
-        let svg = plot::svg(&table, task.name(), &arguments.sql)?;
+        let svg = plot::svg(table, task.name(), &arguments.sql)?;
         std::fs::write(path, svg).map_err(|error| {
             Problem::new(
                 format!("cannot write {}: {error}", path.display()),
@@ -73,9 +86,9 @@ fn run(arguments: &Run) -> Outcome {
     Ok(())
 }
 
-fn open(files: &Files) -> Result<(Vec<Source>, Option<Source>), Problem> {
+fn open(readings: &[PathBuf], streams: Option<&PathBuf>) -> Result<(Vec<Source>, Option<Source>), Problem> {
     let open = |path: &PathBuf| Source::open(path);
-    Ok((files.readings.iter().map(open).collect::<Result<_, _>>()?, files.streams.as_ref().map(open).transpose()?))
+    Ok((readings.iter().map(open).collect::<Result<_, _>>()?, streams.map(open).transpose()?))
 }
 
 /// Writes to standard output. A reader that stops early, as `head` does, is not a failure.
@@ -87,6 +100,10 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Pro
         }
         _ => Ok(()),
     }
+}
+
+fn say(text: &str) -> Result<(), Problem> {
+    print(|out| text.lines().try_for_each(|line| writeln!(out, "{}", printable(line))))
 }
 
 fn tell(kind: &str, message: &str) {

@@ -60,6 +60,20 @@ fn write_csv(table: &Table, is_terminal: bool, out: &mut dyn Write) -> io::Resul
     out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
 }
 
+/// CSV of cells that are all text, and printable.
+pub(crate) fn write_text_csv<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    writer.write_record(header)?;
+    for row in rows {
+        writer.write_record(row.iter().map(|cell| inert(cell).into_owned()))?;
+    }
+    writer.flush()
+}
+
 /// A spreadsheet takes a cell that starts with an apostrophe as text, and never runs it. One that
 /// is set up for semicolons starts a new cell after each, inside our quotes too.
 fn inert(text: &str) -> Cow<'_, str> {

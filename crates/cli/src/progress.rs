@@ -32,6 +32,7 @@ impl Progress for Bar {
             let name = match stage {
                 Stage::Reading => "reading",
                 Stage::Encrypting => "encrypting",
+                Stage::Sending => "sending",
                 Stage::Answering => "answering",
             };
             let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
@@ -39,4 +40,11 @@ impl Progress for Bar {
         });
         bar.set_position(done);
     }
+}
+
+/// For work whose progress is the servers' to know. It clears its line when it is dropped.
+pub(crate) fn spinner(what: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(what);
+    spinner.enable_steady_tick(DELAY);
+    spinner
 }

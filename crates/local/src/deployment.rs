@@ -8,6 +8,7 @@ use veilsum_core::{Role, Secret};
 use veilsum_device::{Device, Enrolments};
 use veilsum_engine::{Backend, Blinding, Engine};
 use veilsum_input::{Dataset, Source};
+use veilsum_protocol::Work;
 use veilsum_query::{Prepared, Query, Table};
 use veilsum_task::{Code, Round, Task};
 
@@ -77,8 +78,9 @@ impl Deployment {
     pub fn answer(&self, query: &Query<'_>, progress: &dyn Progress) -> Result<Table, Error> {
         let prepared = self.prepare(query)?;
         if query.is_explain() {
-            let (work, speed) = (self.leader.work(prepared.message())?, speed::measure(self.streams)?);
-            return Ok(prepared.explain(&work, |operations| speed.time_for(operations))?);
+            let work = self.leader.work(prepared.message())?;
+            let operations = Work::decode(&work).map_err(veilsum_engine::Error::from)?.operations();
+            return Ok(prepared.explain(&work, speed::time_for(operations, self.streams)?)?);
         }
         let [leader, helper] = self.shares(&prepared, progress)?;
         Ok(prepared.combine(&leader, &helper)?)

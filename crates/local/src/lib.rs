@@ -33,6 +33,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use deployment::Deployment;
 pub use progress::{Progress, Silent, Stage};
+pub use speed::time_for;
 use veilsum_task::Problem;
 use veilsum_task::time::Instant;
 

@@ -7,6 +7,8 @@ pub enum Stage {
     Reading,
     /// Enrolling devices and encrypting their readings, counted in streams.
     Encrypting,
+    /// Sending the outbox to a deployment, counted in streams.
+    Sending,
     /// Computing shares, counted in streams on both servers.
     Answering,
 }

@@ -21,18 +21,8 @@ const SQL: &str = "SELECT kind // 2, time, SUM(value) FROM readings GROUP BY ALL
 const ROUNDS: i64 = 64;
 const TRIALS: usize = 3;
 
-pub(crate) struct Speed {
-    seconds_per_operation: f64,
-}
-
-impl Speed {
-    pub(crate) fn time_for(&self, operations: u64) -> Duration {
-        Duration::try_from_secs_f64(self.seconds_per_operation * operations as f64).unwrap_or(Duration::MAX)
-    }
-}
-
-/// The speed of a server that has this machine to itself and holds `streams`.
-pub(crate) fn measure(streams: u64) -> Result<Speed, Error> {
+/// How long `operations` of [`Work`] take on a server that has this machine to itself and holds `streams`.
+pub fn time_for(operations: u64, streams: u64) -> Result<Duration, Error> {
     // One tile of streams keeps the trial on one core.
     let task = Task::parse(TASK)?;
     let readings = [(0..ROUNDS).map(|round| (round, 0)).collect()];
@@ -51,5 +41,6 @@ pub(crate) fn measure(streams: u64) -> Result<Speed, Error> {
     }
     let work = Work::decode(&leader.work(prepared.message())?).map_err(veilsum_engine::Error::from)?;
     let cores = streams.div_ceil(WIDTH as u64).clamp(1, rayon::current_num_threads() as u64);
-    Ok(Speed { seconds_per_operation: fastest.as_secs_f64() / (work.operations() * cores) as f64 })
+    let seconds = fastest.as_secs_f64() * operations as f64 / (work.operations() * cores) as f64;
+    Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }

@@ -88,11 +88,11 @@ impl Prepared<'_> {
         combine::table(self, [leader, helper])
     }
 
-    /// What the query would cost, from a server's encoded [`Work`]. `time_for` estimates how long
-    /// a number of operations takes.
-    pub fn explain(&self, work: &[u8], time_for: impl Fn(u64) -> Duration) -> Result<Table, Problem> {
+    /// What the query would cost, from a server's encoded [`Work`]. `time` is how long that
+    /// would take.
+    pub fn explain(&self, work: &[u8], time: Duration) -> Result<Table, Problem> {
         let work = Work::decode(work).map_err(bad_reply)?;
-        Ok(explain::table(self, &work, time_for(work.operations())))
+        Ok(explain::table(self, &work, time))
     }
 }
 

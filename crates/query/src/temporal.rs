@@ -1,6 +1,5 @@
 //! The calendar functions, with DuckDB's meaning in the task's time zone.
 
-use jiff::fmt::temporal::Pieces;
 use veilsum_task::time::{self, DAY, HOUR, Instant, MINUTE, ORIGIN, SECOND, Shown, Wall, Zone};
 
 /// No interval reaches further than this many days, so adding one cannot overflow.
@@ -193,16 +192,4 @@ impl Interval {
         let moved = step(step(instant, &add_months), &|wall| wall + self.days * DAY);
         (moved + self.micros).clamp(time::EARLIEST, time::LATEST)
     }
-}
-
-/// Reads an ISO 8601 date, with or without a time and an offset. Returns its day and its instant.
-pub(crate) fn parse_literal(text: &str, zone: &Zone) -> Option<(Wall, Instant)> {
-    let text = text.trim();
-    let pieces = Pieces::parse(text).ok().filter(|pieces| pieces.time_zone_annotation().is_none())?;
-    let wall = time::wall(pieces.date().to_datetime(pieces.time().unwrap_or_default()));
-    let instant = match pieces.to_numeric_offset() {
-        Some(offset) => wall - i64::from(offset.seconds()) * SECOND,
-        None => zone.shown(wall).later(),
-    };
-    Some((wall.div_euclid(DAY) * DAY, instant))
 }

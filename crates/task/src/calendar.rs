@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use veilsum_sfss::RoundSet;
+
 use crate::text::quote;
 use crate::time::{self, DAY, HOUR, Instant, MINUTE, ORIGIN, SECOND, Zone};
 use crate::{Problem, Round};
@@ -72,6 +74,18 @@ impl Calendar {
     /// When `round` starts, in ISO 8601.
     pub fn format(&self, round: Round) -> String {
         self.zone.format(self.start(round))
+    }
+
+    /// Some rounds in words, unless there are none.
+    pub fn describe(&self, rounds: &RoundSet) -> Option<String> {
+        const SHOWN: usize = 3;
+        let describe = |rounds: Range<Round>| match self.format(rounds.end) {
+            end if rounds.start <= self.span().start => format!("before {end}"),
+            end => format!("from {} until {end}", self.format(rounds.start)),
+        };
+        let more = format!("and more until {}", self.format(rounds.hull()?.end));
+        let parts = rounds.ranges().take(SHOWN).map(describe).chain((rounds.runs().len() > SHOWN).then_some(more));
+        Some(parts.collect::<Vec<String>>().join(", "))
     }
 
     /// The round that holds `instant`.

@@ -5,6 +5,7 @@
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use crate::Problem;
@@ -130,6 +131,16 @@ impl Zone {
     /// The first time after `instant` that clocks change.
     pub fn next_change(&self, instant: Instant) -> Option<Instant> {
         self.0.following(timestamp(instant)).next().map(|change| change.timestamp().as_microsecond())
+    }
+
+    /// Reads an ISO 8601 date, with or without a time and an offset. Returns its day and its instant,
+    /// which in a repeated hour is the later one.
+    pub fn parse(&self, text: &str) -> Option<(Wall, Instant)> {
+        let pieces = Pieces::parse(text.trim()).ok().filter(|pieces| pieces.time_zone_annotation().is_none())?;
+        let wall = wall(pieces.date().to_datetime(pieces.time().unwrap_or_default()));
+        let instant =
+            pieces.to_numeric_offset().map_or_else(|| self.shown(wall).later(), |offset| wall - micros(offset));
+        Some((wall.div_euclid(DAY) * DAY, instant))
     }
 
     /// `instant` in ISO 8601, with this zone's offset.

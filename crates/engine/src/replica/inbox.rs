@@ -45,6 +45,11 @@ impl Ticket {
         self.place.as_ref().is_some_and(|(slot, _)| slot.get().is_none())
     }
 
+    /// Whether the helper was answering when the batch came in.
+    pub fn helper_was_up(&self) -> bool {
+        self.receipt.helper_is_up
+    }
+
     /// What is known so far.
     pub fn receipt(self) -> Receipt {
         let Ticket { mut receipt, place } = self;

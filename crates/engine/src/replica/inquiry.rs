@@ -17,7 +17,7 @@ use veilsum_sfss::RoundSet;
 use veilsum_task::time::Instant;
 use veilsum_task::{Problem, Round};
 
-use super::{Helper, Leader, Link, Replica, storage};
+use super::{Credential, Helper, Leader, Link, Replica, storage};
 use crate::{Blinding, Engine, Error};
 
 /// Who asked what, for the audit log.
@@ -26,6 +26,8 @@ use crate::{Blinding, Engine, Error};
 pub struct Asked {
     /// The name of the analyst's credential.
     pub analyst: String,
+    /// Whether that is revoked, so that the request will be refused.
+    pub is_revoked: bool,
     /// The query.
     pub sql: String,
     /// The rounds that it asks to seal; none for a preview.
@@ -41,16 +43,16 @@ struct Planned {
 
 impl Replica {
     /// What an analyst's request says, if a known analyst signed it, revoked or not.
-    pub fn asked(&self, request: &[u8]) -> Option<Asked> {
-        let (_, statement, analyst, _) = self.read_signed(request).ok()?;
+    pub fn asked(&self, request: &[u8]) -> Result<Asked, Refusal> {
+        let (_, statement, Credential { name: analyst, is_revoked, .. }) = self.read_signed(request)?;
         match statement {
-            Statement::Preview(sql) => Some(Asked { analyst, sql, window: RoundSet::default() }),
-            Statement::Question(Question { sql, window, .. }) => Some(Asked { analyst, sql, window }),
-            _ => None,
+            Statement::Preview(sql) => Ok(Asked { analyst, is_revoked, sql, window: RoundSet::default() }),
+            Statement::Question(Question { sql, window, .. }) => Ok(Asked { analyst, is_revoked, sql, window }),
+            _ => Err(Reason::Malformed.into()),
         }
     }
 
-    fn read_signed(&self, request: &[u8]) -> Result<(Entry, Statement, String, bool), Refusal> {
+    fn read_signed(&self, request: &[u8]) -> Result<(Entry, Statement, Credential), Refusal> {
         let not_one = || Refusal::new(Reason::Malformed, "an analyst's request holds one entry");
         if Batch::claimed_entries(request) > 1 {
             return Err(not_one());
@@ -59,12 +61,12 @@ impl Replica {
         let gate = &self.state()?.gate;
         let analyst = gate.signer(&entry, &gate.policy.analysts).ok_or_else(|| self.distrust("does not know"))?;
         let statement = Statement::decode(&entry.statement)?;
-        Ok((entry, statement, analyst.name.clone(), analyst.is_revoked))
+        Ok((entry, statement, analyst.clone()))
     }
 
     fn authorise(&self, request: &[u8]) -> Result<(Entry, Statement), Refusal> {
-        let (entry, statement, _, is_revoked) = self.read_signed(request)?;
-        if is_revoked { Err(self.distrust("has revoked")) } else { Ok((entry, statement)) }
+        let (entry, statement, analyst) = self.read_signed(request)?;
+        if analyst.is_revoked { Err(self.distrust("has revoked")) } else { Ok((entry, statement)) }
     }
 
     fn distrust(&self, how: &str) -> Refusal {

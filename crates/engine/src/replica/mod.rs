@@ -81,8 +81,6 @@ pub struct Status {
     pub purged_before: Option<Round>,
     /// The end of the log.
     pub head: Head,
-    /// Records that this server has taken back from the other since it started.
-    pub repaired: u64,
 }
 
 /// What the leader and the helper have in common. It may be used from any thread.
@@ -151,6 +149,11 @@ impl Replica {
         self.state()?.journal.fault.clone().map_or(Ok(()), |error| Err(storage(error)))
     }
 
+    /// The records that it has taken back from the other server since it started.
+    pub fn repaired(&self) -> Result<u64, Refusal> {
+        Ok(self.state()?.repaired)
+    }
+
     /// Counts that lag, during a long query, by what has come in since it began.
     pub fn status(&self) -> Result<Status, Refusal> {
         let state = self.state()?;
@@ -163,7 +166,6 @@ impl Replica {
             sealed: state.ledger.sealed.clone(),
             purged_before: Some(state.ledger.first_kept).filter(|&first| first > Round::MIN),
             head: state.journal.head,
-            repaired: state.repaired,
         };
         drop(state);
         let (store, mut counted) = (&engine.store, Vec::new());

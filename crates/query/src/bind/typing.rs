@@ -6,7 +6,7 @@ use veilsum_task::{Domain, Problem};
 
 use super::{Binder, Typed, excerpt, literal, unsupported};
 use crate::expr::{Comparison, Expr, Op};
-use crate::temporal::{self, Interval};
+use crate::temporal::Interval;
 use crate::value::{MAX_DECIMALS, Scale, Type, Value};
 
 /// The most bits in a constant that arithmetic produces. Squaring an alias again and again would
@@ -38,7 +38,7 @@ impl Binder<'_> {
             (Type::Date, Type::Time, _) => Ok(self.apply(Op::ToTime, [typed], ty)),
             (_, Type::Number(_), Some(text)) => literal::number(text),
             (_, Type::Time | Type::Date, Some(text)) => {
-                let (date, time) = temporal::parse_literal(text, self.task.calendar().zone()).ok_or_else(|| {
+                let (date, time) = self.task.calendar().zone().parse(text).ok_or_else(|| {
                     let fix = "write it like '2024-03-31', '2024-03-31 14:30' or '2024-03-31T14:30:00+01:00'";
                     Problem::new(format!("{} is not a date or time", quote(text)), fix)
                 })?;

@@ -1,0 +1,35 @@
+//! `query`.
+
+use std::io::{self, IsTerminal, Write};
+
+use veilsum_client::Analyst;
+use veilsum_folder::Folder;
+use veilsum_task::Problem;
+
+use super::arguments::Query;
+use crate::progress::spinner;
+use crate::{Outcome, present, tell};
+
+pub(super) fn query(arguments: &Query) -> Outcome {
+    let folder = Folder::open(&arguments.folder)?;
+    let (analyst, leader) = (Analyst::open(&folder)?, veilsum_client::connect(&folder, arguments.retry_for)?);
+    let preview = analyst.preview(&leader, &arguments.asking.sql)?;
+    preview.notes().iter().for_each(|note| tell("note", note));
+    if let Some(rounds) = preview.would_seal() {
+        tell("note", &format!("this query seals the rounds {rounds}; they then take no more readings"));
+        if !arguments.yes && io::stdin().is_terminal() && io::stderr().is_terminal() && !is_confirmed()? {
+            return Err(Problem::new("nothing was sealed or answered", "narrow the window, or answer y").into());
+        }
+    }
+    let waiting = spinner("answering");
+    let table = preview.answer(&leader, &mut getrandom::SysRng)?;
+    drop(waiting);
+    present(&table, folder.task(), &arguments.asking)
+}
+
+fn is_confirmed() -> io::Result<bool> {
+    write!(io::stderr(), "Seal them? [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

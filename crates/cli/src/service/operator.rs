@@ -1,0 +1,70 @@
+//! `status`, `revoke`, `rotate`, `backup` and `restore`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+use veilsum_folder::{Folder, Party, Revocation, file};
+use veilsum_task::text::{printable, quote, show_stream};
+
+use super::arguments::Revoke;
+use super::{round, stream_id};
+use crate::output::{self, Format};
+use crate::{Outcome, print, say, tell};
+
+pub(super) fn status(folder: &Folder, format: Format) -> Outcome {
+    let report = serde_json::to_value(veilsum_client::status(folder)?)?;
+    let known = report.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let text = |value: &Value| printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    Ok(print(|out| match format {
+        Format::Json => writeln!(out, "{report:#}"),
+        Format::Csv => {
+            output::write_text_csv(["item", "value"], known.map(|(key, value)| [key.clone(), text(value)]), out)
+        }
+        Format::Table => known
+            .into_iter()
+            .try_for_each(|(key, value)| writeln!(out, "{:<24} {}", key.replace('_', " "), text(value))),
+    })?)
+}
+
+pub(super) fn revoke(arguments: &Revoke) -> Outcome {
+    let folder = Folder::open(&arguments.folder)?;
+    let (role, task) = (folder.role()?, folder.task());
+    let card = arguments.analyst.as_ref().map(|name| (Party::Analyst, name));
+    if let Some((party, name)) = card.or(arguments.devices.as_ref().map(|name| (Party::Devices, name))) {
+        folder.revoke_card(party, name)?;
+        return Ok(say(&format!("the {role} now refuses the card of {}", quote(name)))?);
+    }
+    let (stream, from_round) =
+        (stream_id(task, &arguments.stream)?, arguments.from.as_ref().map(|time| round(task, time)).transpose()?);
+    folder.revoke_stream(Revocation { stream: stream.clone(), from_round })?;
+    let readings = match from_round {
+        Some(round) => format!("its unsealed readings from {} on will be dropped", task.calendar().format(round)),
+        None => "its accepted readings still count".into(),
+    };
+    Ok(say(&format!("the {role} now refuses stream {}; {readings}", show_stream(&stream)))?)
+}
+
+pub(super) fn rotate(folder: &Folder, overlap: Duration) -> Outcome {
+    let overlap_ends = veilsum_local::now() + overlap.as_micros() as i64;
+    let generation = folder.rotate(overlap_ends)?;
+    let until = folder.task().calendar().zone().format(overlap_ends - overlap_ends % veilsum_task::time::SECOND);
+    say(&format!(
+        "the {} now has key {generation}; older keys take enrolments until {until} at the latest",
+        folder.role()?
+    ))?;
+    tell("note", &format!("make a new safe copy of {}", file::SECRETS));
+    Ok(())
+}
+
+pub(super) fn back_up(folder: &Folder, copy: &Path) -> Outcome {
+    veilsum_server::back_up(folder, copy)?;
+    Ok(say(&format!("wrote {}; it holds the {}'s keys for every stream", copy.display(), folder.role()?))?)
+}
+
+pub(super) fn restore(folder: &Folder, backup: &Path) -> Outcome {
+    let replaced = veilsum_server::restore(folder, backup)?;
+    say(&format!("restored; once started, the {} takes what it lacks from the other server", folder.role()?))?;
+    replaced.iter().for_each(|path| tell("note", &format!("the replaced database is now {}", path.display())));
+    Ok(())
+}

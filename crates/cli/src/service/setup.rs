@@ -1,0 +1,56 @@
+//! `deploy`, `setup` and `trust`.
+
+use std::path::PathBuf;
+
+use veilsum_folder::{Card, Folder, file};
+use veilsum_task::Problem;
+use veilsum_task::text::quote;
+
+use super::arguments::{Deploy, Setup};
+use crate::{Outcome, read_task, say, tell};
+
+pub(super) fn deploy(arguments: &Deploy) -> Outcome {
+    let (text, _) = read_task(&arguments.task)?;
+    veilsum_folder::deploy(&arguments.dir, &text, [&arguments.leader, &arguments.helper])?;
+    let [leader, helper, devices, analyst] =
+        ["leader", "helper", "devices", "analyst"].map(|name| shell_word(arguments.dir.join(name)));
+    say(&format!(
+        "Made the four parties' folders. Next:\n  \
+         veilsum serve {leader} &\n  \
+         veilsum serve {helper} &\n  \
+         veilsum upload {devices} READINGS.csv\n  \
+         veilsum query {analyst} --sql \"SELECT COUNT(*) FROM readings\""
+    ))?;
+    tell("note", "whoever holds both servers' folders can read everything; two organisations each run `veilsum setup`");
+    Ok(())
+}
+
+pub(super) fn setup(arguments: &Setup) -> Outcome {
+    let (text, _) = read_task(&arguments.task)?;
+    let name = arguments.name.as_deref().unwrap_or(arguments.party.name());
+    let folder = Folder::create(&arguments.dir, &text, arguments.party, name, arguments.address.as_ref())?;
+    let others = if arguments.party.role().is_some() { "every other party" } else { "both servers" };
+    Ok(say(&format!(
+        "Give {} to {others}, and no other file. Its fingerprint is {}.\nWith their cards, run: veilsum trust {} CARD...",
+        shell_word(folder.file(file::CARD)),
+        folder.card()?.fingerprint(),
+        shell_word(arguments.dir.clone()),
+    ))?)
+}
+
+pub(super) fn trust(folder: &Folder, paths: &[PathBuf]) -> Outcome {
+    let cards: Vec<Card> = paths.iter().map(|path| Card::read(path)).collect::<Result<_, Problem>>()?;
+    folder.trust(&cards)?;
+    for card in &cards {
+        let address = card.server.as_ref().map(|server| format!(" at {}", server.address)).unwrap_or_default();
+        say(&format!("trusted the {} {}{address}, fingerprint {}", card.party, quote(&card.name), card.fingerprint()))?;
+    }
+    Ok(())
+}
+
+/// A path in a command that is meant to be copied.
+fn shell_word(path: PathBuf) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|character| character.is_alphanumeric() || "/._-".contains(character));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,56 @@
+//! An operator's view of a running server.
+
+use serde::{Deserialize, Serialize};
+use veilsum_folder::{Address, Folder, file};
+use veilsum_protocol::{Reason, Refusal, Route, Transport};
+
+use crate::{Connection, Error};
+
+/// The reply to [`Route::Status`]. Times are ISO 8601.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StatusReport {
+    /// `leader` or `helper`.
+    pub role: String,
+    /// The task's name.
+    pub task: String,
+    /// What keeps the server from working, if anything.
+    pub fault: Option<String>,
+    /// At the leader, whether the last exchange with the helper succeeded.
+    pub helper_up: Option<bool>,
+    /// Why not.
+    pub helper_fault: Option<String>,
+    /// At the leader, the bytes that are received and not yet accepted.
+    pub waiting_bytes: Option<u64>,
+    /// Stream ids that have enrolled.
+    pub streams: u64,
+    /// Those that have readings.
+    pub streams_reporting: u64,
+    /// Pairs of a stream and a round that have any value.
+    pub readings: u64,
+    /// The last round in which any stream reported.
+    pub latest_round: Option<String>,
+    /// How many did.
+    pub streams_in_latest_round: u64,
+    /// The rounds that queries have sealed, in words.
+    pub sealed: Option<String>,
+    /// Where retention has purged up to.
+    pub purged_before: Option<String>,
+    /// The length of the log.
+    pub log_records: u64,
+    /// The start of its digest, which is the same on both servers at the same length.
+    pub log_digest: String,
+    /// Records taken back from the other server since the start.
+    pub repaired_records: u64,
+}
+
+/// Asks the server whose folder this is.
+pub fn status(folder: &Folder) -> Result<StatusReport, Error> {
+    let (role, card) = (folder.role()?, folder.card()?.server.ok_or_else(|| Refusal::from(Reason::NoRoute))?);
+    let address = folder.settings().listen.and_then(Address::local).unwrap_or(card.address);
+    let connection = Connection::new(role, &address, &card.certificate, Some(folder.read(file::TOKEN)?.expose()))?;
+    let reply = connection.call(Route::Status, &[]).map_err(|refusal| match refusal.reason {
+        Reason::TryAgain => refusal.with_fix("start it with `veilsum serve`, or wait until it has started"),
+        _ => refusal,
+    })?;
+    Ok(serde_json::from_slice(&reply).map_err(|error| Refusal::new(Reason::Malformed, error))?)
+}

@@ -1,0 +1,104 @@
+//! Making a party's folder, or all four.
+
+use std::path::Path;
+
+use veilsum_core::Secret;
+use veilsum_protocol::Announcement;
+use veilsum_store::files;
+use veilsum_task::text::quote;
+use veilsum_task::{Problem, Task};
+
+use crate::secrets::{Secrets, random};
+use crate::toml_file::{self, Mode, failed, write_text};
+use crate::{Address, Card, Folder, Party, ServerCard, Settings, Trust, file, show};
+
+impl Folder {
+    /// Makes a party's secrets and card in a new or empty folder. A server needs its `address`.
+    pub fn create(
+        path: &Path,
+        task_text: &str,
+        party: Party,
+        name: &str,
+        address: Option<&Address>,
+    ) -> Result<Folder, Problem> {
+        let task = Task::parse(task_text)?;
+        if party.role().is_some() != address.is_some() {
+            return Err(Problem::new(
+                "the leader and the helper have an address, and no other party does",
+                "add or remove --address",
+            ));
+        }
+        check_unused(path)?;
+        files::create_folder(path).map_err(|error| failed("create", path, &error))?;
+
+        let mut secrets = Secrets::generate(task.digest())?;
+        let server = address.map(|address| create_server(path, address, &mut secrets)).transpose()?;
+        let card =
+            Card { party, name: name.into(), task: task.digest(), key: secrets.identity().signing_key(), server };
+        secrets.write(path)?;
+        toml_file::write(
+            &path.join(file::CARD),
+            "Public. Give it to the other parties, for `veilsum trust`.",
+            &card,
+            Mode::Public,
+        )?;
+        write_text(&path.join(file::TASK), task_text, Mode::Public)?;
+        Trust::default().write(path)?;
+        // Last, as it marks the folder as whole.
+        let settings = Settings::new(party, address.map(Address::socket));
+        toml_file::write(&path.join(file::SETTINGS), "docs/operations.md explains these.", &settings, Mode::Public)?;
+        Folder::open(path)
+    }
+}
+
+fn create_server(path: &Path, address: &Address, secrets: &mut Secrets) -> Result<ServerCard, Problem> {
+    let certified = rcgen::generate_simple_self_signed([address.host().to_owned()]).map_err(|error| {
+        Problem::new(format!("cannot make a certificate for {}: {error}", quote(address.host())), "check the address")
+    })?;
+    let certificate = certified.cert.pem();
+    write_text(&path.join(file::CERTIFICATE), &certificate, Mode::Public)?;
+    write_text(&path.join(file::TLS_KEY), Secret::new(certified.signing_key.serialize_pem()).expose(), Mode::Secret)?;
+    write_text(&path.join(file::TOKEN), Secret::new(hex::encode(random()?.expose())).expose(), Mode::Secret)?;
+    let enrolment_key = Announcement::encode(&[secrets.add_key()?]);
+    Ok(ServerCard {
+        address: address.clone(),
+        exchange_key: secrets.identity().exchange_key(),
+        enrolment_key,
+        certificate,
+    })
+}
+
+fn check_unused(path: &Path) -> Result<(), Problem> {
+    if path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Problem::new(
+            format!("{} is not empty", show(path)),
+            "choose another folder; keys are never overwritten",
+        ));
+    }
+    Ok(())
+}
+
+/// Makes the folders of all four parties under `path`, each trusting the others. Whoever runs this
+/// holds both servers' secrets, so it is for trials.
+pub fn deploy(path: &Path, task_text: &str, [leader, helper]: [&Address; 2]) -> Result<[Folder; 4], Problem> {
+    if (leader.host(), leader.socket()) == (helper.host(), helper.socket()) {
+        return Err(Problem::new("the leader and the helper have the same address", "give each its own port"));
+    }
+    Party::ALL.iter().try_for_each(|party| check_unused(&path.join(party.name())))?;
+    let create = |party: Party, address: Option<&Address>| {
+        Folder::create(&path.join(party.name()), task_text, party, party.name(), address)
+    };
+    let folders = [
+        create(Party::Leader, Some(leader))?,
+        create(Party::Helper, Some(helper))?,
+        create(Party::Devices, None)?,
+        create(Party::Analyst, None)?,
+    ];
+    let cards: Vec<Card> = folders.iter().map(Folder::card).collect::<Result<_, _>>()?;
+    for folder in &folders {
+        let own = folder.settings.party;
+        let is_needed = |card: &&Card| card.party != own && own.role().or(card.party.role()).is_some();
+        folder.trust(&cards.iter().filter(is_needed).cloned().collect::<Vec<Card>>())?;
+    }
+    Ok(folders)
+}

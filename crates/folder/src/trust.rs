@@ -1,0 +1,156 @@
+//! Whom a party trusts, and whom a server has revoked. It is a file and not part of the database,
+//! so restoring a backup undoes no revocation.
+
+use serde::{Deserialize, Serialize};
+use veilsum_core::Role;
+use veilsum_task::text::{quote, quote_list};
+use veilsum_task::{Problem, Round};
+
+use crate::toml_file::{self, Mode};
+use crate::{Card, Folder, Party, ServerCard, file, show};
+
+/// `trust.toml`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct Trust {
+    /// Those in force.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cards: Vec<Card>,
+    /// Those that were.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revoked_cards: Vec<Card>,
+    /// Devices that may send nothing more.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revoked_streams: Vec<Revocation>,
+}
+
+/// A revoked device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Revocation {
+    /// Its stream's id.
+    pub stream: String,
+    /// From this round on, its readings stop counting where they are not sealed.
+    pub from_round: Option<Round>,
+}
+
+impl Folder {
+    /// Reads whom it trusts.
+    pub fn trusted(&self) -> Result<Trust, Problem> {
+        toml_file::read(&self.file(file::TRUST))
+    }
+
+    /// The trusted card of a server.
+    pub fn server(&self, role: Role) -> Result<(Card, ServerCard), Problem> {
+        let card = self.trusted()?.cards.into_iter().find(|card| card.party.role() == Some(role));
+        card.and_then(|card| Some((card.clone(), card.server?))).ok_or_else(|| {
+            let folder = show(&self.path);
+            Problem::new(
+                format!("{folder} does not have the {role}'s card"),
+                format!("get it, and run: veilsum trust {folder} CARD"),
+            )
+        })
+    }
+
+    /// Trusts `cards`, all or none. A card replaces an earlier one with the same key.
+    pub fn trust(&self, cards: &[Card]) -> Result<(), Problem> {
+        self.change_trust(|trust| {
+            for card in cards {
+                self.check_card(card, trust)
+                    .map_err(|problem| problem.at(format_args!("the card of {}", quote(&card.name))))?;
+                trust.cards.retain(|known| known.key != card.key);
+                trust.cards.push(card.clone());
+            }
+            Ok(())
+        })
+    }
+
+    fn check_card(&self, card: &Card, trust: &Trust) -> Result<(), Problem> {
+        let own = self.settings.party;
+        let refuse = |cause: String, fix: &str| Err(Problem::new(cause, fix));
+        if card.task != self.task.digest() {
+            return refuse(
+                "it is for another task".into(),
+                "have every party run `veilsum setup` with the same task file",
+            );
+        }
+        if card.party == own || (own.role().is_none() && card.party.role().is_none()) {
+            return refuse(
+                format!("the {own} cannot use a card of the {}", card.party),
+                "give each server the others' cards, and the others the servers'",
+            );
+        }
+        if trust.revoked_cards.iter().any(|revoked| revoked.key == card.key) {
+            return refuse("it was revoked".into(), "have its owner run `veilsum setup` again");
+        }
+        let is_server = card.party.role().is_some();
+        if is_server {
+            card.announcement()?;
+        }
+        match trust
+            .cards
+            .iter()
+            .find(|known| known.party == card.party && known.key != card.key && (is_server || known.name == card.name))
+        {
+            Some(_) if is_server => refuse(
+                format!("another {} is trusted already", card.party),
+                "a deployment keeps its servers; make a new one",
+            ),
+            Some(_) => refuse("another card has that name".into(), "revoke that one, or change `name` in this one"),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes a server refuse an analyst, or a gateway's further enrolments.
+    pub fn revoke_card(&self, party: Party, name: &str) -> Result<(), Problem> {
+        self.role()?;
+        self.change_trust(|trust| {
+            let is_named = |card: &Card| card.party == party && card.name == name;
+            trust.revoked_cards.extend(trust.cards.extract_if(.., |card| is_named(card)));
+            if trust.revoked_cards.iter().any(is_named) {
+                return Ok(());
+            }
+            let names = quote_list(trust.cards.iter().filter(|card| card.party == party).map(|card| &card.name));
+            Err(Problem::new(
+                format!("no card of the {party} is called {}", quote(name)),
+                format!("name one of: {names}"),
+            ))
+        })
+    }
+
+    /// Makes a server refuse all that a device sends. Only the leader can drop readings.
+    pub fn revoke_stream(&self, revocation: Revocation) -> Result<(), Problem> {
+        if self.role()? == Role::Helper && revocation.from_round.is_some() {
+            return Err(Problem::new(
+                "only the leader can drop readings",
+                "leave out --from, and ask the leader's operator",
+            ));
+        }
+        self.change_trust(|trust| {
+            let earlier = trust.revoked_streams.extract_if(.., |known| known.stream == revocation.stream);
+            let from_round = earlier.filter_map(|known| known.from_round).chain(revocation.from_round).min();
+            trust.revoked_streams.push(Revocation { from_round, ..revocation });
+            Ok(())
+        })
+    }
+
+    fn change_trust(&self, change: impl FnOnce(&mut Trust) -> Result<(), Problem>) -> Result<(), Problem> {
+        let _lock = toml_file::lock(&self.file(file::TRUST))?;
+        let mut trust = self.trusted()?;
+        change(&mut trust)?;
+        trust.write(&self.path)
+    }
+}
+
+impl Trust {
+    /// It holds no secret, but it may name revoked streams.
+    pub(crate) fn write(&self, folder: &std::path::Path) -> Result<(), Problem> {
+        toml_file::write(
+            &folder.join(file::TRUST),
+            "Changed by `veilsum trust` and `veilsum revoke`.",
+            self,
+            Mode::Secret,
+        )
+    }
+}

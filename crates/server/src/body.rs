@@ -1,0 +1,67 @@
+//! Reading requests' bodies, within a limit for each and one for all together.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::HttpBody;
+use http_body_util::BodyExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use veilsum_protocol::{Reason, Refusal};
+use veilsum_task::text::thousands;
+
+/// For all bodies in memory at once.
+pub(crate) const ROOM_KIB: usize = 128 << 10;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+const DISCARD_TIME: Duration = Duration::from_secs(2);
+
+/// A body, which takes up room until it is dropped.
+pub(crate) struct Body {
+    bytes: Vec<u8>,
+    room: Option<OwnedSemaphorePermit>,
+}
+
+impl Deref for Body {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Room is taken as bytes arrive, so a claimed length costs nothing.
+pub(crate) async fn read(mut incoming: axum::body::Body, limit: usize, room: &Arc<Semaphore>) -> Result<Body, Refusal> {
+    let too_large =
+        || Refusal::new(Reason::TooLarge, format_args!("the body is larger than {} bytes", thousands(limit as u64)));
+    let collect = async {
+        if incoming.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        let mut body = Body { bytes: Vec::new(), room: None };
+        while let Some(frame) = incoming.frame().await {
+            let Ok(data) = frame.map_err(|_| Reason::Truncated)?.into_data() else { continue };
+            let len = body.len() + data.len();
+            if len > limit {
+                return Err(too_large());
+            }
+            let more = Arc::clone(room).try_acquire_many_owned((len.div_ceil(1024) - body.len().div_ceil(1024)) as u32);
+            let mut more = more.map_err(|_| Refusal::new(Reason::Busy, "too many requests are under way"))?;
+            body.room.take().into_iter().for_each(|held| more.merge(held));
+            body.room = Some(more);
+            body.bytes.extend_from_slice(&data);
+        }
+        Ok(body)
+    };
+    let collected = tokio::time::timeout(TIMEOUT, collect).await.unwrap_or_else(|_| Err(Reason::Timeout.into()));
+    collected.inspect_err(|_| discard(incoming))
+}
+
+/// Closing on a sender that is still writing would reset the connection before it reads the refusal.
+pub(crate) fn discard(mut incoming: axum::body::Body) {
+    tokio::spawn(tokio::time::timeout(DISCARD_TIME, async move {
+        // The refusal goes first, or a sender that waits for "100 Continue" would be told to go on.
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        while let Some(Ok(_)) = incoming.frame().await {}
+    }));
+}

@@ -1,0 +1,139 @@
+//! A leader or a helper as a process: HTTPS, a SQLite database, logs and metrics around a
+//! [`replica`](veilsum_engine::replica). `docs/operations.md` is the operator's manual.
+
+mod audit;
+mod body;
+mod intake;
+mod listener;
+mod metrics;
+mod node;
+mod operator;
+mod policy;
+mod problem;
+mod routes;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+use veilsum_folder::{Folder, file};
+use veilsum_protocol::Refusal;
+use veilsum_store::Sqlite;
+use veilsum_task::Problem;
+
+use listener::Listener;
+use node::Node;
+
+/// How long a stop waits for requests that are under way.
+const DRAIN: Duration = Duration::from_secs(10);
+
+/// Why a server cannot start or stop.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Something is wrong with its folder or its machine.
+    #[error(transparent)]
+    Problem(#[from] Problem),
+    /// Its database cannot be opened.
+    #[error(transparent)]
+    Store(#[from] veilsum_store::Error),
+    /// What its database holds cannot be used.
+    #[error("{}\n  fix: {}", .0.cause, .0.fix)]
+    Replica(#[from] Refusal),
+}
+
+/// A running server.
+pub struct Server {
+    runtime: Runtime,
+    node: Arc<Node>,
+    stopping: watch::Sender<bool>,
+}
+
+veilsum_core::opaque_debug!(Server);
+
+impl Server {
+    /// Returns once the data is loaded. Meanwhile `/healthz` is served, and the rest is "try again".
+    pub fn start(folder: &Folder) -> Result<Server, Error> {
+        Server::start_on(runtime()?, folder)
+    }
+
+    fn start_on(runtime: Runtime, folder: &Folder) -> Result<Server, Error> {
+        let (founding, node) = (policy::founding(folder)?, Arc::new(Node::new(folder)?));
+        let store = Sqlite::open(&folder.file(file::DATABASE))?;
+        let stopping = watch::Sender::new(false);
+        let listener = runtime.block_on(Listener::bind(folder, Arc::clone(&node)))?;
+        runtime.spawn(listener.run(stopping.subscribe()));
+        node.load(founding, Box::new(store))?;
+        Ok(Server { runtime, node, stopping })
+    }
+
+    /// Takes no new connection, finishes the requests under way, and writes a checkpoint.
+    pub fn stop(self) -> Result<(), Error> {
+        self.stopping.send_replace(true);
+        if self.runtime.block_on(async { tokio::time::timeout(DRAIN, self.stopping.closed()).await }).is_err() {
+            tracing::warn!("stopping with requests under way; their senders will try again");
+        }
+        self.runtime.shutdown_background();
+        Ok(self.node.stop()?)
+    }
+}
+
+/// Runs a server until SIGTERM or Ctrl-C, with logs on standard error, one JSON object a line.
+pub fn serve(folder: &Folder) -> Result<(), Error> {
+    // The program may have a subscriber of its own already. A log on a full disk must not stop the server.
+    let logs = tracing_subscriber::fmt().json().flatten_event(true).with_target(false).log_internal_errors(false);
+    let _ = logs.with_writer(std::io::stderr).try_init();
+    let runtime = runtime()?;
+    let told_to_stop = runtime.block_on(async { stop_signal() }).map_err(system)?;
+    let server = Server::start_on(runtime, folder)?;
+    server.runtime.block_on(told_to_stop);
+    tracing::info!("stopping");
+    server.stop()?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Copies a server's database to a new file, whether or not the server is running.
+pub fn back_up(folder: &Folder, copy: &Path) -> Result<(), Error> {
+    folder.role()?;
+    let database = folder.file(file::DATABASE);
+    if !database.exists() {
+        return Err(Problem::new("this server has no database yet", "start it once with `veilsum serve`").into());
+    }
+    Ok(Sqlite::back_up(&database, copy)?)
+}
+
+/// Replaces a stopped server's database with a backup, and returns where the old one went.
+pub fn restore(folder: &Folder, backup: &Path) -> Result<Option<PathBuf>, Error> {
+    Ok(Sqlite::restore(backup, &folder.file(file::DATABASE), &policy::founding(folder)?.owner())?)
+}
+
+fn runtime() -> Result<Runtime, Problem> {
+    tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(system)
+}
+
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    const SIGXFSZ: i32 = 25;
+    // Once handled, a limit on file size is a full disk and not the end of the process.
+    drop(signal(SignalKind::from_raw(SIGXFSZ))?);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+fn system(error: std::io::Error) -> Problem {
+    Problem::new(
+        format!("the system refused the server a resource: {error}"),
+        "check the limits on threads and open files",
+    )
+}
