@@ -2,6 +2,7 @@
 //! baseline in turn. `docs/benchmarks.md` has the method and the figures.
 
 mod report;
+mod service;
 mod sfss;
 mod timing;
 
@@ -18,6 +19,8 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 enum Group {
     /// Streaming function secret sharing
     Sfss,
+    /// Uploads to two servers
+    Service,
 }
 
 /// Time veilsum beside its peers; build with --release
@@ -46,9 +49,11 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let report = Report { json: arguments.json };
     let backend = arguments.backend.unwrap_or_else(Backend::fastest);
-    let outcome = match arguments.group {
-        None | Some(Group::Sfss) => sfss::run(&report, backend, arguments.full),
-    };
+    let groups = arguments.group.as_ref().map_or(Group::value_variants(), std::slice::from_ref);
+    let outcome = groups.iter().try_for_each(|group| match group {
+        Group::Sfss => sfss::run(&report, backend, arguments.full),
+        Group::Service => service::run(&report),
+    });
     outcome.map_or_else(
         |error| {
             eprintln!("error: {error}");

@@ -1,0 +1,126 @@
+//! Both servers in this process, each with its own database and its own HTTPS port on loopback.
+
+use std::cell::RefCell;
+use std::net::TcpListener;
+use std::ops::Range;
+use std::time::Duration;
+
+use getrandom::SysRng;
+use tempfile::TempDir;
+use veilsum_client::{Analyst, Connection};
+use veilsum_core::Role;
+use veilsum_device::gateway::{Gateway, Readings, Report};
+use veilsum_folder::{Address, Folder};
+use veilsum_protocol::{Batch, Outcome as Fate, Receipt, Refusal, Route, Transport};
+use veilsum_server::Server;
+use veilsum_sfss::RoundSet;
+use veilsum_task::Round;
+
+use crate::{Outcome, check};
+
+pub(super) const DEVICES: i64 = 100;
+
+const TASK: &str = "name = 'bench'\nstep = '10s'\ncolumns = { stream = 'id', time = 'time' }\n\
+                    attributes.region.range = [0, 15]\nmeasures.value.range = [0, 65535]\n";
+
+pub(super) fn value(device: i64, round: Round) -> i64 {
+    (device * 7919 + round * 104_729) % 65_536
+}
+
+pub(super) struct Site {
+    servers: [Server; 2],
+    devices: Folder,
+    analyst: Folder,
+    gateway: Gateway,
+    /// Every device has a reading in each earlier round.
+    next_round: Round,
+    /// On the disk that the project is on, since a temporary folder may be in memory.
+    pub(super) folder: TempDir,
+}
+
+/// Stands in for the leader, and keeps the batches.
+#[derive(Default)]
+struct Shelf(RefCell<Vec<Batch>>);
+
+impl Transport for Shelf {
+    fn call(&self, _: Route, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+        let batch = Batch::decode(body)?;
+        let outcomes = vec![Fate::Accepted; batch.entries.len()];
+        self.0.borrow_mut().push(batch);
+        Ok(Receipt { outcomes, helper_is_up: true, closed: RoundSet::default() }.encode())
+    }
+}
+
+impl Site {
+    /// With its devices enrolled.
+    pub(super) fn start() -> Outcome<Site> {
+        let folder = TempDir::new_in(std::env::current_exe()?.parent().ok_or("the program has no folder")?)?;
+        let sockets = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+        let [leader, helper] =
+            sockets.map(|socket| -> Outcome<Address> { Ok(socket.local_addr()?.to_string().parse()?) });
+        let [leader, helper, devices, analyst] = veilsum_folder::deploy(folder.path(), TASK, [&leader?, &helper?])?;
+        let servers = [Server::start(&helper)?, Server::start(&leader)?];
+        let mut site =
+            Site { servers, gateway: veilsum_client::open_gateway(&devices)?, devices, analyst, next_round: 0, folder };
+        site.upload(1, &site.connect(None)?)?;
+        Ok(site)
+    }
+
+    pub(super) fn address(&self) -> Outcome<Address> {
+        Ok(self.devices.server(Role::Leader)?.1.address)
+    }
+
+    /// To the leader, or to a relay in front of it.
+    pub(super) fn connect(&self, relay: Option<&Address>) -> Outcome<Connection> {
+        let (_, leader) = self.devices.server(Role::Leader)?;
+        Ok(Connection::new(Role::Leader, relay.unwrap_or(&leader.address), &leader.certificate, None)?)
+    }
+
+    /// Has every device record its next `rounds`, durably, and send them. Returns the rounds.
+    pub(super) fn upload(&mut self, rounds: Round, leader: &dyn Transport) -> Outcome<Range<Round>> {
+        let (rounds, mut report) = (self.next_round..self.next_round + rounds, Report::default());
+        let own = |device: i64| {
+            (
+                format!("meter-{device}"),
+                [device as u64 % 16],
+                [rounds.clone().map(|round| (round, value(device, round))).collect()],
+            )
+        };
+        let devices: Vec<_> = (0..DEVICES).map(own).collect();
+        let readings = devices.iter().map(|(stream, attributes, values)| Readings {
+            stream,
+            attributes,
+            values,
+            re_enrol_from: None,
+        });
+        self.gateway.record(&readings.collect::<Vec<Readings<'_>>>(), Round::MAX, &mut SysRng, &mut report)?;
+        self.gateway.flush(leader, &mut SysRng, &mut report, &|_, _| {})?;
+        check("the count of accepted rows", report.accepted as i64, DEVICES * (rounds.end - rounds.start))?;
+        self.next_round = rounds.end;
+        Ok(rounds)
+    }
+
+    /// The next `count` batches, each of `rounds` from every device, encrypted and not yet sent.
+    pub(super) fn batches(&mut self, count: usize, rounds: Round) -> Outcome<Vec<Batch>> {
+        let shelf = Shelf::default();
+        (0..count).try_for_each(|_| self.upload(rounds, &shelf).map(drop))?;
+        Ok(shelf.0.take())
+    }
+
+    /// Checks that the servers' total is that of everything encrypted, and stops them.
+    pub(super) fn finish(self) -> Outcome {
+        let (analyst, leader) =
+            (Analyst::open(&self.analyst)?, veilsum_client::connect(&self.analyst, Duration::ZERO)?);
+        let table = analyst.preview(&leader, "SELECT SUM(value) FROM readings")?.answer(&leader, &mut SysRng)?;
+        let plain: i64 =
+            (0..DEVICES).flat_map(|device| (0..self.next_round).map(move |round| value(device, round))).sum();
+        check("the servers' total", table.text(&table.rows()[0][0]).into_owned(), plain.to_string())?;
+        Ok(self.servers.into_iter().rev().try_for_each(Server::stop)?)
+    }
+}
+
+/// Returns once both servers have the batch on disk.
+pub(super) fn send(leader: &Connection, batch: &[u8]) -> Outcome {
+    let receipt = Receipt::decode(&leader.call(Route::Uploads, batch)?)?;
+    check("a receipt", receipt.outcomes.iter().all(|outcome| *outcome == Fate::Accepted), true)
+}

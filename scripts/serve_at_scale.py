@@ -1,0 +1,126 @@
+"""Fills a deployment, and measures its servers' memory, a restart and a query. For Linux.
+
+Usage: serve_at_scale.py VEILSUM STREAMS [MISSING [UPLOADS]]
+
+Each stream has 1,000 daily rounds. MISSING is the share of readings left out at random, and UPLOADS
+the number of files that the rounds are split into.
+"""
+
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from run_at_scale import DAYS, GROUPS, PATTERNS, ROUNDS, TASK, decimal
+
+SQL = f"SELECT region, SUM(kwh) AS kwh FROM readings WHERE time >= '{DAYS[0]}' AND time <= '{DAYS[-1]}' GROUP BY region"
+QUERIES = 5
+
+
+class Server:
+    def __init__(self, veilsum: str, folder: Path, port: int) -> None:
+        self.command = [veilsum, "serve", str(folder)]
+        self.url = f"http://127.0.0.1:{port}/readyz"
+        self.process = subprocess.Popen(self.command, stderr=subprocess.DEVNULL)
+
+    def wait_until_ready(self) -> None:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        while self.process.poll() is None:
+            try:
+                opener.open(self.url).close()
+                return
+            except urllib.error.URLError:
+                time.sleep(0.02)
+        sys.exit("a server has stopped")
+
+    def peak_megabytes(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024 // 10**6
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def restart(self) -> float:
+        self.kill()
+        start = time.monotonic()
+        self.process = subprocess.Popen(self.command, stderr=subprocess.DEVNULL)
+        self.wait_until_ready()
+        return time.monotonic() - start
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def fill(veilsum: str, folder: Path, streams: int, missing: float, uploads: int) -> str:
+    """Uploads the readings, and returns the right answer."""
+    rng = random.Random(1)
+    patterns = [[None if rng.random() < missing else rng.randrange(40_000) for _ in DAYS] for _ in range(PATTERNS)]
+    seconds = 0.0
+    for number in range(uploads):
+        part = slice(number * ROUNDS // uploads, (number + 1) * ROUNDS // uploads)
+        tails = [",".join("" if units is None else decimal(units) for units in pattern[part]) for pattern in patterns]
+        with (folder / "readings.csv").open("w") as file:
+            file.write(f"meter,region,{','.join(DAYS[part])}\n")
+            file.writelines(f"m{n},{GROUPS[n % len(GROUPS)]},{tails[n % PATTERNS]}\n" for n in range(streams))
+        start = time.monotonic()
+        subprocess.run([veilsum, "upload", "devices", "readings.csv"], cwd=folder, check=True, capture_output=True)
+        seconds += time.monotonic() - start
+    print(f"enrolling and uploading: {seconds:.0f} s")
+    sums = [sum(units or 0 for units in pattern) for pattern in patterns]
+    totals = [sum(sums[n % PATTERNS] for n in range(first, streams, len(GROUPS))) for first in range(len(GROUPS))]
+    return "region,kwh\n" + "".join(f"{group},{decimal(total)}\n" for group, total in zip(GROUPS, totals, strict=True))
+
+
+def time_queries(veilsum: str, folder: Path, answer: str) -> None:
+    times = []
+    for _ in range(QUERIES):
+        start = time.monotonic()
+        command = [veilsum, "query", "analyst", "--sql", SQL, "--format", "csv", "--yes"]
+        printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+        times.append(time.monotonic() - start)
+        if printed != answer:
+            sys.exit("the answer is wrong")
+    print("query, s:", *(f"{seconds:.3f}" for seconds in times))
+
+
+def measure(veilsum: str, folder: Path, streams: int, missing: float, uploads: int) -> None:
+    (folder / "task.toml").write_text(TASK.replace('time = "day"', 'layout = "wide"'))
+    ports = {"leader": free_port(), "helper": free_port()}
+    addresses = [f"--{role}=127.0.0.1:{port}" for role, port in ports.items()]
+    subprocess.run(
+        [veilsum, "deploy", "task.toml", "--dir", ".", *addresses], cwd=folder, check=True, capture_output=True
+    )
+    servers = {role: Server(veilsum, folder / role, port) for role, port in ports.items()}
+    try:
+        answer = fill(veilsum, folder, streams, missing, uploads)
+        time_queries(veilsum, folder, answer)
+        for role, server in servers.items():
+            peak, seconds = server.peak_megabytes(), server.restart()
+            disk = (folder / role / "veilsum.db").stat().st_size // 10**6
+            print(f"{role}: {peak:,} MB at the peak, {disk:,} MB on disk; after kill -9, ready in {seconds:.1f} s")
+        time_queries(veilsum, folder, answer)
+        print("peak since the restart, MB:", *(server.peak_megabytes() for server in servers.values()))
+    finally:
+        for server in servers.values():
+            server.kill()
+
+
+def main() -> None:
+    if not 3 <= len(sys.argv) <= 5:
+        sys.exit(__doc__)
+    missing = float(sys.argv[3]) if len(sys.argv) > 3 else 0.0
+    uploads = int(sys.argv[4]) if len(sys.argv) > 4 else 1
+    with tempfile.TemporaryDirectory() as folder:
+        measure(str(Path(sys.argv[1]).resolve()), Path(folder), int(sys.argv[2]), missing, uploads)
+
+
+if __name__ == "__main__":
+    main()
