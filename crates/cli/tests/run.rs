@@ -88,7 +88,7 @@ fn refusals_exit_with_1_and_wrong_usage_with_2() {
     for wrong in [&[][..], &["--sql", BY_TARIFF, "--plot", "data.csv"], &["--sql", BY_TARIFF, "--format", "xml"]] {
         assert_eq!(run_example(&folder, &task, wrong).status, 2);
     }
-    assert_eq!(folder.veilsum(&["run", "-", "-", "--sql", BY_TARIFF]).status, 2);
+    folder.veilsum(&["run", "-", "-", "--sql", BY_TARIFF]).assert_misused("one file only");
 }
 
 #[test]

@@ -145,8 +145,11 @@ fn compute(node: &Node, route: Route, order: &ShareOrder) -> Result<Vec<u8>, Ref
         Route::Previews => {
             node.leading().and_then(|leading| leading.leader.preview(&order.request, now(), &leading.helper, &time_for))
         }
-        _ => node
-            .leading()
-            .and_then(|leading| leading.leader.answer(&order.request, now(), &leading.helper, &mut SysRng)),
+        _ => {
+            let leading = node.leading()?;
+            // A device that was revoked a moment ago must go before its rounds are sealed.
+            leading.leader.give_orders(now())?;
+            leading.leader.answer(&order.request, now(), &leading.helper, &mut SysRng)
+        }
     }
 }

@@ -13,7 +13,7 @@ pub(crate) struct Folder(tempfile::TempDir);
 #[derive(Debug)]
 pub(crate) struct Ran {
     pub(crate) status: i32,
-    stdout: String,
+    pub(crate) stdout: String,
     pub(crate) stderr: String,
 }
 
@@ -56,6 +56,11 @@ impl Ran {
     pub(crate) fn stdout(&self) -> String {
         assert_eq!(self.status, 0, "{}", self.stderr);
         self.stdout.clone()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_misused(&self, cause: &str) {
+        assert!(self.status == 2 && self.stderr.contains(cause), "{self:#?}");
     }
 
     #[track_caller]

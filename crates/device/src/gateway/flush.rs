@@ -184,7 +184,8 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         }
         changes.extend(changed_devices.iter().map(|number| self.devices[number].put()));
         // If a power cut undoes this, the entries are sent again, and the servers answer as before.
-        self.gateway.store.commit(&changes, Durability::Later)?;
+        // But once they hold the rest of a split upload, the whole would be a conflict.
+        self.gateway.store.commit(&changes, if again.is_empty() { Durability::Later } else { Durability::Now })?;
         Ok(again)
     }
 

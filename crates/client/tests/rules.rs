@@ -1,0 +1,260 @@
+//! The rules of a deployment, one at a time.
+
+mod common;
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering;
+
+use common::{Servers, at};
+use veilsum_client::{Analyst, Error};
+use veilsum_core::{Role, Secret};
+use veilsum_device::gateway::{Fault, Gateway, Readings, Report};
+use veilsum_protocol::{Batch, Identity, Outcome, Reason, Receipt, Refusal, Route, Transport};
+use veilsum_store::{ALL, Memory, Shelf, Store};
+use veilsum_task::time::{DAY, HOUR};
+
+const TASK: &str = "name = 't'\nstep = '1d'\ncolumns = { stream = 'id', time = 'day' }\n\
+                    attributes.kind.range = [0, 1]\nmeasures.v.range = [0, 999]\n";
+const TODAY: i64 = 100;
+
+struct Site {
+    servers: Servers,
+    gateway: RefCell<Gateway>,
+    /// Every batch that the gateway has sent.
+    sent: RefCell<Vec<Vec<u8>>>,
+}
+
+impl Transport for Site {
+    fn call(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+        self.sent.borrow_mut().extend((route == Route::Uploads).then(|| body.to_vec()));
+        self.servers.call(route, body)
+    }
+}
+
+impl Site {
+    fn new(service: &str) -> Site {
+        let servers = Servers::new(&format!("{TASK}[service]\n{service}"), TODAY, 0);
+        Site { gateway: servers.gateway(&Memory::default()).into(), servers, sent: RefCell::default() }
+    }
+
+    fn upload_as(&self, stream: &str, kind: u64, re_enrol_from: Option<i64>, values: &[(i64, i64)]) -> Report {
+        let (mut report, rng) = (Report::default(), &mut self.servers.rng());
+        let readings = Readings { stream, attributes: &[kind], values: &[values.to_vec()], re_enrol_from };
+        self.gateway.borrow_mut().record(&[readings], TODAY + 50, rng, &mut report).unwrap();
+        self.gateway.borrow_mut().flush(self, rng, &mut report, &|_, _| {}).unwrap();
+        report
+    }
+
+    /// Accepted, repeated, waiting, late and refused rows.
+    fn upload(&self, stream: &str, values: &[(i64, i64)]) -> [u64; 5] {
+        let report = self.upload_as(stream, 0, None, values);
+        [report.accepted, report.repeated, report.waiting, report.late(), report.refused()]
+    }
+
+    fn ask_as(&self, analyst: &Analyst, sql: &str) -> Result<String, Reason> {
+        match analyst.preview(self, sql).and_then(|preview| preview.answer(self, &mut self.servers.rng())) {
+            Ok(table) => Ok(table.rows().iter().flatten().map(|cell| table.text(cell)).collect::<Vec<_>>().join(",")),
+            Err(Error::Refused(refusal)) => Err(refusal.reason),
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    fn ask(&self, sql: &str) -> Result<String, Reason> {
+        self.ask_as(&self.servers.analyst(), sql)
+    }
+
+    fn sum(&self, first: i64, end: i64) -> Result<String, Reason> {
+        let [first, end] = [first, end].map(|round| at(&self.servers.task, round));
+        self.ask(&format!("SELECT SUM(v) FROM readings WHERE time >= {first} AND time < {end}"))
+    }
+
+    fn post(&self, batch: &[u8]) -> Result<Vec<Outcome>, Reason> {
+        let receipt = self.servers.call(Route::Uploads, batch).map_err(|refusal| refusal.reason)?;
+        Ok(Receipt::decode(&receipt).unwrap().outcomes)
+    }
+
+    fn last_sent(&self) -> Vec<u8> {
+        self.sent.borrow().last().unwrap().clone()
+    }
+
+    fn set_helper_down(&self, is_down: bool) {
+        self.servers.network.lock().unwrap().helper_is_down = is_down;
+    }
+}
+
+#[test]
+fn each_kind_of_bad_upload_has_its_own_refusal() {
+    let site = Site::new("");
+    site.upload("a", &[(1, 10)]);
+    site.upload("a", &[(2, 20)]);
+    let batch = site.last_sent();
+    let changed = |position: usize| {
+        let mut batch = batch.clone();
+        batch[position] ^= 1;
+        site.post(&batch)
+    };
+    assert_eq!(site.post(&batch), Ok(vec![Outcome::Refused(Reason::Replay)]));
+    assert_eq!(changed(2), Err(Reason::OtherTask));
+    for from_end in [1, 17, 34] {
+        // The helper's tag, the leader's, and the ciphertext.
+        assert_eq!(changed(batch.len() - from_end), Ok(vec![Outcome::Refused(Reason::Tampered)]));
+    }
+    assert!((0..batch.len()).all(|len| site.post(&batch[..len]) == Err(Reason::Truncated)));
+    assert!((0..batch.len()).all(|position| changed(position) != Ok(vec![Outcome::Accepted])));
+
+    let mut many = Batch::decode(&batch).unwrap();
+    many.entries = vec![many.entries[0].clone(); Batch::MAX_ENTRIES + 1];
+    assert_eq!(site.post(&many.encode()), Err(Reason::TooLarge));
+    assert_eq!(site.sum(0, 9).unwrap(), "30");
+}
+
+#[test]
+fn a_spent_round_is_never_sent_again() {
+    let site = Site::new("");
+    assert_eq!(site.upload("a", &[(1, 10), (2, 20)]), [2, 0, 0, 0, 0]);
+    assert_eq!(site.upload("a", &[(1, 10), (2, 21)]), [0, 1, 0, 0, 1]);
+    assert_eq!(site.upload_as("a", 1, None, &[(3, 1)]).rows(Fault::OtherAttributes), 1);
+    assert_eq!(site.sent.borrow().len(), 1);
+}
+
+#[test]
+fn a_second_gateway_cannot_take_over_a_stream() {
+    let site = Site::new("");
+    site.upload("a", &[(1, 10)]);
+    site.gateway.replace(site.servers.gateway(&Memory::default()));
+    for _ in 0..2 {
+        assert_eq!(site.upload_as("a", 0, None, &[(2, 5)]).rows(Fault::Refused(Reason::AlreadyEnrolled)), 1);
+    }
+    assert_eq!(site.sum(0, 9).unwrap(), "10");
+}
+
+#[test]
+fn either_server_alone_can_refuse_a_credential_or_a_device() {
+    for role in Role::BOTH {
+        let mut site = Site::new("");
+        site.upload("a", &[(1, 10)]);
+        let stranger =
+            Analyst::new(site.servers.task.clone(), Identity::new(site.servers.task.digest(), Secret::new([99; 32])));
+        assert_eq!(site.ask_as(&stranger, "SELECT COUNT(*) FROM readings"), Err(Reason::Credential));
+
+        site.servers.operate(role, |operator| operator.has_revoked_cards = true);
+        assert_eq!(site.sum(0, 9), Err(Reason::Credential));
+        assert_eq!(site.upload_as("b", 0, None, &[(1, 5)]).rows(Fault::Refused(Reason::Credential)), 1);
+
+        // The refused query sealed nothing, and the refused enrolment blocks no valid one.
+        site.servers.operate(role, |operator| {
+            (operator.has_revoked_cards, operator.revoked_streams) = (false, vec![("a".into(), None)])
+        });
+        let report = site.upload_as("a", 0, None, &[(2, 7)]);
+        assert_eq!((report.accepted, report.rows(Fault::Refused(Reason::Revoked))), (1, 1));
+        assert_eq!(site.sum(0, 9).unwrap(), "15");
+    }
+}
+
+#[test]
+fn a_query_seals_its_window_and_no_more() {
+    let site = Site::new("");
+    site.upload("a", &[(1, 10), (8, 80)]);
+    site.ask("EXPLAIN SELECT SUM(v) FROM readings").unwrap();
+    assert_eq!(site.sum(0, TODAY), Err(Reason::WithinGrace));
+    assert_eq!(site.sum(3, 6).unwrap(), "");
+    assert_eq!(site.upload("a", &[(2, 1), (3, 1), (5, 1), (6, 1)]), [2, 0, 0, 2, 0]);
+    assert_eq!(site.upload("a", &[(2, 1), (3, 1)]), [0, 1, 0, 1, 0]);
+    assert_eq!(site.sum(3, 6).unwrap(), "");
+
+    site.upload("a", &[(TODAY - 2, 100), (TODAY - 1, 900)]);
+    assert_eq!(site.ask("SELECT SUM(v) FROM readings").unwrap(), "192");
+    assert_eq!(site.upload("b", &[(TODAY - 2, 1), (TODAY - 1, 1)]), [1, 0, 0, 1, 0]);
+}
+
+#[test]
+fn each_server_goes_by_its_own_clock() {
+    let mut site = Site::new("");
+    assert_eq!(site.upload_as("a", 0, None, &[(TODAY + 1, 1)]).rows(Fault::Refused(Reason::Early)), 1);
+    site.servers.now.fetch_add(DAY - HOUR / 60, Ordering::Relaxed);
+    assert_eq!(site.upload("a", &[]), [1, 0, 0, 0, 0]);
+    site.servers.operate(Role::Leader, |operator| operator.skew = 5 * DAY);
+    assert_eq!(site.sum(0, TODAY + 2), Err(Reason::WithinGrace));
+    assert_eq!(site.upload("a", &[(TODAY, 1)]), [1, 0, 0, 0, 0]);
+}
+
+#[test]
+fn uploads_go_on_while_the_helper_is_down() {
+    let mut site = Site::new("");
+    site.set_helper_down(true);
+    assert_eq!(site.upload("a", &[(1, 10)]), [0, 0, 1, 0, 0]);
+    site.servers.disks[0].cut_power();
+    site.servers.restart(Role::Leader);
+    assert_eq!(site.sum(0, 9), Err(Reason::TryAgain));
+    assert_eq!(site.upload("a", &[(2, 20)]), [0, 0, 2, 0, 0]);
+    assert_eq!(Batch::decode(&site.last_sent()).unwrap().entries.len(), 1);
+    site.set_helper_down(false);
+    assert_eq!(site.sum(0, 9).unwrap(), "30");
+    assert_eq!(site.upload("a", &[]), [2, 0, 0, 0, 0]);
+}
+
+#[test]
+fn a_device_recovers_from_a_key_that_expired_while_its_enrolment_waited() {
+    let mut site = Site::new("");
+    site.set_helper_down(true);
+    site.upload("a", &[(1, 10)]);
+    site.servers.operate(Role::Helper, |operator| operator.expiries.push(0));
+    site.set_helper_down(false);
+    site.servers.level().unwrap();
+    assert_eq!(site.upload("a", &[]), [1, 0, 0, 0, 0]);
+    assert_eq!(site.sum(0, 9).unwrap(), "10");
+}
+
+#[test]
+fn withdrawal_spares_sealed_rounds_and_a_device_that_re_enrols_counts_once() {
+    let site = Site::new("");
+    site.upload("a", &[(1, 1), (2, 2), (3, 4), (4, 8)]);
+    assert_eq!(site.sum(3, 4).unwrap(), "4");
+    site.gateway.borrow_mut().withdraw(&["a"], 2).unwrap();
+    assert_eq!(site.upload("a", &[(5, 16)]), [0, 0, 0, 0, 1]);
+    assert_eq!(site.upload_as("a", 1, Some(4), &[(5, 16)]).rows(Fault::ReEnrolsTooEarly), 1);
+    assert_eq!(site.upload_as("a", 1, Some(5), &[(5, 16)]).accepted, 1);
+    assert_eq!(
+        site.ask("SELECT kind, SUM(v), COUNT(DISTINCT stream) FROM readings GROUP BY kind").unwrap(),
+        "0,5,0,1,16,1"
+    );
+    let before = at(&site.servers.task, 5);
+    assert_eq!(
+        site.ask(&format!("SELECT COUNT(DISTINCT stream) FROM readings WHERE kind = 0 AND time < {before}")).unwrap(),
+        "1"
+    );
+}
+
+#[test]
+fn a_purge_erases_ciphertexts_and_replays_stay_refused() {
+    let mut site = Site::new("retention = '50d'");
+    site.upload("a", &[]);
+    site.upload("a", &[(10, 1), (60, 2)]);
+    let batch = site.last_sent();
+    let (old, recent) = (&batch[batch.len() - 63..][..8], &batch[batch.len() - 41..][..8]);
+    let holds = |disk: &dyn Store, word: &[u8]| {
+        let mut values = [Shelf::Inbox, Shelf::Log, Shelf::Archive].into_iter().flat_map(|shelf| disk.scan(shelf, ALL));
+        values.any(|value| value.unwrap().1.expose().windows(8).any(|window| window == word))
+    };
+    assert!(site.servers.disks.iter().all(|disk| holds(disk, old)));
+    for _ in 0..3 {
+        site.servers.leader.give_orders(site.servers.now.fetch_add(HOUR, Ordering::Relaxed)).unwrap();
+        site.servers.level().and_then(|()| site.servers.level()).unwrap();
+        Role::BOTH.into_iter().for_each(|role| site.servers.replica(role).maintain(site.servers.clock(role)).unwrap());
+    }
+    assert!(site.servers.disks.iter().all(|disk| !holds(disk, old) && holds(disk, recent)));
+    Role::BOTH.into_iter().for_each(|role| site.servers.restart(role));
+    assert_eq!(site.post(&batch), Ok(vec![Outcome::Refused(Reason::Purged)]));
+    assert_eq!(site.sum(0, 70), Err(Reason::Purged));
+    assert_eq!(site.ask("SELECT SUM(v) FROM readings").unwrap(), "2");
+}
+
+#[test]
+fn servers_with_different_logs_of_one_length_refuse() {
+    let (mut site, other) = (Site::new(""), Site::new(""));
+    site.upload("a", &[(1, 10)]);
+    other.upload("a", &[(1, 11)]);
+    site.servers.disks[1] = other.servers.disks[1].backup();
+    site.servers.restart(Role::Helper);
+    assert_eq!(site.sum(0, 9), Err(Reason::Diverged));
+}
