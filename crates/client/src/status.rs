@@ -23,6 +23,8 @@ pub struct StatusReport {
     pub waiting_bytes: Option<u64>,
     /// Stream ids that have enrolled.
     pub streams: u64,
+    /// Those that have withdrawn or been expelled.
+    pub streams_left: u64,
     /// Those that have readings.
     pub streams_reporting: u64,
     /// Pairs of a stream and a round that have any value.
@@ -39,6 +41,8 @@ pub struct StatusReport {
     pub log_records: u64,
     /// The start of its digest, which is the same on both servers at the same length.
     pub log_digest: String,
+    /// Once the log has been shortened, the time of the oldest backup that it can repair.
+    pub repairs_backups_from: Option<String>,
     /// Records taken back from the other server since the start.
     pub repaired_records: u64,
 }

@@ -258,3 +258,40 @@ fn servers_with_different_logs_of_one_length_refuse() {
     site.servers.restart(Role::Helper);
     assert_eq!(site.sum(0, 9), Err(Reason::Diverged));
 }
+
+#[test]
+fn a_query_that_a_full_disk_refused_does_not_seal_later() {
+    for disk in 0..2 {
+        let site = Site::new("");
+        site.upload("a", &[(1, 10)]);
+        site.servers.disks[disk].set_full(true);
+        assert_eq!(site.sum(0, 9), Err(Reason::Storage));
+        site.servers.disks[disk].set_full(false);
+        assert_eq!(site.upload("a", &[(2, 20)]), [1, 0, 0, 0, 0]);
+    }
+}
+
+#[test]
+fn a_revoked_device_can_leave_and_an_expelled_one_goes_before_the_next_seal() {
+    let mut site = Site::new("");
+    for (stream, value) in [("a", 1), ("b", 2), ("c", 4)] {
+        site.upload(stream, &[(1, value)]);
+    }
+    site.servers
+        .operate(Role::Leader, |operator| operator.revoked_streams = vec![("a".into(), None), ("b".into(), Some(0))]);
+    site.gateway.borrow_mut().withdraw(&["a"], 0).unwrap();
+    site.upload("a", &[]);
+    let analyst = site.servers.analyst();
+    let preview = analyst.preview(&site, "SELECT SUM(v) FROM readings").unwrap();
+    site.servers.leader.exchange(&Unplugged).unwrap_err();
+    let table = preview.answer(&site, &mut site.servers.rng()).unwrap();
+    assert_eq!(table.text(&table.rows()[0][0]), "4");
+}
+
+struct Unplugged;
+
+impl Transport for Unplugged {
+    fn call(&self, _: Route, _: &[u8]) -> Result<Vec<u8>, Refusal> {
+        Err(Reason::TryAgain.into())
+    }
+}

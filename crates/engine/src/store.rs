@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use veilsum_core::Role;
+use veilsum_core::{Role, prefetch};
 use veilsum_protocol::{Coverage, EncryptedRun};
 use veilsum_sfss::{Key, KeyStore, Round, RoundSet};
 use veilsum_task::Task;
@@ -13,6 +13,9 @@ use crate::series::Series;
 
 /// Runs gathered before they are merged into a coverage.
 const COVERAGE_BATCH: usize = 256;
+
+/// In streams.
+const PREFETCH_DISTANCE: usize = 16;
 
 /// Each enrolment is a stream here, numbered as the key store numbers them.
 #[derive(Debug)]
@@ -123,14 +126,18 @@ impl Store {
     pub(crate) fn coverage(&self, window: &RoundSet) -> Coverage {
         let mut coverage = Coverage::default();
         let mut unmerged: Vec<Range<Round>> = Vec::new();
-        for rows in &self.rows {
+        for (stream, rows) in self.rows.iter().enumerate() {
+            // The runs of a stream with gaps are on the heap, and fetching them is most of the work.
+            if let Some([first, .., last]) = self.rows.get(stream + PREFETCH_DISTANCE).map(RoundSet::runs) {
+                [first, last].into_iter().for_each(prefetch);
+            }
             let before = coverage.readings;
             for rounds in window.ranges() {
-                coverage.readings += rows.count_within(&rounds);
                 let runs = rows.runs_within(&rounds);
                 let Some((first, last)) = runs.first().zip(runs.last()) else { continue };
-                // After the first few streams, most add no round.
                 let own = first.rounds.start.max(rounds.start)..last.rounds.end.min(rounds.end);
+                coverage.readings += last.rank_of(own.end) - first.rank_of(own.start);
+                // After the first few streams, most add no round.
                 if coverage.rounds.count_within(&own) < own.end.abs_diff(own.start) {
                     unmerged
                         .extend(runs.iter().map(|run| run.rounds.start.max(own.start)..run.rounds.end.min(own.end)));

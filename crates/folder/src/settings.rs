@@ -35,11 +35,13 @@ pub struct Limits {
     pub backlog_mib: u32,
     /// The log that is kept for repairing the other server, in MiB.
     pub repair_log_mib: u32,
+    /// How long that log is kept even if it holds purged readings.
+    pub repair_log_days: u16,
 }
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { connections: 900, waiting_queries: 32, backlog_mib: 4096, repair_log_mib: 4096 }
+        Limits { connections: 900, waiting_queries: 32, backlog_mib: 4096, repair_log_mib: 4096, repair_log_days: 7 }
     }
 }
 

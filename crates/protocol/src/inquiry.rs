@@ -5,7 +5,7 @@ use std::ops::Range;
 use veilsum_core::codec::{DecodeError, Format, Reader, Writer};
 use veilsum_sfss::{Round, RoundSet};
 
-use crate::PublicKey;
+use crate::{PublicKey, require};
 
 pub(crate) const QUESTION: Format = Format { name: "a question", kind: b'Q', version: 1 };
 const OUTLOOK: Format = Format { name: "an outlook", kind: b'O', version: 1 };
@@ -38,9 +38,9 @@ pub struct Outlook {
     pub setting: Setting,
     /// The rounds that asking would seal, and that are open so far.
     pub unsealed: RoundSet,
-    /// The encoded [`Coverage`](crate::Coverage) of the query's window.
+    /// The encoded [`Coverage`](crate::Coverage) of the query's window, for `EXPLAIN`; otherwise empty.
     pub coverage: Vec<u8>,
-    /// The encoded [`Work`](crate::Work), for `EXPLAIN`; otherwise empty.
+    /// Likewise, the encoded [`Work`](crate::Work).
     pub work: Vec<u8>,
     /// How long that would take.
     pub microseconds: u64,
@@ -82,6 +82,9 @@ pub struct Question {
 }
 
 impl Question {
+    /// The most pieces of a window, which keeps servers' lists of seals short.
+    pub const MAX_PIECES: usize = 64;
+
     /// The statement's bytes.
     pub fn encode(&self) -> Vec<u8> {
         let mut writer = Writer::new(QUESTION, 0);
@@ -95,7 +98,9 @@ impl Question {
     pub(crate) fn decode(bytes: &[u8]) -> Result<Question, DecodeError> {
         Reader::decode(QUESTION, bytes, |reader| {
             let (sql, setting) = (reader.text()?, Setting::read(reader)?);
-            Ok(Question { sql, setting, window: RoundSet::read(reader)?, reply_key: reader.array()? })
+            let window = RoundSet::read(reader)?;
+            require(window.runs().len() <= Question::MAX_PIECES, "window")?;
+            Ok(Question { sql, setting, window, reply_key: reader.array()? })
         })
     }
 }

@@ -21,7 +21,7 @@ mod value;
 use std::ops::Range;
 use std::time::Duration;
 
-pub use plan::window::{Unavailable, Window};
+pub use plan::window::{NoWindow, Window};
 pub use table::{Cell, Column, Kind, Table};
 use veilsum_protocol::{Coverage, DecodeError, Work};
 use veilsum_task::time::Instant;
@@ -56,7 +56,7 @@ impl<'a> Query<'a> {
     }
 
     /// The rounds that the query is about. A window without a start or an end is cut to `available`.
-    pub fn window(&self, available: &Range<Round>) -> Result<Window, Unavailable> {
+    pub fn window(&self, available: &Range<Round>) -> Result<Window, NoWindow> {
         plan::window::window(self.task, &self.select.filter.time, available)
     }
 

@@ -1,7 +1,7 @@
 //! The rounds that a query seals.
 
 use veilsum_protocol::{Coverage, Plan};
-use veilsum_query::{Query, Unavailable};
+use veilsum_query::{NoWindow, Query};
 use veilsum_sfss::RoundSet;
 use veilsum_task::Task;
 
@@ -20,7 +20,7 @@ fn available(task: &Task) -> std::ops::Range<i64> {
     round("2005-01-01")..round("2026-06-14")
 }
 
-const CASES: [(&str, Result<&str, Unavailable>); 21] = [
+const CASES: [(&str, Result<&str, NoWindow>); 21] = [
     ("kind = 1", Ok("2005-01-01..2026-06-14")),
     ("time < '2013-01-01' AND time > '2014-01-01'", Ok("")),
     ("time >= '2013-01-01' AND time < '2013-02-01'", Ok("2013-01-01..2013-02-01")),
@@ -36,12 +36,12 @@ const CASES: [(&str, Result<&str, Unavailable>); 21] = [
     ("time > now() - INTERVAL 7 DAY", Ok("2026-06-09..2026-06-14")),
     ("time < '9999-01-01'", Ok("2005-01-01..2026-06-14")),
     ("time + INTERVAL 10 YEAR < '2020-01-01'", Ok("2005-01-01..2026-06-14")),
-    ("time < now()", Err(Unavailable::After)),
-    ("year(time) = 2026", Err(Unavailable::After)),
-    ("time >= current_date", Err(Unavailable::After)),
-    ("time::date IN ('2013-01-05', '2300-01-01')", Err(Unavailable::After)),
-    ("time >= '2004-12-31'", Err(Unavailable::Before)),
-    ("time < '2005-01-01'", Err(Unavailable::Before)),
+    ("time < now()", Err(NoWindow::After)),
+    ("year(time) = 2026", Err(NoWindow::After)),
+    ("time >= current_date", Err(NoWindow::After)),
+    ("time::date IN ('2013-01-05', '2300-01-01')", Err(NoWindow::After)),
+    ("time >= '2004-12-31'", Err(NoWindow::Before)),
+    ("time < '2005-01-01'", Err(NoWindow::Before)),
 ];
 
 #[test]
@@ -64,11 +64,11 @@ fn a_window_holds_every_round_that_the_plan_selects() {
     {
         let task = task(step, zone);
         let everything = Coverage { streams: 1, readings: 1, rounds: available(&task).into() }.encode();
-        for filter in CASES
-            .iter()
-            .map(|case| case.0)
-            .chain(["time::date = '2006-10-28'", "date_trunc('year', time) > '2011-06-01'"])
-        {
+        for filter in CASES.iter().map(|case| case.0).chain([
+            "time::date = '2006-10-28'",
+            "date_trunc('year', time) > '2011-06-01'",
+            "date_trunc('year', date_trunc('week', date_trunc('year', time))) > '2013-01-01'",
+        ]) {
             let query = query(&task, filter);
             let Ok(window) = query.window(&available(&task)) else { continue };
             let plan = Plan::decode(query.plan(&everything).unwrap().message()).unwrap();
@@ -76,4 +76,12 @@ fn a_window_holds_every_round_that_the_plan_selects() {
             assert_eq!(selected.without(&window.rounds), RoundSet::default(), "{step} {filter}");
         }
     }
+}
+
+#[test]
+fn a_query_that_names_too_many_far_apart_dates_is_refused() {
+    let task = task("1d", "UTC");
+    let dates = (1700..2400).flat_map(|year| (1..=9).map(move |month| format!("'{year}-0{month}-01'")));
+    let filter = format!("time::date IN ({})", dates.collect::<Vec<_>>().join(","));
+    assert!(matches!(query(&task, &filter).window(&available(&task)), Err(NoWindow::TooIntricate(_))));
 }

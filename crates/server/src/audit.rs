@@ -1,52 +1,79 @@
 //! The audit log: a line of JSON for each request of a known analyst. It is a file and not part of
 //! the database, so restoring a backup erases none of it.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
-use std::time::Duration;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use veilsum_engine::replica::Asked;
-use veilsum_folder::file;
+use veilsum_folder::{Folder, file};
 use veilsum_protocol::{Reason, Refusal, Route};
 use veilsum_store::files;
+use veilsum_task::Round;
 
-use crate::node::Node;
+/// The log shares a disk with the database, so requests that get no answer must not fill it.
+const UNANSWERED_SQL_CHARS: usize = 2000;
+const REVOKED_INTERVAL: Duration = Duration::from_secs(60);
 
-pub(crate) fn record(
-    node: &Node,
-    route: Route,
-    asked: &Asked,
-    refusal: Option<&Refusal>,
-    time: Duration,
-) -> Result<(), Refusal> {
-    let outcome = match (refusal, route) {
-        (Some(refusal), _) => refusal.reason.slug(),
-        // The order for a share follows, and is recorded.
-        (None, Route::PeerChecks) => return Ok(()),
-        (None, Route::Previews) => "previewed",
-        (None, _) => "answered",
-    };
-    let calendar = node.folder.task().calendar();
-    let window: Vec<[String; 2]> =
-        asked.window.ranges().map(|rounds| [rounds.start, rounds.end].map(|round| calendar.format(round))).collect();
-    let line = json!({
-        "version": 1,
-        "time": calendar.zone().format(veilsum_local::now()),
-        "analyst": asked.analyst,
-        "sql": asked.sql,
-        "window": window,
-        "outcome": outcome,
-    });
-    tracing::info!(analyst = asked.analyst, outcome, milliseconds = time.as_millis() as u64, "query");
-    append(node, &format!("{line}\n")).map_err(|error| {
-        Refusal::new(Reason::Storage, format_args!("the {} cannot write its audit log: {error}", node.role))
-    })
+/// When each revoked analyst was last recorded. It is locked while a line is written.
+#[derive(Default)]
+pub(crate) struct Audit(Mutex<HashMap<String, Instant>>);
+
+impl Audit {
+    pub(crate) fn record(
+        &self,
+        folder: &Folder,
+        route: Route,
+        asked: &Asked,
+        refusal: Option<&Refusal>,
+        time: Duration,
+    ) -> Result<(), Refusal> {
+        let (outcome, sql_chars) = match (refusal, route) {
+            (Some(refusal), _) => (refusal.reason.slug(), UNANSWERED_SQL_CHARS),
+            // The order for a share follows, and is recorded.
+            (None, Route::PeerChecks) => return Ok(()),
+            (None, Route::Previews) => ("previewed", UNANSWERED_SQL_CHARS),
+            (None, _) => ("answered", usize::MAX),
+        };
+        let mut revoked = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if asked.is_revoked {
+            if revoked.get(&asked.analyst).is_some_and(|last| last.elapsed() < REVOKED_INTERVAL) {
+                return Ok(());
+            }
+            revoked.insert(asked.analyst.clone(), Instant::now());
+        }
+        let calendar = folder.task().calendar();
+        let edges = |rounds: Range<Round>| {
+            [
+                (rounds.start > calendar.span().start).then(|| calendar.format(rounds.start)),
+                Some(calendar.format(rounds.end)),
+            ]
+        };
+        let line = json!({
+            "version": 1,
+            "time": calendar.zone().format(veilsum_local::now()),
+            "analyst": asked.analyst,
+            "outcome": outcome,
+            "window": asked.window.ranges().map(edges).collect::<Vec<[Option<String>; 2]>>(),
+            "sql_bytes": asked.sql.len(),
+            "sql": asked.sql.chars().take(sql_chars).collect::<String>(),
+        });
+        tracing::info!(analyst = asked.analyst, outcome, milliseconds = time.as_millis() as u64, "query");
+        append(folder, &format!("{line}\n")).map_err(|error| {
+            Refusal::new(
+                Reason::Storage,
+                format_args!("the {} cannot write its audit log: {error}", folder.settings().party),
+            )
+        })
+    }
 }
 
 /// The file is opened each time, so it can be rotated by renaming it.
-fn append(node: &Node, line: &str) -> io::Result<()> {
-    let mut file = files::private().create(true).append(true).open(node.folder.file(file::AUDIT))?;
-    file.lock()?;
+fn append(folder: &Folder, line: &str) -> io::Result<()> {
+    let mut file = files::private().create(true).append(true).open(folder.file(file::AUDIT))?;
     let before = file.metadata()?.len();
     // Half a line would spoil the next.
     file.write_all(line.as_bytes()).and_then(|()| file.sync_data()).inspect_err(|_| drop(file.set_len(before)))

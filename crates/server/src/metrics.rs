@@ -73,6 +73,7 @@ impl Metrics {
                 "Streams in the last round that any reported",
                 Some(report.streams_in_latest_round),
             );
+            gauge("streams_left", "Streams that have withdrawn or been expelled", Some(report.streams_left));
             gauge("readings", "Pairs of a stream and a round that have any value", Some(report.readings));
             gauge("log_records", "The length of the log", Some(report.log_records));
             gauge(

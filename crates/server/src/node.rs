@@ -16,6 +16,7 @@ use veilsum_protocol::{Reason, Refusal};
 use veilsum_store::Store;
 use veilsum_task::Problem;
 
+use crate::audit::Audit;
 use crate::intake::Intake;
 use crate::metrics::Metrics;
 use crate::policy::{self, Edition};
@@ -39,6 +40,7 @@ pub(crate) struct Node {
     pub(crate) folder: Folder,
     pub(crate) role: Role,
     pub(crate) metrics: Metrics,
+    pub(crate) audit: Audit,
     pub(crate) operator_token: Secret<String>,
     /// What the leader shows the helper. Both derive it from their common key.
     pub(crate) peer_token: Secret<String>,
@@ -70,6 +72,7 @@ impl Node {
             folder: folder.clone(),
             role: founding.role,
             metrics: Metrics::new(),
+            audit: Audit::default(),
             operator_token,
             peer_token: Secret::new(hex::encode(prf(&founding.common_key()?, "veilsum/v1/leader-token", &[]).expose())),
             body_room: Arc::new(Semaphore::new(body::ROOM_KIB)),
@@ -155,8 +158,7 @@ impl Node {
         let (mut last_fault, mut repaired) = (None, 0);
         while !self.is_stopping() {
             let kept = self.refresh().and_then(|()| self.replica()?.maintain(now()));
-            let fault =
-                kept.and_then(|()| self.leading().map_or(Ok(()), |leading| leading.leader.give_orders(now()))).err();
+            let fault = kept.and_then(|()| self.leading().map_or(Ok(()), give_orders)).err();
             match &fault {
                 _ if fault == last_fault => {}
                 Some(fault) => tracing::error!(cause = fault.cause, fix = fault.fix, "housekeeping failed"),
@@ -199,4 +201,10 @@ impl Node {
         let node = Arc::clone(self);
         tokio::task::spawn_blocking(move || work(&node)).await.map_err(|_| Refusal::from(Reason::Internal))?
     }
+}
+
+fn give_orders(Leading { leader, .. }: &Leading) -> Result<(), Refusal> {
+    let refused = leader.refused_order()?;
+    leader.give_orders(now())?;
+    refused.map_or(Ok(()), Err)
 }

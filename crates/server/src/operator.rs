@@ -79,6 +79,7 @@ fn report(node: &Node) -> Result<StatusReport, Refusal> {
         helper_fault: if let Some((Link::Down(refusal), _)) = &link { Some(refusal.cause.clone()) } else { None },
         waiting_bytes: link.map(|(_, bytes)| bytes),
         streams: status.streams,
+        streams_left: status.left,
         streams_reporting: status.reporting,
         readings: status.readings,
         latest_round: status.latest.map(|(round, _)| task.calendar().format(round)),
@@ -87,6 +88,7 @@ fn report(node: &Node) -> Result<StatusReport, Refusal> {
         purged_before: status.purged_before.map(|round| task.calendar().format(round)),
         log_records: status.head.position,
         log_digest: hex::encode(&status.head.digest[..8]),
+        repairs_backups_from: status.log_starts.map(|time| task.calendar().zone().format(time)),
         repaired_records: node.replica()?.repaired()?,
     })
 }

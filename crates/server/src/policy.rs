@@ -41,5 +41,6 @@ pub(crate) fn read(folder: &Folder) -> Result<Policy, Problem> {
     policy.clock_tolerance = settings.clock_tolerance()?;
     policy.backlog_bytes = u64::from(limits.backlog_mib) << 20;
     policy.repair_bytes = u64::from(limits.repair_log_mib) << 20;
+    policy.repair_time = i64::from(limits.repair_log_days) * veilsum_task::time::DAY;
     Ok(policy)
 }

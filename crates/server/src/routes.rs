@@ -18,8 +18,8 @@ use veilsum_protocol::{Announcement, Batch, Reason, Refusal, Route, ShareOrder};
 
 use crate::body::{self, Body};
 use crate::node::Node;
+use crate::operator;
 use crate::problem::Refused;
-use crate::{audit, operator};
 
 /// Above the longest SQL, with its window and signature.
 const MAX_QUERY_BYTES: usize = 2 << 20;
@@ -130,7 +130,7 @@ async fn inquire(route: Route, State(node): Shared, request: Request) -> Reply {
     let reply = node.blocking(move |node| {
         let (_held, start) = ((permits, body), Instant::now());
         let reply = node.refresh().and_then(|()| compute(node, route, &order));
-        audit::record(node, route, &asked, reply.as_ref().err(), start.elapsed())?;
+        node.audit.record(&node.folder, route, &asked, reply.as_ref().err(), start.elapsed())?;
         reply
     });
     message(reply.await?)
@@ -147,8 +147,6 @@ fn compute(node: &Node, route: Route, order: &ShareOrder) -> Result<Vec<u8>, Ref
         }
         _ => {
             let leading = node.leading()?;
-            // A device that was revoked a moment ago must go before its rounds are sealed.
-            leading.leader.give_orders(now())?;
             leading.leader.answer(&order.request, now(), &leading.helper, &mut SysRng)
         }
     }

@@ -44,6 +44,9 @@ impl RoundSet {
         if let [run] = runs {
             return if run.rounds.start.max(rounds.start) < run.rounds.end.min(rounds.end) { runs } else { &[] };
         }
+        if self.hull().is_some_and(|own| rounds.start <= own.start && own.end <= rounds.end) {
+            return runs;
+        }
         let runs = &runs[runs.partition_point(|run| run.rounds.end <= rounds.start)..];
         &runs[..runs.partition_point(|run| run.rounds.start.max(rounds.start) < rounds.end)]
     }
@@ -59,6 +62,7 @@ impl RoundSet {
     }
 
     /// From the set's first round to its last, unless it is empty.
+    #[inline]
     pub fn hull(&self) -> Option<Range<Round>> {
         Some(self.0.first()?.rounds.start..self.0.last()?.rounds.end)
     }

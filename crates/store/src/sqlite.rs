@@ -53,6 +53,10 @@ impl Sqlite {
             let created = files::private().write(true).create_new(true).open(path);
             created.and_then(|_| files::sync_folder_of(path)).map_err(|error| unusable(path, error))?;
         }
+        // A process that was killed before its fsync leaves a commit that is visible and not durable.
+        if let Ok(log) = File::options().write(true).open(beside(path, "-wal")) {
+            log.sync_all().map_err(|error| unusable(path, error))?;
+        }
         let mut store = Sqlite::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, Some(lock))?;
         let version = store.version(migrations)?;
         let migrate = |connection: &mut Connection| {

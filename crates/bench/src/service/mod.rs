@@ -24,8 +24,8 @@ const SQLITE: &str = "SQLite in the clear";
 pub(crate) fn run(report: &Report) -> Outcome {
     report.text("service: a client and both servers on this machine, over HTTPS, durable\n");
     let mut site = Site::start()?;
-    report.row(&ingest(&mut site, "ingest", 100, 25)?);
-    report.row(&ingest(&mut site, "ingest_one_each", 1, 100)?);
+    report.row(&ingest(&mut site, "ingest", 100, 20)?);
+    report.row(&ingest(&mut site, "ingest_one_each", 1, 50)?);
     report.text("\nFor information:");
     report.row(&with_gateway(&mut site)?);
     let singles = single_uploads(&mut site)?;
@@ -69,7 +69,7 @@ fn ingest(site: &mut Site, name: &'static str, rounds: Round, batches: usize) ->
 
 /// As `ingest`, and also encrypting, and the gateway's own durable state.
 fn with_gateway(site: &mut Site) -> Outcome<Row> {
-    const BATCHES: usize = 10;
+    const BATCHES: usize = 5;
     let leader = site.connect(None)?;
     against_sqlite(site, "ingest_with_gateway", 100, BATCHES, |site| {
         time(|| (0..BATCHES).try_for_each(|_| site.upload(100, &leader).map(drop)))
@@ -102,7 +102,7 @@ fn single_uploads(site: &mut Site) -> Outcome<Row> {
     };
     // The handshakes.
     each(&connections, 1)?;
-    let (ours_ns, baseline_ns) = (each(&connections, 300)?, each(&connections[..1], 10)?);
+    let (ours_ns, baseline_ns) = (each(&connections, 200)?, each(&connections[..1], 5)?);
     Ok(Row { name: "single_uploads", unit: "upload", ours_ns, baseline: "one connection", baseline_ns })
 }
 

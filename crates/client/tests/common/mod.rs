@@ -80,6 +80,7 @@ fn policy(task: &Task, role: Role, operator: &Operator) -> Policy {
         .zip(0..)
         .map(|(expires, generation)| EnrolmentKey { generation, opener: opener(role, generation), expires })
         .collect();
+    policy.repair_time = 0;
     policy.revoked_streams = operator.revoked_streams.iter().cloned().collect();
     policy
 }

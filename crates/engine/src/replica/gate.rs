@@ -83,7 +83,11 @@ impl Gate {
                 require(!upload.runs.is_empty() && ledger.holdings.fits(upload), Reason::Malformed)?;
                 require(upload.runs.iter().all(|run| run.rounds().end <= clock.first_future), Reason::Early)?;
             }
-            Statement::Withdrawal { enrolment, .. } => self.check_device(entry, enrolment, ledger)?,
+            // Even a revoked device may leave.
+            Statement::Withdrawal { enrolment, .. } => match self.check_device(entry, enrolment, ledger) {
+                Err(Reason::Revoked) => {}
+                checked => checked?,
+            },
             _ if self.role == Role::Leader => return Err(Reason::Malformed),
             Statement::Question(question) => {
                 self.signer(entry, &self.policy.analysts)
@@ -95,7 +99,7 @@ impl Gate {
                 )?;
             }
             Statement::Purge(before) => require(clock.first_kept >= Some(*before), Reason::Early)?,
-            // The leader could keep any device's uploads out anyway.
+            // The leader could have kept the device's uploads out. The helper's status counts who has left.
             Statement::Expulsion { .. } => {}
             Statement::Preview(_) => return Err(Reason::Malformed),
         }

@@ -29,6 +29,7 @@ impl Helper {
         let entries = self.replica.decode_batch(&record.batch)?.entries;
         let state = &mut *self.replica.state()?;
         let own = state.journal.head;
+        state.journal.confirmed = record.after.position.min(own.position);
         if record.after.position < own.position {
             let next = state.journal.record_after(record.after.position).map_err(storage)?;
             let lacking = || {
@@ -38,9 +39,6 @@ impl Helper {
                 ))
             };
             return Ok(Reply::Ahead(next.filter(|next| next.after == record.after).ok_or_else(lacking)?).encode());
-        }
-        if record.after == own {
-            state.journal.confirmed = own.position;
         }
         if record.after != own || entries.is_empty() {
             return Ok(Reply::At(own).encode());

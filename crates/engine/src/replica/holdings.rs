@@ -58,12 +58,12 @@ impl Holdings {
     /// The engine with every change so far, unless a query is keeping some waiting.
     pub(super) fn snapshot(&mut self) -> Option<Arc<Engine>> {
         self.catch_up();
-        self.backlog.changes.is_empty().then(|| self.latest())
+        self.backlog.changes.is_empty().then(|| Arc::clone(&self.engine))
     }
 
-    /// The engine without the backlog.
-    pub(super) fn latest(&self) -> Arc<Engine> {
-        Arc::clone(&self.engine)
+    /// The data without the backlog.
+    pub(super) fn store(&self) -> &Store {
+        &self.engine.store
     }
 
     /// Whether new entries should wait for the query to end.

@@ -24,8 +24,6 @@ const FORWARD_ENTRIES: usize = 5000;
 pub(super) struct Settled {
     pub(super) outcomes: Vec<Outcome>,
     closed: RoundSet,
-    /// The length of the log with them in it.
-    pub(super) position: u64,
 }
 
 /// Holds `None` if the helper did not answer.
@@ -151,14 +149,14 @@ impl Inbox {
     }
 
     /// Drops the first parcels, and tells those who wait for them.
-    pub(super) fn settle(&mut self, parcels: &[Parcel], mut outcomes: &[Outcome], ledger: &Ledger, position: u64) {
+    pub(super) fn settle(&mut self, parcels: &[Parcel], mut outcomes: &[Outcome], ledger: &Ledger) {
         for parcel in parcels {
             let own;
             (own, outcomes) = outcomes.split_at(parcel.entries);
             if self.waiting.front().is_some_and(|(number, _)| *number == self.parcels.start)
                 && let Some((_, slot)) = self.waiting.pop_front()
             {
-                slot.get_or_init(|| Some(Settled { outcomes: own.to_vec(), closed: ledger.closed_for(own), position }));
+                slot.get_or_init(|| Some(Settled { outcomes: own.to_vec(), closed: ledger.closed_for(own) }));
             }
             self.parcels.start += 1;
             self.bytes -= parcel.bytes as u64;

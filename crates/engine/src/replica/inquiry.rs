@@ -12,12 +12,12 @@ use veilsum_protocol::{
     Answer, Batch, Coverage, Entry, Head, Outlook, Purpose, Question, Reason, Refusal, Route, Setting, ShareOrder,
     Statement, Transport, Work, seal,
 };
-use veilsum_query::{Query, Unavailable};
+use veilsum_query::{NoWindow, Query};
 use veilsum_sfss::RoundSet;
 use veilsum_task::time::Instant;
 use veilsum_task::{Problem, Round};
 
-use super::{Credential, Helper, Leader, Link, Replica, storage};
+use super::{Credential, Helper, Leader, Replica, storage};
 use crate::{Blinding, Engine, Error};
 
 /// Who asked what, for the audit log.
@@ -89,8 +89,9 @@ impl Replica {
 
     fn window(&self, query: &Query<'_>, setting: &Setting) -> Result<RoundSet, Refusal> {
         query.window(&setting.available).map(|window| window.rounds).map_err(|side| match side {
-            Unavailable::Before => self.purged(setting.available.start),
-            Unavailable::After => self.within_grace(setting.available.end),
+            NoWindow::Before => self.purged(setting.available.start),
+            NoWindow::After => self.within_grace(setting.available.end),
+            NoWindow::TooIntricate(problem) => invalid(problem),
         })
     }
 
@@ -174,21 +175,24 @@ impl Leader {
         let replica = &self.replica;
         let (_, Statement::Preview(sql)) = replica.authorise(request)? else { return Err(Reason::Malformed.into()) };
         let query = Query::parse(replica.task(), &sql, now).map_err(invalid)?;
-        while self.link()?.0 != Link::Level {
-            self.exchange(helper)?;
-        }
+        self.level(helper)?;
         let (available, sealed) = replica.state().map(|state| {
             (state.ledger.first_kept..state.gate.clock(now).first_in_grace, state.ledger.sealed.clone())
         })?;
         let setting = Setting { now, available };
         let window = replica.window(&query, &setting)?;
         let Planned { engine, coverage, plan } = replica.plan(&query, &window, now)?;
-        let mut outlook =
-            Outlook { setting, unsealed: window.without(&sealed), coverage, work: Vec::new(), microseconds: 0 };
+        let mut outlook = Outlook {
+            setting,
+            unsealed: window.without(&sealed),
+            coverage: Vec::new(),
+            work: Vec::new(),
+            microseconds: 0,
+        };
         if query.is_explain() {
             let work = rough_work(Work::decode(&engine.work(&plan).map_err(too_costly)?)?);
             outlook.microseconds = time_for(work.operations(), engine.store.keys().streams() as u64).as_micros() as u64;
-            outlook.work = work.encode();
+            (outlook.coverage, outlook.work) = (coverage, work.encode());
         } else {
             engine.check(&plan).map_err(too_costly)?;
         }
@@ -205,7 +209,10 @@ impl Leader {
     ) -> Result<Vec<u8>, Refusal> {
         let (entry, ..) = self.replica.examine(request, now)?;
         helper.call(Route::PeerChecks, request)?;
-        let order = ShareOrder { position: self.log(entry, helper)?, request: request.to_vec() };
+        // A device that was expelled a moment ago must go before its rounds are sealed.
+        self.level(helper)?;
+        self.order(None, now)?;
+        let order = ShareOrder { position: self.seal(&entry, helper)?, request: request.to_vec() };
         let (own, helpers) = std::thread::scope(|scope| {
             let helpers = scope.spawn(|| helper.call(Route::PeerShares, &order.encode()));
             (self.replica.share(&order, now, rng), helpers.join())

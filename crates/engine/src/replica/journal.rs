@@ -23,6 +23,10 @@ const LOG_LIFE: i64 = HOUR;
 /// Segments rewritten by one call of [`Journal::maintain`], while uploads wait.
 const SEGMENTS_PER_TURN: usize = 64;
 
+/// A probe must make the file grow as a record would, and an unchanged value is not written at all.
+const PROBE_BYTES: usize = 16 << 10;
+const PROBE_KEY: u64 = 1;
+
 /// The records between two checkpoints.
 #[derive(Clone)]
 struct Epoch {
@@ -42,6 +46,8 @@ struct Checkpoint {
     segments: Vec<Round>,
     /// Those whose records are still in the log.
     epochs: Vec<Epoch>,
+    /// When the last epoch that is gone from it ended.
+    log_starts: Option<Instant>,
 }
 
 impl Checkpoint {
@@ -57,6 +63,7 @@ impl Checkpoint {
             writer.i64(epoch.ended);
             writer.i64(epoch.oldest);
         });
+        writer.option(self.log_starts.as_ref(), |writer, &time| writer.i64(time));
         Change::Put(Shelf::State, 0, Secret::new(writer.finish()))
     }
 
@@ -72,7 +79,7 @@ impl Checkpoint {
                     oldest: reader.i64()?,
                 })
             })?;
-            Ok(Checkpoint { head, sealed, first_kept, segments, epochs })
+            Ok(Checkpoint { head, sealed, first_kept, segments, epochs, log_starts: reader.option(Reader::i64)? })
         })
     }
 }
@@ -99,6 +106,7 @@ impl Journal {
                 first_kept: Round::MIN,
                 segments: Vec::new(),
                 epochs: Vec::new(),
+                log_starts: None,
             },
         };
         for number in 0..checkpoint.segments.len() {
@@ -160,7 +168,20 @@ impl Journal {
             self.checkpoint(ledger, now)?;
         }
         // Without a write, a server that is no longer sent any would never see the fault pass.
-        if self.fault.is_some() { self.save(self.checkpoint.clone(), Vec::new()) } else { Ok(()) }
+        if self.fault.is_some() { self.probe() } else { Ok(()) }
+    }
+
+    /// Finds out whether the disk takes a write.
+    pub(super) fn probe(&mut self) -> Result<(), Error> {
+        let (filler, key) = (Secret::new(vec![0; PROBE_BYTES]), PROBE_KEY);
+        self.write(
+            &[Change::Put(Shelf::State, key, filler), Change::Remove(Shelf::State, key..key + 1)],
+            Durability::Later,
+        )
+    }
+
+    pub(super) fn log_starts(&self) -> Option<Instant> {
+        self.checkpoint.log_starts
     }
 
     pub(super) fn checkpoint(&mut self, ledger: &mut Ledger, now: Instant) -> Result<(), Error> {
@@ -192,13 +213,21 @@ impl Journal {
         let with_purged = epochs.iter().rposition(|epoch| epoch.oldest < *first_kept).map_or(0, |last| last + 1);
         let mut bytes: u64 = epochs.iter().map(|epoch| epoch.bytes).sum();
         let goes = |(index, epoch): &(usize, &Epoch)| {
-            let is_unwanted = *index < with_purged || bytes > policy.repair_bytes;
+            let is_unwanted =
+                (*index < with_purged && epoch.ended + policy.repair_time <= now) || bytes > policy.repair_bytes;
             bytes -= epoch.bytes;
             is_unwanted && epoch.last_position <= self.confirmed && epoch.ended + LOG_LIFE <= now
         };
         let Some((index, last)) = epochs.iter().enumerate().take_while(goes).last() else { return Ok(()) };
         let removal = Change::Remove(Shelf::Log, 0..last.last_position + 1);
-        self.save(Checkpoint { epochs: epochs[index + 1..].to_vec(), ..self.checkpoint.clone() }, vec![removal])?;
+        self.save(
+            Checkpoint {
+                epochs: epochs[index + 1..].to_vec(),
+                log_starts: Some(last.ended),
+                ..self.checkpoint.clone()
+            },
+            vec![removal],
+        )?;
         if with_purged > 0 { self.store.shrink() } else { Ok(()) }
     }
 

@@ -82,6 +82,10 @@ impl Ledger {
         self.latest.len()
     }
 
+    pub(super) fn streams_left(&self) -> usize {
+        self.latest.values().filter(|&&number| self.members[number].until < Round::MAX).count()
+    }
+
     pub(super) fn member(&self, id: &EnrolmentId) -> Option<&Member> {
         self.numbers.get(id).map(|&number| &self.members[number])
     }

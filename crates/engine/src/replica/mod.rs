@@ -7,6 +7,7 @@
 //! alone, so both servers decide it alike.
 
 mod archive;
+mod exchange;
 mod gate;
 mod helper;
 mod holdings;
@@ -19,10 +20,11 @@ mod policy;
 
 use std::sync::{Mutex, MutexGuard};
 
+pub use exchange::Link;
 pub use helper::Helper;
 pub use inbox::Ticket;
 pub use inquiry::Asked;
-pub use leader::{Leader, Link};
+pub use leader::Leader;
 pub use policy::{Credential, EnrolmentKey, Policy};
 use veilsum_core::Role;
 use veilsum_core::prf::SymmetricKey;
@@ -69,6 +71,8 @@ impl Founding {
 pub struct Status {
     /// Stream ids that have enrolled.
     pub streams: u64,
+    /// Those that have withdrawn or been expelled.
+    pub left: u64,
     /// Those that have readings.
     pub reporting: u64,
     /// Pairs of a stream and a round that have any value.
@@ -81,6 +85,8 @@ pub struct Status {
     pub purged_before: Option<Round>,
     /// The end of the log.
     pub head: Head,
+    /// Once the log has been shortened, the time of the oldest backup that it can repair.
+    pub log_starts: Option<Instant>,
 }
 
 /// What the leader and the helper have in common. It may be used from any thread.
@@ -157,18 +163,19 @@ impl Replica {
     /// Counts that lag, during a long query, by what has come in since it began.
     pub fn status(&self) -> Result<Status, Refusal> {
         let state = self.state()?;
-        let engine = state.ledger.holdings.latest();
+        let store = state.ledger.holdings.store();
         let mut status = Status {
             streams: state.ledger.streams() as u64,
+            left: state.ledger.streams_left() as u64,
             reporting: 0,
             readings: 0,
             latest: None,
             sealed: state.ledger.sealed.clone(),
             purged_before: Some(state.ledger.first_kept).filter(|&first| first > Round::MIN),
             head: state.journal.head,
+            log_starts: state.journal.log_starts(),
         };
-        drop(state);
-        let (store, mut counted) = (&engine.store, Vec::new());
+        let mut counted = Vec::new();
         for (stream, rows) in store.rows().iter().enumerate() {
             status.readings += rows.count();
             let is_last = store.successors(stream).all(|later| store.rows()[later].count() == 0);

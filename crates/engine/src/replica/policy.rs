@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use veilsum_protocol::{Opener, PublicKey};
 use veilsum_task::Round;
-use veilsum_task::time::{Instant, MINUTE};
+use veilsum_task::time::{DAY, Instant, MINUTE};
 
 /// A party whose signatures the server knows.
 #[derive(Clone, Debug)]
@@ -46,6 +46,8 @@ pub struct Policy {
     pub backlog_bytes: u64,
     /// The bytes of log kept for repairing the other server.
     pub repair_bytes: u64,
+    /// How long the log is kept, within those bytes, even if it holds purged readings; in microseconds.
+    pub repair_time: i64,
     /// The least log, in bytes, between two checkpoints.
     pub checkpoint_bytes: u64,
 }
@@ -61,6 +63,7 @@ impl Default for Policy {
             clock_tolerance: 5 * MINUTE,
             backlog_bytes: 4 << 30,
             repair_bytes: 4 << 30,
+            repair_time: 7 * DAY,
             checkpoint_bytes: 16 << 20,
         }
     }

@@ -4,6 +4,7 @@
 //! and into *profiles* by the parts of the aggregates that depend on it. One example of each stands
 //! for the rest, so the same evaluator gives the weights here and the result's cells later.
 
+mod budget;
 mod changes;
 mod classes;
 mod leaves;

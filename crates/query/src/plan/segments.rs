@@ -4,18 +4,15 @@
 //! by month take a few thousand steps and not thirty million.
 
 use veilsum_protocol::{Coverage, Segment};
-use veilsum_task::text::thousands;
 use veilsum_task::time::Instant;
 use veilsum_task::{Problem, Task};
 
+use super::budget::Budget;
 use super::changes::Changes;
 use super::classes::{Classes, Classifier};
 use crate::eval::Scope;
 use crate::expr::{Expr, Op, Side};
 use crate::select::Select;
-
-/// The most stretches of time that the planner looks at.
-const MAX_STEPS: u32 = 1 << 22;
 
 pub(super) fn select(
     task: &Task,
@@ -32,15 +29,11 @@ pub(super) fn select(
         conditions.iter().map(|condition| (condition, Changes::of([condition]))).collect();
 
     let mut segments: Vec<Segment> = Vec::new();
-    let mut steps = 0;
+    let mut budget = Budget::for_evaluating(classifier.keys.iter().chain(&classifier.weight_parts).chain([filter]));
     for reported in coverage.rounds.ranges() {
         let mut round = reported.start;
         while round < reported.end {
-            steps += 1;
-            if steps > MAX_STEPS {
-                let cause = format!("the query cuts time into more than {} pieces", thousands(MAX_STEPS));
-                return Err(Problem::new(cause, "bound `time` in WHERE, or use wider time buckets"));
-            }
+            budget.step()?;
             let time = calendar.start(round);
             let scope = Scope { time, ..Scope::new(task) };
             let next = |changes: &Changes| changes.after(calendar.zone(), time);

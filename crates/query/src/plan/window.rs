@@ -7,18 +7,17 @@
 use std::ops::Range;
 
 use num_traits::ToPrimitive;
+use veilsum_protocol::Question;
 use veilsum_sfss::RoundSet;
 use veilsum_task::time::{self, DAY, Instant};
-use veilsum_task::{Round, Task};
+use veilsum_task::{Problem, Round, Task};
 
+use super::budget::Budget;
 use super::changes::Changes;
 use crate::eval::Scope;
 use crate::expr::{Expr, Op};
 use crate::temporal::Field;
 use crate::value::Value;
-
-/// A window in more pieces than this is filled in, which keeps servers' lists of seals short.
-const MAX_PIECES: usize = 64;
 
 /// Longer than any unit that a time can be truncated to.
 const MARGIN: i64 = 400 * DAY;
@@ -35,35 +34,37 @@ pub struct Window {
     pub is_open_at_end: bool,
 }
 
-/// On which side a query names a round that is not available.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unavailable {
-    /// Before the available rounds.
+/// Why a query has no window.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NoWindow {
+    /// It names a round before the available ones.
     Before,
-    /// After them.
+    /// It names one after them.
     After,
+    /// Finding it would take too long.
+    TooIntricate(Problem),
 }
 
-pub(crate) fn window(task: &Task, filter: &Expr, available: &Range<Round>) -> Result<Window, Unavailable> {
+pub(crate) fn window(task: &Task, filter: &Expr, available: &Range<Round>) -> Result<Window, NoWindow> {
     let span = task.calendar().span();
-    let mut named = sweep(task, filter, &span, false);
+    let mut named = sweep(task, filter, &span, false).map_err(NoWindow::TooIntricate)?;
     let (mut is_open_at_start, mut is_open_at_end) = (false, false);
     if let Some(hull) = named.hull() {
         (is_open_at_start, is_open_at_end) = (hull.start == span.start, hull.end == span.end);
         if !is_open_at_start && !is_open_at_end {
-            named = sweep(task, filter, &hull, true);
+            named = sweep(task, filter, &hull, true).map_err(NoWindow::TooIntricate)?;
         }
     }
     for rounds in named.ranges() {
         if rounds.start >= available.end || (rounds.end > available.end && rounds.end != span.end) {
-            return Err(Unavailable::After);
+            return Err(NoWindow::After);
         }
         if rounds.end <= available.start || (rounds.start < available.start && rounds.start != span.start) {
-            return Err(Unavailable::Before);
+            return Err(NoWindow::Before);
         }
     }
     let mut rounds = named.within(available);
-    if rounds.runs().len() > MAX_PIECES {
+    if rounds.runs().len() > Question::MAX_PIECES {
         rounds = rounds.hull().into_iter().collect();
     }
     Ok(Window { rounds, is_open_at_start, is_open_at_end })
@@ -71,7 +72,7 @@ pub(crate) fn window(task: &Task, filter: &Expr, available: &Range<Round>) -> Re
 
 /// Those of `rounds` in which `filter` may hold, going by its comparisons with dates, and if
 /// `by_day` also by every other condition that holds for whole days.
-fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> RoundSet {
+fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> Result<RoundSet, Problem> {
     let calendar = task.calendar();
     let is_exact = |atom: &Expr| named_time(atom).is_some() || (by_day && Changes::of([atom]).are_daily_at_most());
     let formula = Formula::of(filter, &is_exact);
@@ -81,9 +82,10 @@ fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> Rou
     let mut named: Vec<Instant> = atoms.iter().filter_map(|atom| named_time(atom)).collect();
     named.sort_unstable();
 
-    let mut selected = RoundSet::default();
+    let (mut selected, mut budget) = (RoundSet::default(), Budget::for_evaluating([filter]));
     let mut round = rounds.start;
     while round < rounds.end {
+        budget.step()?;
         let time = calendar.start(round);
         let until = match named.get(named.partition_point(|&named| named + MARGIN < time)) {
             None if !by_day => Instant::MAX,
@@ -96,14 +98,16 @@ fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> Rou
         }
         round = end;
     }
-    selected
+    Ok(selected)
 }
 
 /// The time near which `atom` changes, if it compares the time, its date or its year with a constant.
 fn named_time(atom: &Expr) -> Option<Instant> {
     fn is_rising(expr: &Expr) -> bool {
         match expr {
-            Expr::Apply(Op::ToDate | Op::ToTime | Op::Truncate(_), operands) => operands.iter().all(is_rising),
+            Expr::Apply(Op::ToDate | Op::ToTime, operands) => operands.iter().all(is_rising),
+            // One inside another could lag by more than the margin.
+            Expr::Apply(Op::Truncate(_), operands) => *operands == [Expr::Time],
             other => *other == Expr::Time,
         }
     }
