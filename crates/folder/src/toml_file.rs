@@ -32,7 +32,9 @@ pub(crate) fn read_text(path: &Path) -> Result<Secret<String>, Problem> {
             "check the path",
         ));
     }
-    if let Ok(text) = str::from_utf8(bytes.expose()) {
+    if let Ok(text) = str::from_utf8(bytes.expose())
+        && !text.contains('\r')
+    {
         return Ok(Secret::new(text.trim_start_matches('\u{feff}').into()));
     }
     // A card that came by mail, or a file that was edited on Windows.

@@ -75,6 +75,9 @@ impl Folder {
                 "have every party run `veilsum setup` with the same task file",
             );
         }
+        if card.name.trim().is_empty() {
+            return refuse("it has no name".into(), "fill in its `name`");
+        }
         if card.party == own || (own.role().is_none() && card.party.role().is_none()) {
             return refuse(
                 format!("the {own} cannot use a card of the {}", card.party),

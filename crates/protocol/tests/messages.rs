@@ -74,3 +74,46 @@ fn plans_whose_parts_do_not_fit_are_refused() {
     assert_eq!(refusal(|plan| plan.time_classes[0].group = u32::MAX), DecodeError::Invalid("class"));
     assert_eq!(refusal(|plan| plan.totals[0].weights.push(1)), DecodeError::Invalid("number of weights"));
 }
+
+#[test]
+fn every_message_of_the_service_is_strict() {
+    let (identity, set) = (Identity::new([1; 32], Secret::new([2; 32])), || [-5..3, 7..9].into_iter().collect());
+    let setting = Setting { now: 5, available: -9..9 };
+    let terms = Terms { id: [1; 16], stream: "m".into(), from: -1, replaces: Some([2; 16]) };
+    let statements = [
+        Statement::Admission { terms, envelopes: [(1, vec![3; 5]), (2, vec![4; 6])] },
+        Statement::Withdrawal { enrolment: [1; 16], from: 4 },
+        Statement::Expulsion { stream: "m".into(), from: 4 },
+        Statement::Purge(4),
+        Statement::Preview("SELECT".into()),
+        Statement::Question(Question {
+            sql: "SELECT".into(),
+            setting: setting.clone(),
+            window: set(),
+            reply_key: [5; 32],
+        }),
+    ];
+    statements.iter().for_each(|statement| check(&statement.encode(), |bytes| Ok(Statement::decode(bytes)?.encode())));
+
+    let proven = Entry::new(vec![1, 2]).signed(&identity).tagged(&[3, 4].map(|seed| Secret::new([seed; 32])));
+    let batch = Batch { task: [1; 32], entries: vec![proven, Entry::new(vec![3])] }.encode();
+    check(&batch, |bytes| Ok(Batch::decode(bytes)?.encode()));
+    assert_eq!(Batch::claimed_entries(&batch), 2);
+    let outcomes = vec![Outcome::Accepted, Outcome::Received, Outcome::Refused(Reason::Late)];
+    let receipt = Receipt { outcomes: outcomes.clone(), helper_is_up: true, closed: set() };
+    check(&receipt.encode(), |bytes| Ok(Receipt::decode(bytes)?.encode()));
+
+    let (head, verdicts) = (Head { position: 3, digest: [6; 32] }, Verdicts { outcomes, stamp: Tag([7; 16]) });
+    let record = Append { after: head, batch, stamp: Tag([8; 16]), verdicts: Some(verdicts.clone()) };
+    for reply in [Reply::Judged(verdicts), Reply::At(head), Reply::Ahead(record)] {
+        check(&reply.encode(), |bytes| Ok(Reply::decode(bytes)?.encode()));
+    }
+    let outlook = Outlook { setting, unsealed: set(), coverage: vec![1], work: vec![2], microseconds: 3 };
+    check(&outlook.encode(), |bytes| Ok(Outlook::decode(bytes)?.encode()));
+    check(&ShareOrder { position: 1, request: vec![2] }.encode(), |bytes| Ok(ShareOrder::decode(bytes)?.encode()));
+    check(&Answer { coverage: vec![1], envelopes: [vec![2], vec![3]] }.encode(), |bytes| {
+        Ok(Answer::decode(bytes)?.encode())
+    });
+    let keys = Announcement::encode(&[Announcement::new(&identity, 1, [9; 32])]);
+    check(&keys, |bytes| Ok(Announcement::encode(&Announcement::decode(bytes)?)));
+}

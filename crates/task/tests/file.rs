@@ -99,3 +99,17 @@ fn mistakes_are_named() {
         assert!(message.contains(expected), "{to}: {message}");
     }
 }
+
+#[test]
+fn grace_and_retention_set_which_rounds_are_available_and_leave_the_digest_alone() {
+    let head = "name = 't'\nstep = '1h'\ncolumns = { stream = 'id', time = 'at' }\nmeasures.v.range = [0, 1]\n";
+    let task = |service: &str| Task::parse(&format!("{head}[service]\n{service}"));
+    let (plain, set) = (task("").unwrap(), task("grace = '90m'\nretention = '3d'").unwrap());
+    let now = plain.calendar().start(100) + 1;
+    assert_eq!([&plain, &set, &task("grace = '0s'").unwrap()].map(|task| task.first_in_grace(now)), [99, 98, 100]);
+    assert_eq!([plain.first_kept(now), set.first_kept(now)], [None, Some(24)]);
+    assert_eq!(plain.digest(), set.digest());
+    for wrong in ["grace = '1mo'", "grace = '2'", "grace = '2d'\nretention = '1d'", "retention = '0s'", "gace = '1d'"] {
+        assert!(task(wrong).is_err(), "{wrong}");
+    }
+}
