@@ -20,7 +20,10 @@ const NO_BOUNDARY: (u8, u32, Round) = (u8::MAX, 0, 0);
 #[derive(Debug)]
 pub(super) struct Queue {
     runs: Vec<QueuedRun>,
+    sequels: Vec<Sequel>,
     counts: Vec<QueuedCount>,
+    /// Runs and counts pushed, whether or not they were merged.
+    pushed: usize,
     /// The boundaries of the runs, two to a pair. A stream with an odd number wastes half a pair.
     tweaks: Vec<Pair>,
     /// The slot in the tile that each pair belongs to.
@@ -42,6 +45,14 @@ struct QueuedRun {
     slot: u8,
 }
 
+/// Runs after a gap, for the stream and cell of the run before. That one takes their ciphertexts
+/// and rounds, so all that is left of each is a pair of masks.
+#[derive(Debug)]
+struct Sequel {
+    pairs: Range<usize>,
+    cell: usize,
+}
+
 #[derive(Debug)]
 struct QueuedCount {
     count: u64,
@@ -54,7 +65,9 @@ impl Queue {
         let masks = Secret::new(vec![Pair::default(); CAPACITY + 1]);
         Queue {
             runs: Vec::new(),
+            sequels: Vec::new(),
             counts: Vec::new(),
+            pushed: 0,
             tweaks: Vec::new(),
             slots: Vec::new(),
             last: NO_BOUNDARY,
@@ -64,17 +77,19 @@ impl Queue {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.runs.is_empty() && self.counts.is_empty()
+        self.pushed == 0
     }
 
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.runs.len() + self.counts.len() == CAPACITY
+        self.pushed == CAPACITY
     }
 
     pub(super) fn clear(&mut self) {
         self.runs.clear();
+        self.sequels.clear();
         self.counts.clear();
+        self.pushed = 0;
         self.tweaks.clear();
         self.slots.clear();
         self.last = NO_BOUNDARY;
@@ -82,6 +97,7 @@ impl Queue {
 
     #[inline]
     pub(super) fn push_count(&mut self, slot: u8, count: u64, cell: usize) {
+        self.pushed += 1;
         self.counts.push(QueuedCount { count, cell, slot });
     }
 
@@ -90,7 +106,8 @@ impl Queue {
     pub(super) fn push_run(&mut self, slot: u8, value: u32, rounds: Range<Round>, ciphertext_sum: u64, cell: usize) {
         let end = tweak::mask(value, rounds.end);
         let mut boundary = self.last_position;
-        if self.last != (slot, value, rounds.start) {
+        let is_apart = self.last != (slot, value, rounds.start);
+        if is_apart {
             boundary = 2 * self.tweaks.len();
             self.push_pair(slot, [tweak::mask(value, rounds.start), end]);
         } else if boundary.is_multiple_of(2) {
@@ -100,7 +117,17 @@ impl Queue {
         }
         (self.last, self.last_position) = ((slot, value, rounds.end), boundary + 1);
         let rounds = rounds.end.wrapping_sub(rounds.start) as u64;
-        self.runs.push(QueuedRun { ciphertext_sum, rounds, cell, boundary: boundary as u32, slot });
+        self.pushed += 1;
+        let Some(before) = self.runs.last_mut().filter(|before| (before.slot, before.cell) == (slot, cell) && is_apart)
+        else {
+            return self.runs.push(QueuedRun { ciphertext_sum, rounds, cell, boundary: boundary as u32, slot });
+        };
+        before.ciphertext_sum = before.ciphertext_sum.wrapping_add(ciphertext_sum);
+        before.rounds = before.rounds.wrapping_add(rounds);
+        match self.sequels.last_mut() {
+            Some(sequel) if (sequel.pairs.end, sequel.cell) == (boundary / 2, cell) => sequel.pairs.end += 1,
+            _ => self.sequels.push(Sequel { pairs: boundary / 2..boundary / 2 + 1, cell }),
+        }
     }
 
     #[inline]
@@ -128,6 +155,11 @@ impl Queue {
             (run.cell, Tally { sum, count: indicator(run.slot).wrapping_mul(run.rounds) })
         });
         add_to_cells(runs, row);
+        for Sequel { pairs, cell } in &self.sequels {
+            let unmask =
+                |sum: u64, Pair([start, end]): &Pair| sum.wrapping_add(*start as u64).wrapping_sub(*end as u64);
+            row[*cell].sum = self.masks.expose()[pairs.clone()].iter().fold(row[*cell].sum, unmask);
+        }
         let counts = self
             .counts
             .iter()
