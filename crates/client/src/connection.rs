@@ -23,8 +23,6 @@ const MAX_REPLY_BYTES: u64 = 400 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// Several queries at the work limit may be ahead of this one.
-const QUERY_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A refusal in HTTP, as RFC 9457 has it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -76,7 +74,6 @@ impl Connection {
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_send_body(Some(TIMEOUT))
-            .timeout_recv_response(Some(TIMEOUT))
             .timeout_recv_body(Some(10 * TIMEOUT));
         let authorization = token.map(|token| Secret::new(format!("Bearer {}", token.trim())));
         Ok(Connection { role, address: address.clone(), authorization, agent: config.build().into() })
@@ -87,12 +84,14 @@ impl Connection {
         if let Some(authorization) = &self.authorization {
             request = request.header("authorization", authorization.expose());
         }
+        let (agent, timeout) = (&self.agent, Some(self.timeout(route)));
         let mut response = match route {
-            Route::Keys | Route::Status => self.agent.run(request.body(())?)?,
+            Route::Keys | Route::Status => {
+                agent.run(agent.configure_request(request.body(())?).timeout_recv_response(timeout).build())?
+            }
             _ => {
                 let request = request.method("POST").header("content-type", MESSAGE_TYPE).body(body)?;
-                let timeout = if matches!(route, Route::Uploads | Route::PeerLog) { TIMEOUT } else { QUERY_TIMEOUT };
-                self.agent.run(self.agent.configure_request(request).timeout_recv_response(Some(timeout)).build())?
+                agent.run(agent.configure_request(request).timeout_recv_response(timeout).build())?
             }
         };
         let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec()?;
@@ -104,6 +103,19 @@ impl Connection {
             retry_after: seconds.map(Duration::from_secs),
             ..self.refusal(response.status().as_u16(), &body)
         }))
+    }
+
+    /// How long a reply may take to begin.
+    fn timeout(&self, route: Route) -> Duration {
+        Duration::from_secs(match route {
+            // A device that is enrolling waits for this, and can do without it.
+            Route::Keys if self.role == Role::Helper => 2,
+            Route::Status => 10,
+            Route::PeerLog => 20,
+            // Several queries at the work limit may be ahead of this one.
+            Route::Previews | Route::Queries | Route::PeerShares => 3600,
+            _ => return TIMEOUT,
+        })
     }
 
     /// Without a problem document, the reply is a proxy's or another program's.

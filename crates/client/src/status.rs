@@ -25,6 +25,8 @@ pub struct StatusReport {
     pub streams: u64,
     /// Those that have withdrawn or been expelled.
     pub streams_left: u64,
+    /// Revoked ids under which no stream has enrolled, which may be slips.
+    pub revoked_but_unknown: Vec<String>,
     /// Those that have readings.
     pub streams_reporting: u64,
     /// Pairs of a stream and a round that have any value.
@@ -53,7 +55,11 @@ pub fn status(folder: &Folder) -> Result<StatusReport, Error> {
     let address = folder.settings().listen.and_then(Address::local).unwrap_or(card.address);
     let connection = Connection::new(role, &address, &card.certificate, Some(folder.read(file::TOKEN)?.expose()))?;
     let reply = connection.call(Route::Status, &[]).map_err(|refusal| match refusal.reason {
-        Reason::TryAgain => refusal.with_fix("start it with `veilsum serve`, or wait until it has started"),
+        Reason::TryAgain => refusal.with_fix("start it with `veilsum serve`; if it is running, see its log"),
+        Reason::Credential => {
+            Refusal::new(Reason::Credential, format_args!("the server at {address} is not this folder's"))
+                .with_fix("stop it, or if operator.token has changed, restart it")
+        }
         _ => refusal,
     })?;
     Ok(serde_json::from_slice(&reply).map_err(|error| Refusal::new(Reason::Malformed, error))?)

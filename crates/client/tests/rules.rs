@@ -210,7 +210,7 @@ fn withdrawal_spares_sealed_rounds_and_a_device_that_re_enrols_counts_once() {
     let site = Site::new("");
     site.upload("a", &[(1, 1), (2, 2), (3, 4), (4, 8)]);
     assert_eq!(site.sum(3, 4).unwrap(), "4");
-    site.gateway.borrow_mut().withdraw(&["a"], 2).unwrap();
+    site.gateway.borrow_mut().withdraw("a", 2).unwrap();
     assert_eq!(site.upload("a", &[(5, 16)]), [0, 0, 0, 0, 1]);
     assert_eq!(site.upload_as("a", 1, Some(4), &[(5, 16)]).rows(Fault::ReEnrolsTooEarly), 1);
     assert_eq!(site.upload_as("a", 1, Some(5), &[(5, 16)]).accepted, 1);
@@ -279,13 +279,36 @@ fn a_revoked_device_can_leave_and_an_expelled_one_goes_before_the_next_seal() {
     }
     site.servers
         .operate(Role::Leader, |operator| operator.revoked_streams = vec![("a".into(), None), ("b".into(), Some(0))]);
-    site.gateway.borrow_mut().withdraw(&["a"], 0).unwrap();
+    site.gateway.borrow_mut().withdraw("a", 0).unwrap();
     site.upload("a", &[]);
     let analyst = site.servers.analyst();
     let preview = analyst.preview(&site, "SELECT SUM(v) FROM readings").unwrap();
     site.servers.leader.exchange(&Unplugged).unwrap_err();
     let table = preview.answer(&site, &mut site.servers.rng()).unwrap();
     assert_eq!(table.text(&table.rows()[0][0]), "4");
+}
+
+#[test]
+fn a_gateway_refills_servers_that_were_both_restored() {
+    let mut site = Site::new("");
+    site.upload("a", &[(1, 1)]);
+    site.sum(2, 3).unwrap();
+    site.upload("a", &[(2, 500), (3, 2)]);
+    let backups = site.servers.disks.each_ref().map(Memory::backup);
+    site.upload("a", &[(4, 4)]);
+    site.upload("b", &[(4, 8), (5, 500)]);
+    site.gateway.borrow_mut().withdraw("b", 5).unwrap();
+    site.upload_as("b", 1, Some(6), &[(6, 16)]);
+    site.servers.disks = backups;
+    Role::BOTH.into_iter().for_each(|role| site.servers.restart(role));
+    site.servers.level().unwrap();
+
+    assert_eq!(site.upload_as("b", 1, None, &[(7, 32)]).rows(Fault::Refused(Reason::NotEnrolled)), 1);
+    for _ in 0..2 {
+        site.gateway.borrow_mut().queue_again().unwrap();
+        assert_eq!(site.upload("a", &[]), [6, 0, 0, 0, 0]);
+        assert_eq!(site.sum(0, 9).unwrap(), "63");
+    }
 }
 
 struct Unplugged;

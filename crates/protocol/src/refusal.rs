@@ -52,7 +52,7 @@ reasons! {
     8 Replay "replay" 409: "both servers hold this already", "stop sending it; it counts once";
     9 Conflict "conflict" 409: "the servers hold another ciphertext for the round",
         "put a correction in a later round, and never restore a device's state from a copy";
-    10 NotEnrolled "not-enrolled" 409: "the servers do not have the device's enrolment", "enrol it first";
+    10 NotEnrolled "not-enrolled" 409: "the servers do not have the device's enrolment", "if both servers were restored, upload with --resend";
     11 AlreadyEnrolled "already-enrolled" 409: "another device has enrolled this stream id",
         "upload from the folder that enrolled it, or use a new id";
     12 StaleKey "stale-key" 409: "the enrolment is sealed to a key that has expired", "fetch the current keys";

@@ -10,9 +10,14 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use veilsum_engine::replica::Asked;
 use veilsum_folder::{Folder, file};
-use veilsum_protocol::{Reason, Refusal, Route};
+use veilsum_protocol::{Reason, Refusal};
 use veilsum_store::files;
 use veilsum_task::Round;
+
+pub(crate) const PREVIEWED: &str = "previewed";
+/// Written before the window is sealed, in case the server dies before the answer.
+pub(crate) const ASKED: &str = "asked";
+pub(crate) const ANSWERED: &str = "answered";
 
 /// The log shares a disk with the database, so requests that get no answer must not fill it.
 const UNANSWERED_SQL_CHARS: usize = 2000;
@@ -23,21 +28,9 @@ const REVOKED_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) struct Audit(Mutex<HashMap<String, Instant>>);
 
 impl Audit {
-    pub(crate) fn record(
-        &self,
-        folder: &Folder,
-        route: Route,
-        asked: &Asked,
-        refusal: Option<&Refusal>,
-        time: Duration,
-    ) -> Result<(), Refusal> {
-        let (outcome, sql_chars) = match (refusal, route) {
-            (Some(refusal), _) => (refusal.reason.slug(), UNANSWERED_SQL_CHARS),
-            // The order for a share follows, and is recorded.
-            (None, Route::PeerChecks) => return Ok(()),
-            (None, Route::Previews) => ("previewed", UNANSWERED_SQL_CHARS),
-            (None, _) => ("answered", usize::MAX),
-        };
+    /// `outcome` is one of the constants here, or a refusal's slug.
+    pub(crate) fn record(&self, folder: &Folder, asked: &Asked, outcome: &str) -> Result<(), Refusal> {
+        let sql_chars = if outcome == ANSWERED { usize::MAX } else { UNANSWERED_SQL_CHARS };
         let mut revoked = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if asked.is_revoked {
             if revoked.get(&asked.analyst).is_some_and(|last| last.elapsed() < REVOKED_INTERVAL) {
@@ -61,7 +54,6 @@ impl Audit {
             "sql_bytes": asked.sql.len(),
             "sql": asked.sql.chars().take(sql_chars).collect::<String>(),
         });
-        tracing::info!(analyst = asked.analyst, outcome, milliseconds = time.as_millis() as u64, "query");
         append(folder, &format!("{line}\n")).map_err(|error| {
             Refusal::new(
                 Reason::Storage,

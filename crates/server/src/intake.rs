@@ -14,7 +14,7 @@ use crate::body::Body;
 use crate::node::{Node, TICK};
 
 /// How long a receipt waits to say "accepted", if the helper was up and if it was not.
-const WAIT_FOR_HELPER: [Duration; 2] = [Duration::from_secs(10), Duration::from_millis(500)];
+const WAIT_FOR_HELPER: [Duration; 2] = [Duration::from_secs(5), Duration::from_millis(500)];
 
 /// The least time between two attempts to reach a helper that is down.
 const RETRY_PAUSE: Duration = Duration::from_millis(50);

@@ -69,17 +69,20 @@ async fn status(State(node): Shared, request: Request) -> Reply {
 }
 
 fn report(node: &Node) -> Result<StatusReport, Refusal> {
+    // This also takes up a revocation made a moment ago.
+    let fault = check_ready(node).err().map(|refusal| format!("{}; {}", refusal.cause, refusal.fix));
     let (status, task) = (node.replica()?.status()?, node.folder.task());
     let link = node.leading().ok().map(|leading| leading.leader.link()).transpose()?;
     Ok(StatusReport {
         role: node.role.to_string(),
         task: task.name().into(),
-        fault: check_ready(node).err().map(|refusal| format!("{}; {}", refusal.cause, refusal.fix)),
+        fault,
         helper_up: link.as_ref().map(|(link, _)| !matches!(link, Link::Down(_))),
         helper_fault: if let Some((Link::Down(refusal), _)) = &link { Some(refusal.cause.clone()) } else { None },
         waiting_bytes: link.map(|(_, bytes)| bytes),
         streams: status.streams,
         streams_left: status.left,
+        revoked_but_unknown: status.revoked_but_unknown,
         streams_reporting: status.reporting,
         readings: status.readings,
         latest_round: status.latest.map(|(round, _)| task.calendar().format(round)),

@@ -18,8 +18,8 @@ use veilsum_protocol::{Announcement, Batch, Reason, Refusal, Route, ShareOrder};
 
 use crate::body::{self, Body};
 use crate::node::Node;
-use crate::operator;
 use crate::problem::Refused;
+use crate::{audit, operator};
 
 /// Above the longest SQL, with its window and signature.
 const MAX_QUERY_BYTES: usize = 2 << 20;
@@ -129,8 +129,19 @@ async fn inquire(route: Route, State(node): Shared, request: Request) -> Reply {
     }
     let reply = node.blocking(move |node| {
         let (_held, start) = ((permits, body), Instant::now());
+        if route == Route::Queries && !asked.is_revoked {
+            node.audit.record(&node.folder, &asked, audit::ASKED)?;
+        }
         let reply = node.refresh().and_then(|()| compute(node, route, &order));
-        node.audit.record(&node.folder, route, &asked, reply.as_ref().err(), start.elapsed())?;
+        let outcome = match (&reply, route) {
+            (Err(refusal), _) => refusal.reason.slug(),
+            // The order for a share follows, and is recorded.
+            (Ok(_), Route::PeerChecks) => return reply,
+            (Ok(_), Route::Previews) => audit::PREVIEWED,
+            (Ok(_), _) => audit::ANSWERED,
+        };
+        tracing::info!(analyst = asked.analyst, outcome, milliseconds = start.elapsed().as_millis() as u64, "query");
+        node.audit.record(&node.folder, &asked, outcome)?;
         reply
     });
     message(reply.await?)

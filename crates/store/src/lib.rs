@@ -38,7 +38,7 @@ pub enum Shelf {
     Archive,
     /// A gateway's devices.
     Devices,
-    /// Every ciphertext that they have made.
+    /// Every entry that they have made.
     Spent,
     /// What the servers have yet to accept.
     Outbox,

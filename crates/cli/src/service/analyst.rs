@@ -16,8 +16,9 @@ pub(super) fn query(arguments: &Query) -> Outcome {
     let preview = analyst.preview(&leader, &arguments.asking.sql)?;
     preview.notes().iter().for_each(|note| tell("note", note));
     if let Some(rounds) = preview.would_seal() {
-        tell("note", &format!("this query seals the rounds {rounds}; they then take no more readings"));
-        if !arguments.yes && io::stdin().is_terminal() && io::stderr().is_terminal() && !is_confirmed()? {
+        let warning = format!("this query seals the rounds {rounds}; they then take no more readings");
+        tell("note", &warning);
+        if !arguments.yes && !is_confirmed(&warning)? {
             return Err(Problem::new("nothing was sealed or answered", "narrow the window, or answer y").into());
         }
     }
@@ -27,8 +28,15 @@ pub(super) fn query(arguments: &Query) -> Outcome {
     present(&table, folder.task(), &arguments.asking)
 }
 
-fn is_confirmed() -> io::Result<bool> {
-    write!(io::stderr(), "Seal them? [y/N] ")?;
+/// With nobody at a terminal to ask, the answer is yes.
+fn is_confirmed(warning: &str) -> io::Result<bool> {
+    match [io::stdin().is_terminal(), io::stderr().is_terminal(), io::stdout().is_terminal()] {
+        [true, true, _] => write!(io::stderr(), "Seal them? [y/N] ")?,
+        [true, false, true] => {
+            write!(io::stdout(), "{warning}\nSeal them? [y/N] ").and_then(|()| io::stdout().flush())?
+        }
+        _ => return Ok(true),
+    }
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))

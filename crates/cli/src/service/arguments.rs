@@ -128,6 +128,9 @@ pub(crate) struct Upload {
     /// Enrol again, from this time on, the streams whose attributes have changed or that have withdrawn
     #[arg(long, value_name = "TIME")]
     pub(crate) re_enrol_from: Option<String>,
+    /// Send everything again, for servers that were both restored from backups
+    #[arg(long)]
+    pub(crate) resend: bool,
     /// How long to keep trying while the leader is down or busy
     #[arg(long, value_name = "LENGTH", default_value = "15s", value_parser = duration)]
     pub(crate) retry_for: Duration,

@@ -16,6 +16,9 @@ pub(super) fn upload(arguments: &Upload) -> Outcome {
     let re_enrol_from = arguments.re_enrol_from.as_ref().map(|time| round(folder.task(), time)).transpose()?;
     let leader = veilsum_client::connect(&folder, arguments.retry_for)?;
     let (readings, streams) = open(&arguments.readings, arguments.streams.as_ref())?;
+    if arguments.resend {
+        veilsum_client::open_gateway(&folder)?.queue_again()?;
+    }
     let uploaded = veilsum_client::upload(&folder, &leader, &readings, streams.as_ref(), re_enrol_from, &Bar::new())?;
 
     uploaded.notes.iter().for_each(|note| tell("note", note));
@@ -34,7 +37,10 @@ pub(super) fn upload(arguments: &Upload) -> Outcome {
 pub(super) fn withdraw(arguments: &Withdraw) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
     let (stream, from) = (stream_id(folder.task(), &arguments.stream)?, round(folder.task(), &arguments.from)?);
-    veilsum_client::open_gateway(&folder)?.withdraw(&[&stream], from)?;
+    let (asked, from) = (from, veilsum_client::open_gateway(&folder)?.withdraw(&stream, from)?);
+    if from < asked {
+        tell("note", "the stream had withdrawn already, and that cannot be put off; it can re-enrol");
+    }
     let leader = veilsum_client::connect(&folder, arguments.retry_for)?;
     conclude(&folder, veilsum_client::upload(&folder, &leader, &[], None, None, &Bar::new())?)?;
     let from = folder.task().calendar().format(from);

@@ -14,7 +14,11 @@ use crate::{Outcome, print, say, tell};
 
 pub(super) fn status(folder: &Folder, format: Format) -> Outcome {
     let report = serde_json::to_value(veilsum_client::status(folder)?)?;
-    let known = report.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let known = report
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
     let text = |value: &Value| printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
     Ok(print(|out| match format {
         Format::Json => writeln!(out, "{report:#}"),
@@ -38,6 +42,14 @@ pub(super) fn revoke(arguments: &Revoke) -> Outcome {
     let (stream, from_round) =
         (stream_id(task, &arguments.stream)?, arguments.from.as_ref().map(|time| round(task, time)).transpose()?);
     folder.revoke_stream(Revocation { stream: stream.clone(), from_round })?;
+    match veilsum_client::status(&folder) {
+        Ok(report) if !report.revoked_but_unknown.contains(&stream) => {}
+        Ok(_) => tell("warning", "no stream has enrolled under this id, so check it; ids are text, and case matters"),
+        Err(_) => tell(
+            "warning",
+            "the server does not answer, so the id was not checked; `veilsum status` lists unknown ones",
+        ),
+    }
     let readings = match from_round {
         Some(round) => format!("its unsealed readings from {} on will be dropped", task.calendar().format(round)),
         None => "its accepted readings still count".into(),

@@ -122,6 +122,7 @@ fn devices_leave_return_and_are_revoked() {
     site.upload("a,2024-01-01,x,1\na,2024-01-02,x,2\nb,2024-01-01,x,4\nb,2024-01-02,x,8\n", &[]).stdout();
     site.run(&["withdraw", "d/devices", "--stream", "c", "--from", "now"]).assert_refused("has not been enrolled");
     site.run(&["withdraw", "d/devices", "--stream", "a", "--from", "2024-01-02"]).stdout();
+    assert!(site.run(&["withdraw", "d/devices", "--stream", "a", "--from", "now"]).stdout().contains("2024-01-02"));
     site.upload("a,2024-01-03,x,16\n", &[]).assert_refused("(withdrawn)");
 
     site.run(&["rotate", "d/leader", "--overlap", "0s"]).stdout();
@@ -129,6 +130,7 @@ fn devices_leave_return_and_are_revoked() {
     site.upload("a,2024-01-03,y,16\n", &["--re-enrol-from", "2024-01-03"]).stdout();
 
     site.run(&["revoke", "d/leader", "--stream", "b", "--from", "2024-01-02"]).stdout();
+    assert!(site.run(&["revoke", "d/helper", "--stream", "B"]).stderr.contains("no stream has enrolled"));
     site.upload("b,2024-01-03,x,32\n", &[]).assert_refused("(revoked)");
     let by_kind = site.query("SELECT kind, SUM(v), COUNT(DISTINCT stream) AS n FROM readings GROUP BY kind").stdout();
     assert_eq!(by_kind, "kind,SUM(v),n\nx,5,1\ny,16,1\n");
@@ -141,8 +143,10 @@ fn devices_leave_return_and_are_revoked() {
     for folder in FOLDERS {
         let audit = std::fs::read_to_string(site.folder.path(&format!("{folder}/audit.jsonl"))).unwrap();
         let lines = audit.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
-        let outcomes: Vec<_> =
-            lines.map(|line| line["outcome"].clone()).filter(|outcome| outcome != "previewed").collect();
+        let outcomes: Vec<_> = lines
+            .map(|line| line["outcome"].clone())
+            .filter(|outcome| outcome != "previewed" && outcome != "asked")
+            .collect();
         assert!(outcomes == ["answered", "bad-credential"] && audit.contains("GROUP BY kind"), "{audit}");
     }
 }

@@ -202,7 +202,7 @@ impl History {
         self.settle();
         self.model.get_mut().withdraw(&id, from, &self.servers.leader.replica().status().unwrap().sealed);
         if self.rng.random_bool(0.7) {
-            self.gateway.get_mut().withdraw(&[&id], from).unwrap();
+            self.gateway.get_mut().withdraw(&id, from).unwrap();
         } else {
             self.servers.operate(Role::Leader, |operator| operator.revoked_streams.push((id, Some(from))));
             self.servers.leader.give_orders(self.servers.clock(Role::Leader)).unwrap();

@@ -18,11 +18,12 @@ pub use record::Readings;
 pub use report::{Fault, Report};
 use veilsum_core::Secret;
 use veilsum_protocol::{Announcement, Identity, Statement};
+use veilsum_sfss::RoundSet;
 use veilsum_store::{ALL, Change, Durability, Shelf, Store};
 use veilsum_task::{Round, Task};
 
 use crate::Error;
-use outbox::Payload;
+use outbox::{Payload, decode_lost};
 use state::DeviceState;
 
 /// A store of devices, and the credential that enrols them.
@@ -64,20 +65,45 @@ impl Gateway {
         &self.task
     }
 
-    /// Records that `streams` leave from round `from` on, for [`Gateway::flush`] to send. Their
-    /// readings from then on stop counting, except in rounds that are sealed.
-    pub fn withdraw(&mut self, streams: &[&str], from: Round) -> Result<(), Error> {
-        let mut changes = Vec::new();
-        for &stream in streams {
-            let mut device =
-                self.load(*self.numbers.get(stream).ok_or_else(|| Error::UnknownStream(stream.into()))?)?;
-            if let Some(enrolment) = device.end(from) {
-                let key = device.next_key();
-                changes.push(Payload::Statement(Statement::Withdrawal { enrolment, from }).put(key, false));
-                changes.push(device.put());
-            }
+    /// Records that `stream` leaves from round `from` on, for [`Gateway::flush`] to send. Its readings
+    /// from then on stop counting, except in rounds that are sealed. Returns the round that is in
+    /// effect, which is an earlier one if it has left already.
+    pub fn withdraw(&mut self, stream: &str, from: Round) -> Result<Round, Error> {
+        let mut device = self.load(*self.numbers.get(stream).ok_or_else(|| Error::UnknownStream(stream.into()))?)?;
+        if let Some(enrolment) = device.end(from) {
+            let [history, outbox] =
+                Payload::Statement(Statement::Withdrawal { enrolment, from }).queue(device.next_key());
+            self.store.commit(&[history, outbox, device.put()], Durability::Now)?;
         }
-        Ok(self.store.commit(&changes, Durability::Now)?)
+        Ok(device.terms.last().map_or(from, |latest| latest.rounds.end))
+    }
+
+    /// Puts all that still counts into the outbox again, with the ciphertexts that it had. This
+    /// refills servers that were both restored from backups, and changes nothing on others.
+    pub fn queue_again(&mut self) -> Result<(), Error> {
+        for number in 0..self.numbers.len() as u32 {
+            let (device, mut lost, mut changes) = (self.load(number)?, RoundSet::default(), Vec::new());
+            for stored in self.store.scan(Shelf::Lost, keys_of(number)) {
+                let (_, rounds) = decode_lost(&stored?.1).map_err(veilsum_store::Error::from)?;
+                rounds.ranges().for_each(|rounds| lost.cover(rounds));
+            }
+            for stored in self.store.scan(Shelf::Spent, keys_of(number)).filter(|_| device.barred.is_none()) {
+                let (key, stored) = stored?;
+                let (mut payload, _) = Payload::decode(&stored)?;
+                if let Some((upload, term)) =
+                    payload.upload().and_then(|upload| Some((upload, device.term(&upload.enrolment)?)))
+                {
+                    let rest = upload.within(&upload.rounds().within(&term.rounds).without(&lost));
+                    if rest.runs.is_empty() {
+                        continue;
+                    }
+                    payload = Payload::Statement(Statement::Upload(rest));
+                }
+                changes.push(payload.put(key, false));
+            }
+            self.store.commit(&changes, Durability::Later)?;
+        }
+        Ok(())
     }
 
     fn load(&self, number: u32) -> Result<DeviceState, veilsum_store::Error> {

@@ -17,8 +17,17 @@ pub(super) enum Payload {
 }
 
 impl Payload {
+    /// Adds a new entry to the device's history, and to the outbox.
+    pub(super) fn queue(&self, key: u64) -> [Change; 2] {
+        [Change::Put(Shelf::Spent, key, self.encode(false)), self.put(key, false)]
+    }
+
     /// `is_received` says that the leader has acknowledged it.
     pub(super) fn put(&self, key: u64, is_received: bool) -> Change {
+        Change::Put(Shelf::Outbox, key, self.encode(is_received))
+    }
+
+    fn encode(&self, is_received: bool) -> Value {
         let capacity = match self {
             Payload::Admission(terms, keys) => terms.context().len() + 8 + 2 * keys[0].expose().len(),
             Payload::Statement(_) => 0,
@@ -33,7 +42,7 @@ impl Payload {
             }
             Payload::Statement(statement) => writer.bytes(&statement.encode()),
         }
-        Change::Put(Shelf::Outbox, key, Secret::new(writer.finish()))
+        Secret::new(writer.finish())
     }
 
     /// Also returns whether the leader has acknowledged it.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rand_core::TryCryptoRng;
 use veilsum_core::Secret;
-use veilsum_protocol::{DeviceKeys, Reason, Statement, Terms, Upload, random_key};
+use veilsum_protocol::{DeviceKeys, Reason, Statement, Terms, random_key};
 use veilsum_sfss::RoundSet;
 use veilsum_store::{Change, Durability, Shelf};
 use veilsum_task::{Code, Round};
@@ -108,7 +108,7 @@ impl Gateway {
         let keys = [(&tag_keys[0], leaders), (&tag_keys[1], helpers)]
             .map(|(tag_key, enrolment)| DeviceKeys { tag_key: Secret::new(*tag_key.expose()), enrolment }.encode());
         let terms = Terms { id: enrolled.id, stream: readings.stream.into(), from, replaces };
-        changes.push(Payload::Admission(terms, keys).put(device.next_key(), false));
+        changes.extend(Payload::Admission(terms, keys).queue(device.next_key()));
         let attributes = Secret::new(readings.attributes.to_vec());
         device.terms.push(Term { device: enrolled, rounds: from..Round::MAX, attributes, tag_keys });
         Ok(None)
@@ -142,9 +142,7 @@ impl Gateway {
             for rows in rows.chunks((UPLOAD_VALUES / fresh.len()).max(1)) {
                 let values = within(&fresh, &(rows[0]..rows[rows.len() - 1] + 1));
                 let upload = device.terms[position].device.encrypt(&self.task, &values)?;
-                let key = device.next_key();
-                changes.push(Change::Put(Shelf::Spent, key, Secret::new(upload.encode())));
-                changes.push(Payload::Statement(Statement::Upload(upload)).put(key, false));
+                changes.extend(Payload::Statement(Statement::Upload(upload)).queue(device.next_key()));
             }
         }
         Ok(())
@@ -164,8 +162,9 @@ impl Gateway {
         }
         let mut changed = Vec::new();
         for stored in self.store.scan(Shelf::Spent, keys_of(device.number)) {
-            let sent = Upload::decode(stored?.1.expose()).map_err(veilsum_store::Error::from)?;
-            for run in sent.within(&rounds).runs.iter().filter(|_| sent.enrolment == term.device.id) {
+            let (payload, _) = Payload::decode(&stored?.1)?;
+            let Some(sent) = payload.upload().filter(|sent| sent.enrolment == term.device.id) else { continue };
+            for run in &sent.within(&rounds).runs {
                 let before = encryptor.decrypt(channel(&self.task, run.measure), run.first, &run.ciphertexts)?;
                 let now = values.get(usize::from(run.measure)).map_or(&[][..], |values| slice(values, &run.rounds()));
                 let differs =

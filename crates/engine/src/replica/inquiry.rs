@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rand_core::TryCryptoRng;
+use veilsum_core::Role;
 use veilsum_protocol::{
     Answer, Batch, Coverage, Entry, Head, Outlook, Purpose, Question, Reason, Refusal, Route, Setting, ShareOrder,
     Statement, Transport, Work, seal,
@@ -66,7 +67,13 @@ impl Replica {
 
     fn authorise(&self, request: &[u8]) -> Result<(Entry, Statement), Refusal> {
         let (entry, statement, analyst) = self.read_signed(request)?;
-        if analyst.is_revoked { Err(self.distrust("has revoked")) } else { Ok((entry, statement)) }
+        if analyst.is_revoked {
+            Err(self
+                .distrust("has revoked")
+                .with_fix("ask its operator why; a new credential comes from `veilsum setup`"))
+        } else {
+            Ok((entry, statement))
+        }
     }
 
     fn distrust(&self, how: &str) -> Refusal {
@@ -107,7 +114,10 @@ impl Replica {
             Reason::WithinGrace,
             format_args!("the query names a round from {first} on, which the {role} keeps open for readings"),
         )
-        .with_fix(format!("end its window with time < '{first}', or leave the end open"))
+        .with_fix(match role {
+            Role::Leader => format!("end its window with time < '{first}', or leave the end open"),
+            Role::Helper => format!("end its window with time < '{first}'; the servers' `grace` or clocks differ"),
+        })
     }
 
     fn plan(&self, query: &Query<'_>, window: &RoundSet, now: Instant) -> Result<Planned, Refusal> {

@@ -82,6 +82,10 @@ impl Ledger {
         self.latest.len()
     }
 
+    pub(super) fn has_stream(&self, stream: &str) -> bool {
+        self.latest.contains_key(stream)
+    }
+
     pub(super) fn streams_left(&self) -> usize {
         self.latest.values().filter(|&&number| self.members[number].until < Round::MAX).count()
     }

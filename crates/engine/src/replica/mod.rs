@@ -73,6 +73,8 @@ pub struct Status {
     pub streams: u64,
     /// Those that have withdrawn or been expelled.
     pub left: u64,
+    /// Revoked ids under which no stream has enrolled.
+    pub revoked_but_unknown: Vec<String>,
     /// Those that have readings.
     pub reporting: u64,
     /// Pairs of a stream and a round that have any value.
@@ -167,6 +169,14 @@ impl Replica {
         let mut status = Status {
             streams: state.ledger.streams() as u64,
             left: state.ledger.streams_left() as u64,
+            revoked_but_unknown: state
+                .gate
+                .policy
+                .revoked_streams
+                .keys()
+                .filter(|id| !state.ledger.has_stream(id))
+                .cloned()
+                .collect(),
             reporting: 0,
             readings: 0,
             latest: None,
