@@ -131,7 +131,13 @@ impl Connection {
         };
         let reason =
             Reason::ALL.iter().find(|reason| document.r#type.strip_prefix(PROBLEM_TYPE) == Some(reason.slug()));
-        Refusal::new(reason.copied().unwrap_or(by_status), document.detail).with_fix(document.fix)
+        match reason.copied().unwrap_or(by_status) {
+            // Its own words are for its operator, and do not say which server it is.
+            Reason::Storage if !document.detail.starts_with("the helper") => {
+                Refusal::new(Reason::Storage, format_args!("the {} has a fault: {}", self.role, document.detail))
+            }
+            reason => Refusal::new(reason, document.detail).with_fix(document.fix),
+        }
     }
 
     fn unreached(&self, error: &ureq::Error) -> Refusal {
