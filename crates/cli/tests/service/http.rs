@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 
 use veilsum_protocol::{Outcome, Reason, Receipt};
 
-use crate::site::{HELPER, LEADER, Process, Site, TASK, wait_until};
+use crate::site::{HELPER, LEADER, Process, Site, TASK};
 
 /// The batch that `upload` sends for `rows`, caught by standing in for the leader.
 fn catch_batch(site: &mut Site, rows: &str) -> Vec<u8> {
@@ -93,11 +93,11 @@ fn requests_past_a_limit_are_refused_and_the_server_goes_on() {
     assert_eq!(site.send(LEADER, &endless).problem(), too_large);
 
     let mut idle = Vec::new();
-    wait_until(|| {
+    let mut with_one_more = |_| {
         idle.push(TcpStream::connect(site.address(LEADER)).unwrap());
-        site.get(LEADER, "/healthz").status != 200
-    });
-    let refused = site.get(LEADER, "/healthz");
+        Some(site.get(LEADER, "/healthz")).filter(|response| response.status != 200)
+    };
+    let refused = (0..20).find_map(&mut with_one_more).unwrap();
     assert!(refused.problem() == (429, "busy".into()) && refused.head.contains("retry-after: 1"), "{refused:?}");
     drop(idle);
 
