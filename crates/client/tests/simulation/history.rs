@@ -304,6 +304,11 @@ impl History {
             // The leader may still lack what a power cut took from it.
             self.calmly(|history| history.servers.level().unwrap());
         }
+        if role == Role::Helper {
+            // A request does not outlive the stopped process that it was sent to. One that did could
+            // start a second history from the backup, and the servers would refuse as diverged.
+            self.servers.network.lock().unwrap().delayed.retain(|(route, _)| *route != Route::PeerLog);
+        }
         self.servers.disks[role.index()] = backup;
         self.servers.restart(role);
         self.model.get_mut().received.clear();
