@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Has Valgrind check that a release build neither branches nor indexes on secrets. For Linux on x86-64.
+# Has Valgrind check that an optimised build neither branches nor indexes on secrets. For Linux on x86-64.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 cargo build --locked --profile traced -p veilsum-constant-time
 check() {
-  valgrind --quiet --error-exitcode=99 --suppressions=checks/constant-time/known.supp \
+  valgrind --quiet --error-exitcode=99 --suppressions=tools/constant-time/known.supp \
     "${CARGO_TARGET_DIR:-target}/traced/veilsum-constant-time" "$1"
 }
 

@@ -31,7 +31,7 @@ done
 firmware wasm32-unknown-unknown --crate-type cdylib
 module=$out/wasm32-unknown-unknown/firmware/veilsum_firmware.wasm
 echo "both: $(wc -c <"$module") bytes of WebAssembly"
-node checks/firmware/vectors.mjs "$module"
+node tools/firmware/vectors.mjs "$module"
 
 CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
   CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu" \

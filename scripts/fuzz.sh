@@ -7,7 +7,7 @@ seconds=${1:-120}
 targets=${*:2}
 work=${CARGO_TARGET_DIR:-$PWD/target}/fuzz
 export CARGO_PROFILE_RELEASE_LTO=false RAYON_NUM_THREADS=1
-options=(--fuzz-dir checks/fuzz --target-dir "$work" --sanitizer none --codegen-units 16)
+options=(--fuzz-dir tools/fuzz --target-dir "$work" --sanitizer none --codegen-units 16)
 
 # A line of a target's seeds is one input, with escapes as for printf.
 seed() {
@@ -15,10 +15,10 @@ seed() {
   while IFS= read -r line; do printf %b "$line" >"$2/seed-$((number += 1))"; done <"$1"
 }
 
-for target in ${targets:-$(cargo fuzz list --fuzz-dir checks/fuzz)}; do
+for target in ${targets:-$(cargo fuzz list --fuzz-dir tools/fuzz)}; do
   corpus=$work/corpus/$target
   mkdir -p "$corpus"
-  [ ! -f "checks/fuzz/seeds/$target.txt" ] || seed "checks/fuzz/seeds/$target.txt" "$corpus"
+  [ ! -f "tools/fuzz/seeds/$target.txt" ] || seed "tools/fuzz/seeds/$target.txt" "$corpus"
   [ "$target" != tasks ] || for file in examples/{,*/}*.toml; do cp "$file" "$corpus/${file//\//-}"; done
   cargo fuzz run "${options[@]}" "$target" "$corpus" -- -artifact_prefix="$work/$target-" \
     -max_total_time="$seconds" -max_len=1024 -timeout=20 -rss_limit_mb=2048 -verbosity=0 -print_final_stats=1

@@ -8,57 +8,18 @@ the number of files that the rounds are split into.
 
 import json
 import random
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-import urllib.error
-import urllib.request
 from pathlib import Path
 
+from deployment import Server, deployed
 from run_at_scale import DAYS, GROUPS, PATTERNS, ROUNDS, TASK, decimal
 
 SQL = f"SELECT region, SUM(kwh) AS kwh FROM readings WHERE time >= '{DAYS[0]}' AND time <= '{DAYS[-1]}' GROUP BY region"
 PRIVACY = '\n[privacy]\nmode = "exact"\nmin_streams = 10\n'
 QUERIES = 5
-
-
-class Server:
-    def __init__(self, veilsum: str, folder: Path, port: int) -> None:
-        self.command = [veilsum, "serve", str(folder)]
-        self.url = f"http://127.0.0.1:{port}/readyz"
-        self.process = subprocess.Popen(self.command, stderr=subprocess.DEVNULL)
-
-    def wait_until_ready(self) -> None:
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        while self.process.poll() is None:
-            try:
-                opener.open(self.url).close()
-                return
-            except urllib.error.URLError:
-                time.sleep(0.02)
-        sys.exit("a server has stopped")
-
-    def peak_megabytes(self) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024 // 10**6
-
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
-
-    def restart(self) -> float:
-        self.kill()
-        start = time.monotonic()
-        self.process = subprocess.Popen(self.command, stderr=subprocess.DEVNULL)
-        self.wait_until_ready()
-        return time.monotonic() - start
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
 
 
 def fill(veilsum: str, folder: Path, streams: int, missing: float, uploads: int) -> str:
@@ -106,14 +67,7 @@ def archive(veilsum: str, folder: Path, server: Server) -> None:
 
 
 def measure(veilsum: str, folder: Path, streams: int, missing: float, uploads: int) -> None:
-    (folder / "task.toml").write_text(TASK.replace('time = "day"', 'layout = "wide"') + PRIVACY)
-    ports = {"leader": free_port(), "helper": free_port()}
-    addresses = [f"--{role}=127.0.0.1:{port}" for role, port in ports.items()]
-    subprocess.run(
-        [veilsum, "deploy", "task.toml", "--dir", ".", *addresses], cwd=folder, check=True, capture_output=True
-    )
-    servers = {role: Server(veilsum, folder / role, port) for role, port in ports.items()}
-    try:
+    with deployed(veilsum, folder, TASK.replace('time = "day"', 'layout = "wide"') + PRIVACY) as servers:
         answer = fill(veilsum, folder, streams, missing, uploads)
         time_queries(veilsum, folder, answer)
         for role, server in servers.items():
@@ -125,9 +79,6 @@ def measure(veilsum: str, folder: Path, streams: int, missing: float, uploads: i
         for role, server in servers.items():
             archive(veilsum, folder / role, server)
         time_queries(veilsum, folder, answer)
-    finally:
-        for server in servers.values():
-            server.kill()
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Writes crates/sfss/tests/data/vectors-v1.json.
+"""Writes crates/crypto/sfss/tests/data/vectors-v1.json.
 
 A second implementation of docs/cryptography.md and docs/formats.md, which shares no code with the
 Rust one. Needs `pip install cryptography`.
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-OUTPUT = Path(__file__).parent.parent / "crates/sfss/tests/data/vectors-v1.json"
+OUTPUT = Path(__file__).parent.parent / "crates/crypto/sfss/tests/data/vectors-v1.json"
 WORD = 2**64
 
 

@@ -10,11 +10,12 @@ cd "$work"
 stop() { jobs -rp | xargs -r kill; wait; }
 trap 'stop; rm -rf "$work"' EXIT
 
+# Takes any further key of [columns].
 task() {
   cat <<TOML
 name = "fixture"
 step = "1d"
-columns = { stream = "id", time = "day" }
+columns = { stream = "id", time = "day"${1:+, $1} }
 attributes.kind.values = ["x", "y"]
 measures.v = { range = [-9, 99], decimals = 1, variance = true }
 TOML
@@ -37,7 +38,7 @@ stop
 printf '%s\n' id,day,kind,consent,v b,2024-01-04,x,'study|bill',7 | veilsum upload exact/devices - --retry-for 1s || true
 
 # A charge, and the noisy answer that it bought. These servers stop with no checkpoint.
-{ task; echo 'privacy = { mode = "dp", epsilon = 1, period = "1mo" }'; } >dp.toml
+{ task 'ignore = ["consent"]'; echo 'privacy = { mode = "dp", epsilon = 1, period = "1mo" }'; } >dp.toml
 veilsum deploy dp.toml --dir dp
 veilsum serve dp/leader & veilsum serve dp/helper &
 veilsum upload dp/devices readings.csv

@@ -4,8 +4,8 @@
 set -eu
 examples=$(dirname "$0")
 
-veilsum hss keygen --dir keys --backend paillier
-veilsum hss feed subscribe keys/secret.key --tags rust,go,jobs,remote --formula 'rust & jobs' --dir wanted
+veilsum hss keygen --dir keys
+veilsum hss feed subscribe keys/secret.key --tags rust,go,jobs,remote --formula @"$examples/wanted.txt" --dir wanted
 for server in leader helper; do
   veilsum hss feed digest keys/$server wanted/$server.subscription "$examples/posts.csv" --out $server.digest
 done

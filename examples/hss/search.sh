@@ -5,8 +5,8 @@ set -eu
 examples=$(dirname "$0")
 
 veilsum hss catalog "$examples/staff.csv" --columns team,level,auditor > catalog.toml
-veilsum hss keygen --dir keys --backend paillier
-veilsum hss search ask keys/secret.key --catalog catalog.toml --formula 'team = legal & level >= 2 | auditor' --dir asked
+veilsum hss keygen --dir keys
+veilsum hss search ask keys/secret.key --catalog catalog.toml --formula @"$examples/senior.txt" --dir asked
 for server in leader helper; do
   veilsum hss search answer keys/$server asked/$server.query "$examples/staff.csv" --out $server.reply
 done

@@ -6,9 +6,8 @@ examples=$(dirname "$0")
 
 echo 'The merger is off.' > minutes.txt
 veilsum hss catalog "$examples/staff.csv" --columns team,level,auditor > catalog.toml
-veilsum hss keygen --dir keys --backend paillier
-veilsum hss vault seal keys/secret.key minutes.txt --catalog catalog.toml \
-  --formula 'team = legal & level >= 2 | auditor' --dir sealed
+veilsum hss keygen --dir keys
+veilsum hss vault seal keys/secret.key minutes.txt --catalog catalog.toml --formula @"$examples/senior.txt" --dir sealed
 
 request() {
   for server in leader helper; do

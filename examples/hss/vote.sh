@@ -10,12 +10,16 @@ veilsum hss agree helper --in 3.turn --out 4.turn
 veilsum hss agree leader --in 4.turn --out 5.turn
 veilsum hss agree helper --in 5.turn --out 6.turn
 veilsum hss agree leader --in 6.turn --out 7.turn
+veilsum hss agree helper --in 7.turn --out 8.turn
+veilsum hss agree leader --in 8.turn --out 9.turn
+veilsum hss agree helper --in 9.turn --out 10.turn
 
-veilsum hss encrypt leader/public.key --input north=1 --out north.vote
-veilsum hss encrypt leader/public.key --input south=0 --out south.vote
-veilsum hss encrypt leader/public.key --input west=1 --out west.vote
+# Ballots go through standard input, as other users of a machine can see a command's arguments.
+echo north=1 | veilsum hss encrypt leader/public.key --input - --out north.vote
+echo south=0 | veilsum hss encrypt leader/public.key --input - --out south.vote
+echo west=1 | veilsum hss encrypt leader/public.key --input - --out west.vote
 
-# One evaluation in a thousand fails, and is then tried again under a fresh nonce.
+# One evaluation in a thousand fails, and is then tried again under a fresh nonce. The key's pads hide why.
 for nonce in 1 2 3; do
   for server in leader helper; do
     veilsum hss eval $server ./*.vote --formula 'atleast(2, north, south, west)' --nonce $nonce --out $server.share

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use veilsum_query::Inquiry;
+use veilsum_ingest::DraftOptions;
+use veilsum_sql::Inquiry;
 use veilsum_task::Epsilon;
 
 use crate::output::Format;
@@ -25,7 +26,8 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  veilsum demo")]
     Demo,
     /// Print a task file that fits some files
-    #[command(after_help = "Example:\n  veilsum init readings.csv --streams homes.csv > task.toml")]
+    #[command(after_help = "Examples:\n  veilsum init readings.csv --streams homes.csv > task.toml\n  \
+                            veilsum init export.csv --id \"Supply point\" --timezone Europe/Paris > task.toml")]
     Init(Init),
     /// Show a task's key size, bytes per reading and cost of a query, and what to change
     #[command(after_help = "Example:\n  veilsum check task.toml")]
@@ -76,9 +78,49 @@ pub(crate) struct Files {
 pub(crate) struct Init {
     #[command(flatten)]
     pub(crate) files: Files,
+    /// The column of a stream's id, which servers see; repeat it for an id of several columns
+    #[arg(long, value_name = "HEADER")]
+    id: Vec<String>,
+    /// The column of times; repeat it for the dates and then the times of day
+    #[arg(long, value_name = "HEADER")]
+    time: Vec<String>,
     /// How times are written, such as %d/%m/%Y, where the files do not show it
     #[arg(long, value_name = "FORMAT")]
-    pub(crate) time_format: Option<String>,
+    time_format: Option<String>,
+    /// The zone of days, and of times without an offset, such as Europe/Paris
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// Read a time that comes twice, as clocks go back, by the order of the rows
+    #[arg(long, value_name = "HOW", value_parser = ["file_order"])]
+    repeated_hour: Option<String>,
+    /// Add up the rows of one stream and time, as separate amounts
+    #[arg(long, value_name = "HOW", value_parser = ["sum"])]
+    combine: Option<String>,
+    /// An attribute whose values are no secret, to be listed even if only a few streams have one
+    #[arg(long, value_name = "HEADER")]
+    public: Vec<String>,
+    /// The column of consent, if it is not headed "consent"
+    #[arg(long, value_name = "HEADER")]
+    consent: Option<String>,
+    /// A column to leave unread, such as one that only looks like consent
+    #[arg(long, value_name = "HEADER")]
+    ignore: Vec<String>,
+}
+
+impl Init {
+    pub(crate) fn options(&self) -> DraftOptions {
+        let mut options = DraftOptions::default();
+        options.id = self.id.clone();
+        options.time = self.time.clone();
+        options.time_format = self.time_format.clone();
+        options.timezone = self.timezone.clone();
+        options.repeated_hour_in_file_order = self.repeated_hour.is_some();
+        options.sums_rows = self.combine.is_some();
+        options.public = self.public.clone();
+        options.consent = self.consent.clone();
+        options.ignore = self.ignore.clone();
+        options
+    }
 }
 
 #[derive(Args)]
@@ -150,7 +192,9 @@ mod tests {
 
     fn check_help(command: &clap::Command, path: &str) {
         assert!(command.get_about().is_some() && command.get_arguments().all(|one| one.get_help().is_some()), "{path}");
-        command.get_subcommands().for_each(|inner| check_help(inner, &format!("{path} {}", inner.get_name())));
+        for inner in command.get_subcommands() {
+            check_help(inner, &format!("{path} {}", inner.get_name()));
+        }
         if command.has_subcommands() {
             return;
         }

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use veilsum_common::text::thousands;
+use veilsum_common::{Error, fixed_point};
 use veilsum_local::demo::Demo;
-use veilsum_task::text::thousands;
-use veilsum_task::{Problem, fixed_point};
 
 use crate::output::{grid, grid_of};
 use crate::{Outcome, print};
@@ -15,7 +15,7 @@ const KEY_BYTES_SHOWN: usize = 8;
 pub(crate) fn run() -> Outcome {
     let demo = veilsum_local::demo::run()?;
     if !demo.matches_plain_sums {
-        return Err(Problem::new(
+        return Err(Error::new(
             "the encrypted totals differ from the plain ones",
             "report this as a bug, with your CPU's model",
         )

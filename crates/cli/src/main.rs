@@ -10,23 +10,29 @@ mod progress;
 mod service;
 mod sum;
 
-use std::error::Error;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use veilsum_input::Source;
+use veilsum_common::Error;
+use veilsum_common::text::printable;
 use veilsum_local::Deployment;
-use veilsum_query::{Check, Query, Table};
-use veilsum_task::text::printable;
-use veilsum_task::{Problem, Task};
+use veilsum_sql::{Check, Query, Table};
+use veilsum_tabular::Source;
+use veilsum_task::Task;
 
 use arguments::{Asking, Command, Init, Run};
 use progress::Bar;
 
-type Outcome = Result<(), Box<dyn Error>>;
+type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 fn main() -> ExitCode {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !veilsum_tabular::is_panic_expected() {
+            usual(panic);
+        }
+    }));
     let outcome = match arguments::parse() {
         Command::Demo => demo::run(),
         Command::Init(arguments) => init(&arguments),
@@ -54,27 +60,35 @@ fn init(arguments: &Init) -> Outcome {
     let (readings, streams) = open(&arguments.files.readings, arguments.files.streams.as_ref())?;
     let stem = arguments.files.readings[0].file_stem().filter(|stem| *stem != "-");
     let name = stem.map_or("readings".into(), |stem| stem.to_string_lossy());
-    let draft = veilsum_input::draft_task(&name, &readings, streams.as_ref(), arguments.time_format.as_deref())?;
+    let draft = veilsum_ingest::draft_task_with(&name, &readings, streams.as_ref(), &arguments.options())?;
     print(|out| out.write_all(draft.toml.as_bytes()))?;
-    draft.warnings.iter().for_each(|warning| tell("warning", warning));
+    for warning in &draft.warnings {
+        tell("warning", warning);
+    }
     Ok(())
 }
 
 fn check(path: &Path, format: output::Format) -> Outcome {
     let (_, task) = read_task(path)?;
-    let Check { table, warnings, mut faults, .. } = veilsum_query::check(&task)?;
+    let Check { table, warnings, mut faults, .. } = veilsum_sql::check(&task)?;
     show(&table, format)?;
-    warnings.iter().for_each(|warning| tell("warning", &warning.to_string()));
-    task.check_deployable().err().iter().for_each(|problem| tell("note", &problem.to_string()));
+    for warning in warnings.iter() {
+        tell("warning", &warning.to_string());
+    }
+    for problem in task.check_deployable().err().iter() {
+        tell("note", &problem.to_string());
+    }
     let last = faults.pop();
-    faults.iter().for_each(|fault| tell("error", &fault.to_string()));
+    for fault in faults.iter() {
+        tell("error", &fault.to_string());
+    }
     last.map_or(Ok(()), |fault| Err(fault.into()))
 }
 
 fn run(arguments: &Run) -> Outcome {
     let (_, task) = read_task(&arguments.task)?;
     // Before the files, so that a slip in the SQL costs no time.
-    let query = Query::parse(&task, arguments.asking.inquiry(), veilsum_local::now())?;
+    let query = Query::parse(&task, arguments.asking.inquiry(), veilsum_common::time::now())?;
     let (readings, streams) = open(&arguments.files.readings, arguments.files.streams.as_ref())?;
 
     let bar = Bar::new();
@@ -82,17 +96,21 @@ fn run(arguments: &Run) -> Outcome {
     let table = deployment.answer(&query, &bar)?;
     drop(bar);
 
-    deployment.notes_on(&query).iter().for_each(|note| tell("note", note));
+    for note in deployment.notes_on(&query).iter() {
+        tell("note", note);
+    }
     present(&table, &task, &arguments.asking)
 }
 
 /// A task file's text, and the task.
-fn read_task(path: &Path) -> Result<(String, Task), Problem> {
-    Source::open(path)?.read_task()
+fn read_task(path: &Path) -> Result<(String, Task), Error> {
+    veilsum_ingest::read_task(&Source::open_text(path)?)
 }
 
 fn show(table: &Table, format: output::Format) -> Outcome {
-    table.notes().iter().for_each(|note| tell("note", note));
+    for note in table.notes().iter() {
+        tell("note", note);
+    }
     Ok(print(|out| output::write(table, format, io::stdout().is_terminal(), out))?)
 }
 
@@ -101,7 +119,7 @@ fn present(table: &Table, task: &Task, arguments: &Asking) -> Outcome {
     if let Some(path) = &arguments.plot {
         let svg = plot::svg(table, task.name(), &arguments.sql)?;
         std::fs::write(path, svg).map_err(|error| {
-            Problem::new(
+            Error::new(
                 format!("cannot write {}: {error}", path.display()),
                 "check that its folder exists and is writable",
             )
@@ -110,23 +128,23 @@ fn present(table: &Table, task: &Task, arguments: &Asking) -> Outcome {
     Ok(())
 }
 
-fn open(readings: &[PathBuf], streams: Option<&PathBuf>) -> Result<(Vec<Source>, Option<Source>), Problem> {
+fn open(readings: &[PathBuf], streams: Option<&PathBuf>) -> Result<(Vec<Source>, Option<Source>), Error> {
     let open = |path: &PathBuf| Source::open(path);
     Ok((readings.iter().map(open).collect::<Result<_, _>>()?, streams.map(open).transpose()?))
 }
 
 /// Writes to standard output. A reader that stops early, as `head` does, is not a failure.
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Problem> {
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Problem::new(format!("cannot write the output: {error}"), "check where it is redirected to"))
+            Err(Error::new(format!("cannot write the output: {error}"), "check where it is redirected to"))
         }
         _ => Ok(()),
     }
 }
 
-fn say(text: &str) -> Result<(), Problem> {
+fn say(text: &str) -> Result<(), Error> {
     print(|out| text.lines().try_for_each(|line| writeln!(out, "{}", printable(line))))
 }
 

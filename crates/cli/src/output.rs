@@ -9,8 +9,8 @@ use clap::ValueEnum;
 use comfy_table::CellAlignment;
 use comfy_table::presets::UTF8_FULL_CONDENSED;
 use serde_json::Value;
-use veilsum_query::{Cell, Kind, Table};
-use veilsum_task::text::{is_unprintable, printable};
+use veilsum_common::text::{is_unprintable, printable};
+use veilsum_sql::{Cell, Kind, Table};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Format {
@@ -84,7 +84,7 @@ pub(crate) fn write_status(report: &Value, format: Format, out: &mut dyn Write) 
         .filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
     let text = |value: &Value| printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
     match format {
-        Format::Json => writeln!(out, "{report:#}"),
+        Format::Json => writeln!(out, "{}", escape_json(&format!("{report:#}"))),
         Format::Csv => write_text_csv(["item", "value"], known.map(|(key, value)| [key.clone(), text(value)]), out),
         Format::Table => known
             .into_iter()
@@ -140,11 +140,15 @@ fn write_json(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}]", if table.rows().is_empty() { "" } else { "\n" })
 }
 
-/// JSON itself escapes only some of the characters that can steer a terminal.
 fn json_string(text: &str) -> String {
+    escape_json(&Value::from(text).to_string())
+}
+
+/// JSON itself escapes only some of the characters that can steer a terminal. Its own line breaks are between values.
+fn escape_json(json: &str) -> String {
     let mut escaped = String::new();
-    for character in Value::from(text).to_string().chars() {
-        if is_unprintable(character) {
+    for character in json.chars() {
+        if is_unprintable(character) && character != '\n' {
             escaped += &format!("\\u{:04x}", u32::from(character));
         } else {
             escaped.push(character);
@@ -158,4 +162,33 @@ pub(crate) fn shell_word(path: PathBuf) -> String {
     let text = path.to_string_lossy();
     let is_plain = text.chars().all(|character| character.is_alphanumeric() || "/._-".contains(character));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STEERING: &str = "a\x1b[2J\u{9b}2J\x07\x7f\r\u{202e}b";
+
+    fn text(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+        let mut bytes = Vec::new();
+        write(&mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap()
+    }
+
+    #[test]
+    fn no_format_can_steer_a_terminal_and_piped_data_is_exact() {
+        let table = Table::of_cells([(STEERING.into(), Kind::Text)], vec![vec![Cell::Text(STEERING.into())]]);
+        let report = serde_json::json!({ "name": STEERING, "names": [STEERING] });
+        for &format in Format::value_variants() {
+            for shown in [text(|out| write(&table, format, true, out)), text(|out| write_status(&report, format, out))]
+            {
+                assert!(shown.contains("2J") && !shown.replace('\n', "").contains(is_unprintable), "{shown:?}");
+            }
+        }
+        assert_eq!(text(|out| write(&table, Format::Csv, false, out)).matches(STEERING).count(), 2);
+        let json = |text: String| serde_json::from_str::<Value>(&text).unwrap();
+        assert_eq!(json(text(|out| write(&table, Format::Json, false, out)))[0][STEERING], STEERING);
+        assert_eq!(json(text(|out| write_status(&report, Format::Json, out))), report);
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use veilsum_local::{Progress, Stage};
+use veilsum_common::{Progress, Stage};
 
 const DELAY: Duration = Duration::from_millis(400);
 const TEMPLATE: &str = "{prefix:>10} [{bar:40}] {percent:>3}%  {eta} left";

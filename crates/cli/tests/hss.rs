@@ -1,12 +1,10 @@
 //! `veilsum hss`: every application through its commands and files.
 
 #[allow(dead_code)]
-mod common;
-
 use std::path::Path;
 use std::process::Command;
 
-use common::{Folder, Ran, example};
+use crate::common::{Folder, Ran, example};
 
 /// A formula is one word, with `_` for each space.
 fn hss(folder: &Folder, line: &str) -> Ran {
@@ -15,7 +13,9 @@ fn hss(folder: &Folder, line: &str) -> Ran {
 }
 
 fn on_both(folder: &Folder, line: &str) {
-    ["leader", "helper"].iter().for_each(|server| drop(hss(folder, &line.replace("SERVER", server)).stdout()));
+    for server in ["leader", "helper"].iter() {
+        drop(hss(folder, &line.replace("SERVER", server)).stdout());
+    }
 }
 
 #[test]
@@ -42,8 +42,8 @@ fn the_examples_print_their_results() {
 fn run_prints_one_bit_on_both_back_ends() {
     let folder = Folder::new();
     let formula = "run --formula a_&_(b_|_!c)_&_atleast(2,_d,_e,_f)";
-    assert_eq!(hss(&folder, &format!("{formula} --input a=1,b=0,c=0,d=1,e=0,f=1")).stdout(), "1\n");
-    let ran = hss(&folder, &format!("{formula} --input a=1,b=0,c=0 --input d=1,e=0,f=0,g=1 --backend paillier"));
+    assert_eq!(hss(&folder, &format!("{formula} --input a=1,b=0,c=0,d=1,e=0,f=1 --backend ddh")).stdout(), "1\n");
+    let ran = hss(&folder, &format!("{formula} --input a=1,b=0,c=0 --input d=1,e=0,f=0,g=1"));
     assert_eq!((ran.stdout().as_str(), ran.stderr.as_str()), ("0\n", "note: the formula does not use \"g\"\n"));
 
     hss(&folder, "run --formula a&b --input a=1").assert_refused("no input \"b\"");
@@ -51,6 +51,104 @@ fn run_prints_one_bit_on_both_back_ends() {
     hss(&folder, "run --formula a&&b --input a=1").assert_refused("at character 3");
     hss(&folder, "run --formula a --input a=2").assert_misused("NAME=0 or NAME=1");
     hss(&folder, "run --formula a --input a=1 --failure 0").assert_misused("above 0");
+}
+
+#[test]
+fn no_key_leaks_by_default() {
+    let folder = Folder::new();
+    let status = |server: &str| hss(&folder, &format!("status {server} --format csv")).stdout();
+    hss(&folder, "keygen --dir dealt").stdout();
+    assert!(status("dealt/leader").contains("backend,paillier\n"));
+    hss(&folder, "keygen --dir implied --retries 2").stdout();
+    let implied = status("implied/leader");
+    assert!(implied.contains("backend,ddh\n") && implied.ends_with("base,2\nretries_left,2\npads_left,4096\n"));
+    assert!(hss(&folder, "keygen --dir wide --base 16").stderr.contains("no pads"));
+    assert!(status("wide/leader").ends_with("pads_left,0\n"));
+
+    hss(&folder, "agree leader --role leader --out 1.turn").stdout();
+    hss(&folder, "agree helper --role helper --in 1.turn --out 2.turn --pads 0").assert_refused("different options");
+    hss(&folder, "agree helper --role helper --in 1.turn --out 2.turn --pads 4096").stdout();
+}
+
+#[test]
+fn ballots_and_formulas_come_from_files_and_standard_input() {
+    let folder = Folder::new();
+    let fed = |line: &str, input: &str| folder.veilsum_fed(&Vec::from_iter(line.split(' ')), input);
+    folder.write("a,b.txt", "\u{feff}a = 1\r\n\r\nb=0, c=1\r\n");
+    assert_eq!(fed("hss run --formula - --input @a,b.txt --input @d=1", "a & !b & c & '@d'\n").stdout(), "1\n");
+
+    hss(&folder, "keygen --dir keys").stdout();
+    for (name, input, result) in [("yes", "-", "1\n"), ("no", "@-", "0\n")] {
+        fed(&format!("hss encrypt keys/public.key --input {input} --out {name}"), &format!("a={result}")).stdout();
+        on_both(&folder, &format!("eval keys/SERVER {name} --formula a --out SERVER.share"));
+        assert_eq!(hss(&folder, "combine leader.share helper.share").stdout(), result);
+    }
+    let slip = fed("hss encrypt keys/public.key --input - --out x", "a=1\nsecret=yes\n");
+    slip.assert_refused("standard input: line 2");
+    assert!(!slip.stderr.contains("secret"));
+    hss(&folder, "encrypt keys/public.key --input - --out x").assert_refused("standard input is empty");
+    hss(&folder, "encrypt keys/public.key --input ballot.txt --out x").assert_misused("@FILE");
+    hss(&folder, "run --formula - --input -").assert_refused("several arguments name standard input");
+    hss(&folder, "search ask keys/secret.key --catalog - --formula - --dir x").assert_refused("several arguments");
+}
+
+#[test]
+fn a_point_is_never_taken_for_a_decimal_mark_that_the_file_does_not_have() {
+    let folder = Folder::new();
+    let catalog = |table: &str, more: &str| {
+        folder.write("table.csv", table);
+        hss(&folder, &format!("catalog table.csv --columns pay{more}"))
+    };
+    for (table, more, values) in [
+        ("id;pay\na;1.200\nb;950,5\nc;NA\n", "", r#"["1200", "950.5", "NA"]"#),
+        ("rate;pay\n0,5;1.200\n1;950\n", "", r#"["1200", "950"]"#),
+        ("id;pay\na;1.200\nb;9.5\n", "", r#"["1.200", "9.5"]"#),
+        ("id,pay\na,1.200\nb,950\n", "", r#"["1.200", "950"]"#),
+        ("id;pay\na;1.200\nb;950\n", " --decimal-mark .", r#"["1.200", "950"]"#),
+        ("id;pay\na;1.200.000\nb;9,5\n", " --decimal-mark ,", r#"["1200000", "9.5"]"#),
+        ("ids,pay\n\"1,2\",1.200\n3,950\n", "", r#"["1.200", "950"]"#),
+        ("id;pay\na;1.200\nb;none\n", "", r#"["1.200", "none"]"#),
+    ] {
+        assert!(catalog(table, more).stdout().ends_with(&format!("pay = {values}\n")), "{table}");
+    }
+    catalog("room;pay\n2.14;1.200\n3.5;950\n", "").assert_refused("--decimal-mark");
+    catalog("id;pay\na;1.200\nb;9.5\nc;9,5\n", "").assert_refused("--decimal-mark");
+    catalog("id;pay\na;1.200\nb;9.5\n", " --decimal-mark ,")
+        .assert_refused("line 3, column \"pay\": \"9.5\" does not fit");
+    let table = "id;pay\na;1.200\nb;950\n";
+    catalog(table, "").assert_refused("line 2, column \"pay\": \"1.200\" may have decimals or thousands");
+
+    folder.write("catalog.toml", &catalog(table, " --decimal-mark ,").stdout());
+    hss(&folder, "keygen --dir keys").stdout();
+    hss(&folder, "search ask keys/secret.key --catalog catalog.toml --formula pay>1000 --dir s").stdout();
+    let answer = "search answer keys/SERVER s/SERVER.query table.csv --out SERVER.reply";
+    hss(&folder, &answer.replace("SERVER", "leader")).assert_refused("--decimal-mark");
+    on_both(&folder, &format!("{answer} --decimal-mark ,"));
+    let found = hss(&folder, "search read s/own.search leader.reply helper.reply --format csv");
+    assert_eq!(found.stdout(), "id,pay\na,1.200\n");
+
+    folder.write("both.toml", "[columns]\npay = ['950', '1200', '1.200']");
+    hss(&folder, "search ask keys/secret.key --catalog both.toml --formula pay>1000 --dir t").stdout();
+    for (server, mark) in [("leader", ","), ("helper", ".")] {
+        let answer = answer.replace(" s/", " t/").replace("SERVER", server);
+        hss(&folder, &format!("{answer} --decimal-mark {mark}")).stdout();
+    }
+    hss(&folder, "search read t/own.search leader.reply helper.reply").assert_refused("different tables");
+}
+
+#[test]
+fn a_catalog_spells_control_characters_as_escapes_and_reads_them_back() {
+    let folder = Folder::new();
+    let (name, values) = ("t\u{9b}m", ["\x1b[2J", "a\nb", "a\tb\\", "\u{202e}\"x"]);
+    let rows = String::from_iter(values.map(|value| format!("1,\"{}\"\n", value.replace('"', "\"\""))));
+    folder.write("table.csv", &format!("id,{name}\n{rows}"));
+    let text = hss(&folder, &format!("catalog table.csv --columns {name}")).stdout();
+    assert!(text.lines().count() == 4 && !text.replace('\n', "").contains(veilsum_common::text::is_unprintable));
+    folder.write("catalog.toml", &text);
+    let catalog = veilsum_rules::read_catalog(&folder.path("catalog.toml")).unwrap();
+    let mut values = values.map(String::from);
+    values.sort();
+    assert_eq!(catalog.columns(), [(name.to_owned(), values.to_vec())]);
 }
 
 #[test]
@@ -117,7 +215,7 @@ fn slips_are_refused_and_destroy_nothing() {
 #[test]
 fn feeds_searches_and_vaults_work_under_ddh() {
     let folder = Folder::new();
-    hss(&folder, "keygen --dir keys --compress").stdout();
+    hss(&folder, "keygen --dir keys --compress --pads 0").stdout();
     folder.write("table.csv", "id;tags;size\n=1+1;a, b;3\n2;B;1\n-3;;3\n4;a|x;3\n");
 
     hss(&folder, "feed subscribe keys/secret.key --tags a,b --formula b --dir f").stdout();

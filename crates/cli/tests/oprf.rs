@@ -1,9 +1,7 @@
 //! `veilsum oprf`, but for its servers.
 
 #[allow(dead_code)]
-mod common;
-
-use common::{Folder, Ran};
+use crate::common::{Folder, Ran};
 
 const FIPS: &str = "--key 000102030405060708090a0b0c0d0e0f --block 00112233445566778899aabbccddeeff";
 
@@ -50,7 +48,9 @@ fn wrong_arguments_are_refused_before_anything_is_made() {
         ("serve d", "not the folder of a server"),
         ("refill d --dir d", "not the folder of the dealer"),
     ];
-    cases.iter().for_each(|(line, cause)| oprf(&folder, line).assert_refused(cause));
+    for (line, cause) in cases.iter() {
+        oprf(&folder, line).assert_refused(cause);
+    }
     oprf(&folder, "run --block 00 --servers 3 --threshold 2").assert_misused("--key");
     assert!(!folder.path("d").exists());
 }

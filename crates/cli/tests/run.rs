@@ -1,13 +1,11 @@
 //! `demo`, `init` and `run`, as a user calls them.
 
-mod common;
-
-use common::{Folder, example};
+use crate::common::{Folder, example};
 
 const BY_TARIFF: &str = "SELECT tariff, SUM(kwh) AS kwh, AVG(exported) AS exported, COUNT(DISTINCT stream) AS homes \
                          FROM readings GROUP BY tariff";
 
-fn run_example(folder: &Folder, task: &str, more: &[&str]) -> common::Ran {
+fn run_example(folder: &Folder, task: &str, more: &[&str]) -> crate::common::Ran {
     folder.veilsum(&[&["run", task, &example("readings.csv"), "--streams", &example("homes.csv")], more].concat())
 }
 
@@ -39,6 +37,41 @@ fn run_accepts_what_init_prints() {
     folder.write("task.toml", &drafted.stdout());
     let answer = |task: &str| run_example(&folder, task, &["--sql", BY_TARIFF]).stdout();
     assert_eq!(answer("task.toml"), answer(&example("task.toml")));
+}
+
+#[test]
+fn each_flag_that_init_asks_for_settles_its_doubt() {
+    let folder = Folder::new();
+    let rows = ["01:30,2", "02:30,3", "02:30,4", "03:30+01:00,5", "03:30+01:00,6"];
+    let rows = rows.map(|row| format!("17,yes,2024-10-27 {row}\n")).concat();
+    folder.write("in.csv", &format!("PRM,mail_consent,at,wh\n{rows}"));
+    let mut arguments = vec!["init", "in.csv"];
+    for [flag, value] in [
+        ["--ignore", "mail_consent"],
+        ["--id", "PRM"],
+        ["--timezone", "Europe/Paris"],
+        ["--repeated-hour", "file_order"],
+        ["--combine", "sum"],
+    ] {
+        folder.veilsum(&arguments).assert_refused(flag);
+        arguments.extend([flag, value]);
+    }
+    folder.write("task.toml", &folder.veilsum(&arguments).stdout());
+    let sql = "SELECT SUM(wh) AS wh, COUNT(*) AS n FROM readings";
+    assert_eq!(folder.veilsum(&["run", "task.toml", "in.csv", "--sql", sql, "--format=csv"]).stdout(), "wh,n\n20,4\n");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_huge_or_endless_task_is_refused_within_two_gigabytes() {
+    let folder = Folder::new();
+    std::fs::File::create(folder.path("huge.toml")).unwrap().set_len(1 << 30).unwrap();
+    for task in ["huge.toml", "/dev/zero"] {
+        let mut capped = std::process::Command::new("sh");
+        capped.args(["-c", "ulimit -v 2000000; exec \"$0\" check \"$1\"", env!("CARGO_BIN_EXE_veilsum"), task]);
+        let output = capped.current_dir(folder.path(".")).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains("past the limit of 64 MiB"), "{output:?}");
+    }
 }
 
 #[test]
@@ -97,7 +130,7 @@ fn the_demo_needs_no_files_and_encrypts_afresh_each_time() {
     assert_ne!(first, second);
 }
 
-fn noisy_example(folder: &Folder, more: &[&str]) -> common::Ran {
+fn noisy_example(folder: &Folder, more: &[&str]) -> crate::common::Ran {
     let task = std::fs::read_to_string(example("task.toml")).unwrap();
     let task =
         task.split("[privacy]").next().unwrap().replace("[measures.kwh]", "[measures.kwh]\nout_of_range = 'clamp'");
@@ -143,9 +176,10 @@ fn the_consent_example_counts_only_the_homes_that_agree() {
     let ask = |more: &[&str]| {
         folder.veilsum(&[&files, &["--sql", "SELECT COUNT(DISTINCT stream) AS n FROM readings"][..], more].concat())
     };
-    for request in ["billing", "study-7", "advertising"] {
+    for request in ["billing", "study-7"] {
         assert_eq!(ask(&["--request", request]).stdout(), format!("n\n{}\n", homes.matches(request).count()));
     }
+    assert_eq!(ask(&["--request", "advertising"]).stdout(), "n\n\"\"\n");
     ask(&[]).assert_refused("--request");
 }
 
@@ -173,7 +207,7 @@ fn a_newcomers_slips_are_named() {
     folder.write("homes.csv", &listed.replace('\n', ",study\n").replacen("study", "Consent", 1));
     let ran =
         folder.veilsum(&["run", &task, &readings, "--streams", "homes.csv", "--sql", "SELECT COUNT(*) FROM readings"]);
-    assert!(ran.stderr.contains("the task has no [consent]"), "{ran:?}");
+    ran.assert_refused("the task has no [consent]");
 
     folder.veilsum(&["deploy", &task, "--dir", "d"]).stdout();
     folder.veilsum(&["oprf", "deal", "--servers=2", "--threshold=2", "--count=1", "--dir=n"]).stdout();

@@ -1,9 +1,7 @@
 //! `sum run` and `sum check`, as a user calls them.
 
 #[allow(dead_code)]
-mod common;
-
-use common::{Folder, Ran, example};
+use crate::common::{Folder, Ran, example};
 
 fn run(rows: &str, more: &[&str]) -> Ran {
     Folder::new().veilsum_fed(&[&["sum", "run", "-", "--format=csv"], more].concat(), rows)
@@ -29,10 +27,9 @@ fn pairwise_finishes_without_the_dropped_and_the_lattice_names_them() {
             ("admitted,discharged,free\n66,71,41\n", "note: the totals are of 3 parties, without \"east\"\n")
         );
     }
-    run(&rows, &["--group", &example("sum/group.toml"), "--drop=east,west"])
-        .assert_refused("for want of \"east\", \"west\"");
+    run(&rows, &["--group", &example("sum/group.toml"), "--drop=east,west"]).assert_refused("lacks \"east\", \"west\"");
     run(&rows, &["--scheme=pairwise", "--drop=east,west,north"]).assert_refused("it needs 3");
-    run(&rows, &["--scheme=lattice", "--drop=east"]).assert_refused("for want of \"east\"");
+    run(&rows, &["--scheme=lattice", "--drop=east"]).assert_refused("lacks \"east\"");
     run(&rows, &["--scheme=pairwise", "--drop=East"]).assert_refused("\"East\" is not one of the parties");
 }
 
@@ -84,6 +81,37 @@ fn doubtful_rows_and_columns_get_a_note_or_a_refusal() {
         |header: &str| format!("{header},admitted,discharged,free\n0,north,1,1,1\n1,south,1,1,1\n2,east,1,1,1\n");
     assert!([",ward", "ward,id"].iter().all(|header| run(&rows(header), &group).stdout().ends_with("3,3,3\n")));
     run(&rows("number,ward"), &group).assert_refused("is not one of the parties");
+}
+
+#[test]
+fn rounding_that_changes_a_column_is_refused_unless_it_is_allowed() {
+    let (small, terms) = ("id,a,b\nx,5,0.4\ny,5,0.4\nz,5,0.4\n", ["--scheme=pairwise", "--decimals=0"]);
+    run(small, &terms).assert_refused("column \"b\": rounding to 0 decimals turns every value into 0");
+    assert_eq!(run(small, &[&terms[..], &["--rounding=allow"]].concat()).stdout(), "a,b\n15,0\n");
+    assert_eq!(run(small, &terms[..1]).stdout(), "a,b\n15.0,1.2\n");
+    run("id,a\nx,4e-12\ny,4e-12\n", &terms[..1]).assert_refused("rounding to 9 decimals");
+    let biased = String::from_iter((0..26).map(|party| format!("p{party},1.4\n")));
+    run(&format!("id,a\n{biased}"), &terms).assert_refused("lowers the total by 10.4");
+
+    let (folder, group) = (Folder::new(), std::fs::read_to_string(example("sum/group.toml")).unwrap());
+    folder.write("row.csv", "day,admitted,discharged,free\nmonday,3,0.4,1\n");
+    folder.veilsum(&["sum", "deploy", &example("sum/group.toml"), "--dir=d"]).stdout();
+    folder.veilsum(&["sum", "send", "d/parties/east", "row.csv"]).assert_refused("rounding = \"allow\"");
+    folder.write("allow.toml", &format!("{group}rounding = 'allow'"));
+    let rows = "id,admitted,discharged,free\nnorth,1,0.4,1\nsouth,1,0.4,1\neast,1,0.4,1\n";
+    let ran = run(rows, &["--group", folder.path("allow.toml").to_str().unwrap()]);
+    assert!(ran.stdout().ends_with("\n3,0,3\n"));
+}
+
+#[test]
+fn drop_outs_stop_short_of_leaving_one_honest_party() {
+    let (folder, group) = (Folder::new(), std::fs::read_to_string(example("sum/group.toml")).unwrap());
+    folder.write("group.toml", &group.replace("corrupt = 0.25", ""));
+    let checked = folder.veilsum(&["sum", "check", "group.toml", "--format=csv"]);
+    assert!(checked.stdout().contains("honest parties,2,") && checked.stderr.contains("0 drop-outs, and not 1"));
+    folder
+        .veilsum(&["sum", "run", &example("sum/hospitals.csv"), "--group=group.toml", "--drop=east"])
+        .assert_refused("lacks \"east\"");
 }
 
 #[test]

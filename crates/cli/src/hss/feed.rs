@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use getrandom::SysRng;
-use veilsum_folder::hss::{self as files, ServerFolder, problem};
+use veilsum_common::text::{counted, quote_list};
 use veilsum_hss::Accuracy;
 use veilsum_hss::feed::{Digest, Subscription};
-use veilsum_query::{Cell, Kind, Table};
-use veilsum_task::text::{counted, quote_list};
+use veilsum_rules::{self as files, ServerFolder, problem};
+use veilsum_sql::{Cell, Kind, Table};
 
 use super::{Hiding, busy, failure_rate, read_table};
 use crate::output::{Format, shell_word};
@@ -22,7 +22,7 @@ pub(crate) enum Command {
     /// Hide which tags you want, in a file for each server
     #[command(
         after_help = "Example:\n  veilsum hss feed subscribe keys/secret.key --tags rust,go,jobs,remote \\\n    \
-                            --formula 'rust & jobs' --dir wanted"
+                            --formula @wanted.txt --dir wanted"
     )]
     Subscribe {
         #[command(flatten)]
@@ -43,7 +43,7 @@ pub(crate) enum Command {
         /// The server's folder
         #[arg(value_name = "FOLDER")]
         server: PathBuf,
-        /// Its part of the subscription
+        /// This server's part of the subscription
         subscription: PathBuf,
         /// A CSV or Parquet file with a row for each record, or - for standard input
         records: PathBuf,
@@ -78,7 +78,7 @@ fn tag(text: &str) -> Result<String, &'static str> {
 pub(super) fn run(command: &Command) -> Outcome {
     match command {
         Command::Subscribe { hiding, tags, clauses } => {
-            let (key, formula) = hiding.read()?;
+            let (key, formula) = hiding.read(None)?;
             let parts = busy("encrypting", || Subscription::new(&key, tags, &formula, *clauses, &mut SysRng))
                 .map_err(problem)?;
             let [leaders, helpers] = parts.map(|part| part.encode());

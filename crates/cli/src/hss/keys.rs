@@ -4,17 +4,18 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
-use veilsum_folder::hss::{self as files, PUBLIC_KEY, SECRET_KEY, ServerFolder};
 use veilsum_hss::{Backend, Parameters, Role};
+use veilsum_party::file::PUBLIC_KEY;
+use veilsum_rules::{self as files, SECRET_KEY, ServerFolder};
 
 use super::BackendName;
 use crate::output::{Format, shell_word, write_status};
-use crate::{Outcome, print, say};
+use crate::{Outcome, print, say, tell};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Make a key and both servers' shares of it; whoever runs this can read all that is encrypted under it
-    #[command(after_help = "Example:\n  veilsum hss keygen --dir keys --backend paillier")]
+    #[command(after_help = "Example:\n  veilsum hss keygen --dir keys")]
     Keygen {
         /// A new folder for the keys
         #[arg(long)]
@@ -63,30 +64,36 @@ pub(crate) enum RoleName {
 
 #[derive(Args)]
 pub(crate) struct Choices {
-    /// How bits are encrypted [default: ddh]
+    /// How bits are encrypted [default: paillier; ddh for `agree`, or with any of the options below]
     #[arg(long, value_enum)]
     backend: Option<BackendName>,
     /// The leakage budget; each retry makes the key 8 bits longer [default: 4]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=32))]
     retries: Option<u32>,
-    /// The base of the key's digits; a smaller one suits lower failure rates [default: 16, or 2 with --pads]
+    /// The base of the key's digits; a smaller one suits lower failure rates [default: 2 with pads, or else 16]
     #[arg(long, value_name = "B")]
     base: Option<u32>,
     /// Shorten clients' files by a third, under a further assumption
     #[arg(long)]
     compress: bool,
-    /// Hide failures from the servers with one-time pads, for this many votes
+    /// Hide failures from the servers with one-time pads, for this many votes [default: 4096, or 0 with a --base above 2]
     #[arg(long, value_name = "N")]
     pads: Option<u32>,
 }
 
 impl Choices {
-    fn parameters(&self) -> Parameters {
-        let mut parameters = Parameters::new(self.backend.map_or(Backend::Ddh, BackendName::chosen));
-        parameters.pads = self.pads.unwrap_or(0);
+    fn parameters(&self, default: Backend) -> Parameters {
+        let has_ddh_options = self.compress || self.retries.or(self.base).or(self.pads).is_some();
+        let backend = self.backend.map_or(if has_ddh_options { Backend::Ddh } else { default }, BackendName::chosen);
+        let mut parameters = Parameters::new(backend);
+        let takes_pads = backend == Backend::Ddh && self.base.is_none_or(|base| base == 2);
+        parameters.pads = self.pads.unwrap_or(if takes_pads { Parameters::padded().pads } else { 0 });
         parameters.base = self.base.unwrap_or(if parameters.pads > 0 { 2 } else { parameters.base });
         parameters.retries = self.retries.unwrap_or(parameters.retries);
         parameters.compressed = self.compress;
+        if backend == Backend::Ddh && parameters.pads == 0 {
+            tell("warning", "this key has no pads, so retrying a vote shows each server an input bit");
+        }
         parameters
     }
 }
@@ -94,7 +101,7 @@ impl Choices {
 pub(super) fn run(command: &Command) -> Outcome {
     match command {
         Command::Keygen { dir, choices } => {
-            ServerFolder::deal(dir, choices.parameters())?;
+            ServerFolder::deal(dir, choices.parameters(Backend::default()))?;
             let [leader, helper, public, secret] =
                 ["leader", "helper", PUBLIC_KEY, SECRET_KEY].map(|name| shell_word(dir.join(name)));
             Ok(say(&format!(
@@ -103,7 +110,7 @@ pub(super) fn run(command: &Command) -> Outcome {
             ))?)
         }
         Command::Agree { server, role, message, out, choices } => {
-            let start = role.map(|role| (Role::BOTH[role as usize], choices.parameters()));
+            let start = role.map(|role| (Role::BOTH[role as usize], choices.parameters(Backend::Ddh)));
             agree(server, start, message.as_deref(), out)
         }
         Command::Status { server, format } => status(&ServerFolder::open(server)?, *format),

@@ -3,19 +3,22 @@
 mod feed;
 mod keys;
 mod search;
+mod secrets;
 mod vault;
 mod vote;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
-use veilsum_folder::hss::{self as files, ServerFolder, problem};
+use veilsum_common::Error;
+use veilsum_common::fixed_point::DecimalMark;
 use veilsum_hss::{Accuracy, Backend, Formula, Job, SecretKey};
-use veilsum_input::{Source, TextTable};
-use veilsum_task::Problem;
+use veilsum_rules::{self as files, ServerFolder};
+use veilsum_tabular::{Source, TextTable};
 
 use crate::progress::spinner;
 use crate::{Outcome, tell};
+use secrets::{Given, check_standard_input};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -40,6 +43,8 @@ pub(crate) enum Command {
         /// The columns to list
         #[arg(long, required = true, value_delimiter = ',', value_name = "NAME,NAME")]
         columns: Vec<String>,
+        #[command(flatten)]
+        numbers: Numbers,
     },
 }
 
@@ -50,7 +55,7 @@ pub(crate) fn run(command: &Command) -> Outcome {
         Command::Feed(command) => feed::run(command),
         Command::Search(command) => search::run(command),
         Command::Vault(command) => vault::run(command),
-        Command::Catalog { table, columns } => search::catalog(table, columns),
+        Command::Catalog { table, columns, numbers } => search::catalog(table, columns, numbers),
     }
 }
 
@@ -106,29 +111,41 @@ impl Try {
 pub(crate) struct Hiding {
     /// The secret.key from `hss keygen`
     key: PathBuf,
-    /// The secret formula, or @FILE to keep it out of the shell's history
-    #[arg(long)]
-    formula: String,
+    /// The secret formula, as @FILE or as - for standard input; or the formula itself, which other users can see
+    #[arg(long, value_parser = Given::text)]
+    formula: Given<String>,
     /// A new folder for the files
     #[arg(long)]
     dir: PathBuf,
 }
 
 impl Hiding {
-    fn read(&self) -> Result<(SecretKey, Formula), Problem> {
-        Ok((files::read(&self.key, SecretKey::decode)?, formula(&self.formula)?))
+    /// `catalog` is any that the command reads as well.
+    fn read(&self, catalog: Option<&Path>) -> Result<(SecretKey, Formula), Error> {
+        check_standard_input([self.formula.file(), catalog])?;
+        Ok((files::read(&self.key, SecretKey::decode)?, self.formula.formula()?))
     }
 }
 
-fn formula(argument: &str) -> Result<Formula, Problem> {
-    let Some(path) = argument.strip_prefix('@') else { return Formula::parse(argument).map_err(problem) };
-    let source = Source::open(path.as_ref())?;
-    Formula::parse(&source.read_text()?).map_err(|error| problem(error).at(source.name()))
+/// How to read a table whose values formulas compare.
+#[derive(Args)]
+pub(crate) struct Numbers {
+    /// The table's decimal mark, where it does not show whether 1.200 means 1.2 or 1200
+    #[arg(long, value_name = "MARK", value_parser = [".", ","])]
+    decimal_mark: Option<String>,
 }
 
-fn read_table(path: &std::path::Path, required: &[&str], option: &str) -> Result<TextTable, Problem> {
+impl Numbers {
+    fn mark(&self) -> Option<DecimalMark> {
+        self.decimal_mark.as_ref().map(|mark| if mark == "," { DecimalMark::Comma } else { DecimalMark::Point })
+    }
+}
+
+fn read_table(path: &Path, required: &[&str], option: &str) -> Result<TextTable, Error> {
     let table = TextTable::read(&Source::open(path)?, required, option)?;
-    table.notes.iter().for_each(|note| tell("note", note));
+    for note in &table.notes {
+        tell("note", note);
+    }
     Ok(table)
 }
 
@@ -141,7 +158,7 @@ fn busy<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
 fn spend<T>(
     server: &ServerFolder,
     work: impl FnOnce(&mut veilsum_hss::Ledger) -> Result<T, veilsum_hss::Error>,
-) -> Result<T, Problem> {
+) -> Result<T, Error> {
     server.spend(|ledger| {
         let (before, result) = (ledger.retries(), busy("evaluating", || work(ledger))?);
         if ledger.retries() > before {

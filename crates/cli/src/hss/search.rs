@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use getrandom::SysRng;
-use veilsum_folder::hss::{self as files, ServerFolder, problem};
+use veilsum_common::text::printable;
 use veilsum_hss::Catalog;
 use veilsum_hss::search::{Query, Reply, Search};
-use veilsum_query::{Cell, Kind, Table};
-use veilsum_task::text::printable;
+use veilsum_rules::{self as files, ServerFolder, problem};
+use veilsum_sql::{Cell, Kind, Table};
 
-use super::{Hiding, busy, read_table};
+use super::{Hiding, Numbers, busy, read_table};
 use crate::output::{Format, shell_word};
 use crate::{Outcome, print, say, show};
 
@@ -18,7 +18,7 @@ use crate::{Outcome, print, say, show};
 pub(crate) enum Command {
     /// Hide a query in a file for each server
     #[command(after_help = "Example:\n  veilsum hss search ask keys/secret.key --catalog catalog.toml \\\n    \
-                            --formula 'team = legal & level >= 2' --matches 20 --dir asked")]
+                            --formula @query.txt --matches 20 --dir asked")]
     Ask {
         #[command(flatten)]
         hiding: Hiding,
@@ -40,10 +40,12 @@ pub(crate) enum Command {
         /// The server's folder
         #[arg(value_name = "FOLDER")]
         server: PathBuf,
-        /// Its part of the query
+        /// This server's part of the query
         query: PathBuf,
         /// The CSV or Parquet file that both servers have, or - for standard input
         table: PathBuf,
+        #[command(flatten)]
+        numbers: Numbers,
         /// Where to write the reply
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
@@ -63,11 +65,11 @@ pub(crate) enum Command {
     },
 }
 
-pub(super) fn catalog(path: &Path, columns: &[String]) -> Outcome {
+pub(super) fn catalog(path: &Path, columns: &[String], numbers: &Numbers) -> Outcome {
     let table = read_table(path, &columns.iter().map(String::as_str).collect::<Vec<&str>>(), "--columns")?;
     let names: Vec<String> = table.required.iter().map(|&column| table.header[column].clone()).collect();
-    let catalog =
-        Catalog::of_table(&table.header, &table.rows, &names).map_err(|error| problem(error).at(shown(path)))?;
+    let rows = table.plain_rows(numbers.mark())?;
+    let catalog = Catalog::of_table(&table.header, &rows, &names).map_err(|error| problem(error).at(shown(path)))?;
     Ok(print(|out| out.write_all(files::catalog_text(&catalog).as_bytes()))?)
 }
 
@@ -83,7 +85,7 @@ fn shown(path: &Path) -> String {
 pub(super) fn run(command: &Command) -> Outcome {
     match command {
         Command::Ask { hiding, catalog, matches, clauses } => {
-            let ((key, formula), catalog) = (hiding.read()?, files::read_catalog(catalog)?);
+            let ((key, formula), catalog) = (hiding.read(Some(catalog))?, files::read_catalog(catalog)?);
             let (search, queries) =
                 busy("encrypting", || Search::new(&key, &catalog, &formula, *clauses, *matches, &mut SysRng))
                     .map_err(problem)?;
@@ -97,14 +99,15 @@ pub(super) fn run(command: &Command) -> Outcome {
             let [leaders, helpers, own] = parts.map(|(name, _)| shell_word(hiding.dir.join(name)));
             Ok(say(&format!("Give {leaders} to the leader alone, and {helpers} to the helper alone. Keep {own}."))?)
         }
-        Command::Answer { server, query, table: path, out } => {
+        Command::Answer { server, query, table: path, numbers, out } => {
             let server = ServerFolder::open(server)?;
             server.make_way(out, |bytes| Ok(Reply::decode(bytes)?.role()))?;
             let query = files::read(query, |bytes| Query::decode(server.key().public(), bytes))?;
             let columns: Vec<&str> = query.catalog().columns().iter().map(|(name, _)| name.as_str()).collect();
             let table = read_table(path, &columns, "the query's catalog")?;
-            let reply =
-                busy("evaluating", || query.answer(server.key(), &table.header, &table.rows)).map_err(problem)?;
+            let plain = table.plain_rows(numbers.mark())?;
+            let reply = busy("evaluating", || query.answer_by(server.key(), &table.header, &table.rows, &plain))
+                .map_err(problem)?;
             Ok(files::write_new(out, &reply.encode())?)
         }
         Command::Read { search, one, other, format } => {

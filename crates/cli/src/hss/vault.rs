@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use getrandom::SysRng;
-use veilsum_folder::hss::{self as files, ServerFolder, problem};
 use veilsum_hss::vault::{Lock, Release, Vault};
+use veilsum_rules::{self as files, ServerFolder, problem};
 
+use super::secrets::{Given, check_standard_input};
 use super::{Hiding, Try, spend};
 use crate::output::shell_word;
 use crate::{Outcome, say};
@@ -16,7 +17,7 @@ pub(crate) enum Command {
     /// Encrypt a file, and hide its policy and key in a lock for each server
     #[command(
         after_help = "Example:\n  veilsum hss vault seal keys/secret.key minutes.txt --catalog catalog.toml \\\n    \
-                            --formula 'team = legal & level >= 2 | auditor' --dir sealed"
+                            --formula @policy.txt --dir sealed"
     )]
     Seal {
         #[command(flatten)]
@@ -37,11 +38,12 @@ pub(crate) enum Command {
         /// The server's folder
         #[arg(value_name = "FOLDER")]
         server: PathBuf,
-        /// Its lock
+        /// This server's lock on the vault
         lock: PathBuf,
-        /// Once for each attribute in the catalog
-        #[arg(long, required = true, value_name = "NAME=VALUE", value_parser = attribute)]
-        attribute: Vec<(String, String)>,
+        /// Once for each attribute in the catalog; or @FILE, or - for standard input, with one on each line
+        #[arg(long, required = true, value_name = "NAME=VALUE")]
+        #[arg(value_parser = |argument: &str| Given::list(argument, parse_attribute))]
+        attribute: Vec<Given<Vec<(String, String)>>>,
         #[command(flatten)]
         terms: Try,
         /// Where to write the release
@@ -65,14 +67,14 @@ pub(crate) enum Command {
     },
 }
 
-fn attribute(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+fn parse_attribute(text: &str) -> Result<Vec<(String, String)>, &'static str> {
+    text.split_once('=').map(|(name, value)| vec![(name.into(), value.into())]).ok_or("write it as NAME=VALUE")
 }
 
 pub(super) fn run(command: &Command) -> Outcome {
     match command {
         Command::Seal { hiding, file, catalog, clauses } => {
-            let ((key, policy), catalog) = (hiding.read()?, files::read_catalog(catalog)?);
+            let ((key, policy), catalog) = (hiding.read(Some(catalog))?, files::read_catalog(catalog)?);
             let sealed = files::read(file, |contents| {
                 Ok(Vault::seal(&key, &catalog, &policy, *clauses, contents, &mut SysRng))
             })?;
@@ -93,7 +95,9 @@ pub(super) fn run(command: &Command) -> Outcome {
             let server = ServerFolder::open(server)?;
             server.make_way(out, |bytes| Ok(Release::decode(bytes)?.role()))?;
             let lock = files::read(lock, |bytes| Lock::decode(server.key().public(), bytes))?;
-            let attributes: Vec<(&str, &str)> = attribute.iter().map(|(name, value)| (&name[..], &value[..])).collect();
+            check_standard_input(attribute.iter().map(Given::file))?;
+            let given = Given::gather(attribute, parse_attribute)?;
+            let attributes: Vec<(&str, &str)> = given.iter().map(|(name, value)| (&name[..], &value[..])).collect();
             let release = spend(&server, |ledger| lock.release(server.key(), &attributes, &terms.job(), ledger))?;
             Ok(files::write_new(out, &release.encode())?)
         }

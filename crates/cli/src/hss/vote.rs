@@ -4,34 +4,36 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use getrandom::SysRng;
-use veilsum_folder::hss::{self as files, ServerFolder, problem};
+use veilsum_common::Error;
+use veilsum_common::text::{counted, quote_list};
 use veilsum_hss::{Accuracy, Evaluator, Inputs, Program, PublicKey, Share};
-use veilsum_task::Problem;
-use veilsum_task::text::{counted, quote_list};
+use veilsum_rules::{self as files, ServerFolder, problem};
 
-use super::{BackendName, Try, busy, failure_rate, formula, spend};
+use super::secrets::{Given, check_standard_input};
+use super::{BackendName, Try, busy, failure_rate, spend};
 use crate::{Outcome, say, tell};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Evaluate a formula on encrypted bits, with every role in this process, and print 0 or 1
-    #[command(after_help = "Example:\n  veilsum hss run --formula 'a & (b | !c) & atleast(2, d, e, f)' \\\n    \
-                            --input a=1,b=0,c=0,d=1,e=0,f=1")]
+    #[command(
+        after_help = "Example:\n  veilsum hss run --formula 'a & (b | !c) & atleast(2, d, e, f)' --input @bits.txt"
+    )]
     Run {
-        /// Names with !, &, |, brackets and atleast(K, ...); or @FILE
-        #[arg(long)]
-        formula: String,
+        /// Names with !, &, |, brackets and atleast(K, ...); or @FILE, or - for standard input
+        #[arg(long, value_parser = Given::text)]
+        formula: Given<String>,
         #[command(flatten)]
         bits: Bits,
         /// How bits are encrypted
-        #[arg(long, value_enum, default_value_t = BackendName::Ddh)]
+        #[arg(long, value_enum, default_value_t = BackendName::Paillier)]
         backend: BackendName,
         /// The chance that a try fails under ddh, and is repeated
         #[arg(long, value_name = "RATE", default_value = "0.01", value_parser = failure_rate)]
         failure: Accuracy,
     },
     /// Encrypt a client's bits, as one file for both servers
-    #[command(after_help = "Example:\n  veilsum hss encrypt keys/public.key --input ann=1 --out ann.vote")]
+    #[command(after_help = "Example:\n  veilsum hss encrypt keys/public.key --input @ballot.txt --out ann.vote")]
     Encrypt {
         /// The public.key from `hss keygen` or `hss agree`
         key: PathBuf,
@@ -53,9 +55,9 @@ pub(crate) enum Command {
         /// The files from `hss encrypt`
         #[arg(required = true)]
         inputs: Vec<PathBuf>,
-        /// The same on both servers; or @FILE
-        #[arg(long)]
-        formula: String,
+        /// The same on both servers; or @FILE, or - for standard input
+        #[arg(long, value_parser = Given::text)]
+        formula: Given<String>,
         #[command(flatten)]
         terms: Try,
         /// For a key with pads: the one to use [default: the next]
@@ -77,28 +79,38 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct Bits {
-    /// The bits, each 0 or 1
-    #[arg(long, required = true, value_name = "NAME=BIT,...", value_delimiter = ',', value_parser = named_bit)]
-    input: Vec<(String, bool)>,
+    /// The bits, each 0 or 1: @FILE or - for standard input, with NAME=BIT on each line; or the list itself, which
+    /// other users can see
+    #[arg(long, required = true, value_name = "NAME=BIT,...")]
+    #[arg(value_parser = |argument: &str| Given::list(argument, parse_bits))]
+    input: Vec<Given<Vec<(String, bool)>>>,
 }
 
-fn named_bit(text: &str) -> Result<(String, bool), &'static str> {
-    match text.rsplit_once('=').map(|(name, bit)| (name.trim(), bit.trim())) {
+fn parse_bits(list: &str) -> Result<Vec<(String, bool)>, &'static str> {
+    let parse = |text: &str| match text.rsplit_once('=').map(|(name, bit)| (name.trim(), bit.trim())) {
         Some((name, bit @ ("0" | "1"))) if !name.is_empty() => Ok((name.into(), bit == "1")),
-        _ => Err("write each input as NAME=0 or NAME=1"),
-    }
+        _ => Err("write each input as NAME=0 or NAME=1; a file of them is given as @FILE"),
+    };
+    list.split(',').map(parse).collect()
 }
 
 impl Bits {
-    fn named(&self) -> Vec<(&str, bool)> {
-        self.input.iter().map(|(name, bit)| (name.as_str(), *bit)).collect()
+    /// `formula` is any file that the command reads as well.
+    fn read(&self, formula: Option<&Path>) -> Result<Vec<(String, bool)>, Error> {
+        check_standard_input(self.input.iter().map(Given::file).chain([formula]))?;
+        Given::gather(&self.input, parse_bits)
     }
+}
+
+fn borrowed(bits: &[(String, bool)]) -> Vec<(&str, bool)> {
+    bits.iter().map(|(name, bit)| (name.as_str(), *bit)).collect()
 }
 
 pub(super) fn run(command: &Command) -> Outcome {
     match command {
         Command::Run { formula, bits, backend, failure } => {
-            let (program, bits) = (compile(formula)?, bits.named());
+            let bits = bits.read(formula.file())?;
+            let (program, bits) = (compile(formula)?, borrowed(&bits));
             let backend = backend.chosen();
             let outcome = busy("evaluating", || veilsum_hss::run(backend, &program, &bits, *failure, &mut SysRng))
                 .map_err(problem)?;
@@ -112,7 +124,8 @@ pub(super) fn run(command: &Command) -> Outcome {
             print_outputs(&outcome.outputs)
         }
         Command::Encrypt { key, bits, out } => {
-            let inputs = files::read(key, PublicKey::decode)?.encrypt(&bits.named(), &mut SysRng).map_err(problem)?;
+            let (key, bits) = (files::read(key, PublicKey::decode)?, bits.read(None)?);
+            let inputs = key.encrypt(&borrowed(&bits), &mut SysRng).map_err(problem)?;
             Ok(files::write_new(out, &inputs.encode())?)
         }
         Command::Eval { server, inputs, formula, terms, pad, out } => {
@@ -135,11 +148,11 @@ pub(super) fn run(command: &Command) -> Outcome {
     }
 }
 
-fn compile(argument: &str) -> Result<Program, Problem> {
-    formula(argument)?.compile().map_err(problem)
+fn compile(argument: &Given<String>) -> Result<Program, Error> {
+    argument.formula()?.compile().map_err(problem)
 }
 
-fn gather(key: &PublicKey, paths: &[PathBuf]) -> Result<Inputs, Problem> {
+fn gather(key: &PublicKey, paths: &[PathBuf]) -> Result<Inputs, Error> {
     let add = |all: Inputs, path: &Path| files::read(path, |bytes| all.merge(Inputs::decode(key, bytes)?));
     paths.iter().map(PathBuf::as_path).try_fold(Inputs::none(key), add)
 }

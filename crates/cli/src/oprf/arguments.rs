@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum, value_parser};
-use veilsum_folder::Address;
+use veilsum_party::Address;
 
 use crate::output::Format;
 use crate::service::arguments::{address, duration};
@@ -173,6 +173,9 @@ pub(crate) struct Pseudonymize {
     /// A new file to write [default: standard output]
     #[arg(long, value_name = "FILE")]
     pub(crate) out: Option<PathBuf>,
+    /// Take ids that look like pseudonyms, p and 32 hexadecimal digits, but are none
+    #[arg(long)]
+    pub(crate) look_alike_ids: bool,
     /// How the servers compute; both give the same pseudonyms
     #[arg(long, value_enum, default_value_t = Backend::Tables)]
     pub(crate) backend: Backend,
@@ -180,6 +183,6 @@ pub(crate) struct Pseudonymize {
     #[arg(long, value_name = "N,N", value_delimiter = ',')]
     pub(crate) quorum: Vec<u8>,
     /// How long to keep trying while too few servers answer
-    #[arg(long, value_name = "LENGTH", default_value = "15s", value_parser = duration)]
+    #[arg(long, value_name = "LENGTH", default_value = veilsum_common::defaults::RETRY_FOR, value_parser = duration)]
     pub(crate) retry_for: Duration,
 }

@@ -1,39 +1,37 @@
 //! `pseudonymize`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
-use veilsum_client::Pseudonymizer;
-use veilsum_folder::oprf::ClientFolder;
-use veilsum_input::{Column, Source};
-use veilsum_local::{Progress, Stage};
-use veilsum_pseudonym::Pseudonym;
+use veilsum_common::Error;
+use veilsum_common::text::{counted, printable, thousands};
+use veilsum_pseudonym::Pseudonymizer;
+use veilsum_pseudonym::folder::ClientFolder;
 use veilsum_store::files::sync_folder_of;
-use veilsum_task::Problem;
-use veilsum_task::text::{counted, printable, thousands};
+use veilsum_tabular::{Column, Source};
 
 use super::arguments::Pseudonymize;
 use crate::progress::Bar;
-use crate::{Outcome, tell};
+use crate::{Outcome, print, tell};
 
 pub(crate) fn pseudonymize(arguments: &Pseudonymize) -> Outcome {
     let folder = ClientFolder::open(&arguments.client)?;
     let quorum = super::quorum(folder.committee(), &arguments.quorum)?;
-    let mut client = Pseudonymizer::open(&folder, arguments.backend.into(), quorum, arguments.retry_for)?;
+    let mut client = Pseudonymizer::open(&folder, arguments.backend.into(), quorum, arguments.retry_for)?
+        .with_look_alike_ids(arguments.look_alike_ids);
     let path = arguments.out.as_deref().filter(|path| *path != Path::new("-"));
     // Before any material is spent.
     path.map(draft).transpose()?;
 
     let (source, bar) = (Source::open(&arguments.file)?, Bar::new());
-    let column =
-        Column::read(&source, &arguments.column, "--column", |read| bar.report(Stage::Reading, read, source.size()))?;
+    let column = Column::read(&source, &arguments.column, "--column", &bar)?;
     let values = column.values();
     let (pseudonyms, resumed) = client.pseudonyms(&values, &bar)?;
     let write = |out: &mut dyn Write| {
         let mut out = BufWriter::with_capacity(1 << 16, out);
-        let written = column.replace(&pseudonyms, &mut out, |read| bar.report(Stage::Writing, read, source.size()))?;
-        Ok::<_, Problem>(written.and_then(|()| out.flush()))
+        let written = column.replace(&pseudonyms, &mut out, &bar)?;
+        Ok::<_, Error>(written.and_then(|()| out.flush()))
     };
     match path {
         Some(path) => {
@@ -42,6 +40,11 @@ pub(crate) fn pseudonymize(arguments: &Pseudonymize) -> Outcome {
             // The name must be on disk too, before the saved pseudonyms are erased.
             let named = written.and_then(|()| Ok(draft.persist_noclobber(path)?)).and_then(|_| sync_folder_of(path));
             named.map_err(|error| unwritable(path, &error))?;
+        }
+        None if io::stdout().is_terminal() => {
+            let mut bytes = Vec::new();
+            write(&mut bytes)?.map_err(|error| unwritable(Path::new("the output"), &error))?;
+            display(bytes)?;
         }
         None => match write(&mut io::stdout().lock())? {
             // A reader that stops early, as `head` does, is not a failure. What is saved then serves the next run.
@@ -52,8 +55,12 @@ pub(crate) fn pseudonymize(arguments: &Pseudonymize) -> Outcome {
     drop(bar);
     client.forget(&values)?;
 
-    column.notes().iter().for_each(|note| tell("note", note));
-    column.warnings().iter().for_each(|warning| tell("warning", warning));
+    for note in column.notes().iter() {
+        tell("note", note);
+    }
+    for warning in column.warnings().iter() {
+        tell("warning", warning);
+    }
     let resumed = if resumed > 0 {
         format!(", {} of them saved by an earlier run", thousands(resumed as u64))
     } else {
@@ -61,17 +68,26 @@ pub(crate) fn pseudonymize(arguments: &Pseudonymize) -> Outcome {
     };
     let (cells, distinct) = (counted(column.cells(), "cell"), counted(values.len() as u64, "distinct value"));
     tell("note", &format!("replaced {cells}, with {distinct}{resumed}"));
-    if values.iter().any(|value| Pseudonym::is_spelled(value)) {
-        tell("warning", "the column had pseudonyms already, which now have other ones; use the file with the ids");
-    }
     Ok(())
 }
 
+/// Prints a file for people, whatever its encoding, with escapes for what could steer their terminal.
+fn display(bytes: Vec<u8>) -> Result<(), Error> {
+    let text = Source::from_bytes("the output", bytes).read_text();
+    let text = text.map_err(|problem| Error::new(problem.cause(), "write it to a file, with --out"))?;
+    print(|out| {
+        for line in text.lines() {
+            writeln!(out, "{}", Vec::from_iter(line.split('\t').map(printable)).join("\t"))?;
+        }
+        Ok(())
+    })
+}
+
 /// A file beside `path`, which takes that name only once it is whole.
-fn draft(path: &Path) -> Result<NamedTempFile, Problem> {
+fn draft(path: &Path) -> Result<NamedTempFile, Error> {
     if path.symlink_metadata().is_ok() {
         let cause = format!("{} exists", printable(&path.to_string_lossy()));
-        return Err(Problem::new(cause, "choose another name, or remove it"));
+        return Err(Error::new(cause, "choose another name, or remove it"));
     }
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     NamedTempFile::with_prefix_in(".veilsum-", folder).map_err(|error| match error.kind() {
@@ -80,7 +96,7 @@ fn draft(path: &Path) -> Result<NamedTempFile, Problem> {
     })
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Problem {
+fn unwritable(path: &Path, error: &io::Error) -> Error {
     let cause = format!("cannot write {}: {error}", printable(&path.to_string_lossy()));
-    Problem::new(cause, "check that its folder exists, and has room")
+    Error::new(cause, "check that its folder exists, and has room")
 }

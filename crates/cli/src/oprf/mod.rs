@@ -6,21 +6,20 @@ mod run;
 mod setup;
 mod status;
 
-use veilsum_folder::oprf::{ClientFolder, DealerFolder, ServerFolder};
-use veilsum_oprf::{Committee, Quorum};
-use veilsum_pseudonym::{Backend, problem};
-use veilsum_task::Problem;
-
 use crate::Outcome;
 use arguments::{Command, Size};
 pub(crate) use column::pseudonymize;
+use veilsum_common::Error;
+use veilsum_oprf::{Committee, Quorum};
+use veilsum_pseudonym::Backend;
+use veilsum_pseudonym::folder::{ClientFolder, DealerFolder, ServerFolder};
 
 pub(crate) fn run(command: &Command) -> Outcome {
     match command {
         Command::Run(arguments) => run::run(arguments),
         Command::Deal(arguments) => setup::deal(arguments),
         Command::Refill { folder, dir, material } => setup::refill(&DealerFolder::open(folder)?, dir, material),
-        Command::Serve { folder } => Ok(veilsum_server::serve_oprf(&ServerFolder::open(folder)?)?),
+        Command::Serve { folder } => Ok(veilsum_pseudonym::serve(&ServerFolder::open(folder)?)?),
         Command::Status { folder, format } if ServerFolder::is_at(folder) => {
             status::of_server(&ServerFolder::open(folder)?, *format)
         }
@@ -41,12 +40,12 @@ impl From<arguments::Backend> for Backend {
 }
 
 impl Size {
-    fn committee(&self) -> Result<Committee, Problem> {
-        Committee::new(self.servers, self.threshold).map_err(problem)
+    fn committee(&self) -> Result<Committee, Error> {
+        Committee::new(self.servers, self.threshold).map_err(Error::from)
     }
 }
 
 /// What `--quorum` names, if it is given.
-fn quorum(committee: Committee, servers: &[u8]) -> Result<Option<Quorum>, Problem> {
-    (!servers.is_empty()).then(|| committee.quorum(servers).map_err(problem)).transpose()
+fn quorum(committee: Committee, servers: &[u8]) -> Result<Option<Quorum>, Error> {
+    (!servers.is_empty()).then(|| committee.quorum(servers).map_err(Error::from)).transpose()
 }

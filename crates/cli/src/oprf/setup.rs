@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use veilsum_folder::oprf::{ClientCard, ClientFolder, DealerFolder, INCOMING, Order, ServerFolder};
-use veilsum_folder::{Address, file};
-use veilsum_local::{Progress, Stage};
+use veilsum_common::Error;
+use veilsum_common::text::{counted, quote};
 use veilsum_oprf::Committee;
-use veilsum_task::Problem;
-use veilsum_task::text::{counted, quote};
+use veilsum_party::{Address, file};
+use veilsum_pseudonym::folder::{ClientCard, ClientFolder, DealerFolder, INCOMING, RefillRequest, ServerFolder};
 
 use super::arguments::{Backend, Deal, Material};
 use crate::output::shell_word;
@@ -38,12 +37,12 @@ pub(super) fn deal(arguments: &Deal) -> Outcome {
     Ok(())
 }
 
-fn addresses(arguments: &Deal) -> Result<Vec<Address>, Problem> {
+fn addresses(arguments: &Deal) -> Result<Vec<Address>, Error> {
     let servers = arguments.size.servers;
     match arguments.address.len() {
         0 => (FIRST_PORT..).take(servers.into()).map(|port| format!("127.0.0.1:{port}").parse()).collect(),
         given if given == usize::from(servers) => Ok(arguments.address.clone()),
-        given => Err(Problem::new(
+        given => Err(Error::new(
             format!("there are {servers} servers, and --address is given {}", counted(given as u64, "time")),
             "give it once for each server, or not at all",
         )),
@@ -62,20 +61,20 @@ pub(super) fn refill(folder: &DealerFolder, dir: &Path, material: &Material) -> 
 }
 
 /// The order, and how much it is in words.
-fn order(committee: Committee, material: &Material) -> Result<(Order, String), Problem> {
+fn order(committee: Committee, material: &Material) -> Result<(RefillRequest, String), Error> {
     let count = material.count.unwrap_or(if material.backend == Backend::Lwe { 100 } else { 10_000 });
     let (quorums, whom) = match super::quorum(committee, &material.quorum)? {
         Some(quorum) => (vec![quorum], format!("the servers {quorum}")),
         None => (committee.quorums().collect(), format!("any {} servers", committee.threshold())),
     };
-    let order = Order::new(material.backend.into(), quorums, count)?;
+    let order = RefillRequest::new(material.backend.into(), quorums, count)?;
     let megabytes = order.bytes().div_ceil(1_000_000);
     Ok((order, format!("material for {} by {whom} ({megabytes} MB)", counted(count.into(), "pseudonym"))))
 }
 
-fn fill(folder: &DealerFolder, dir: &Path, order: &Order) -> Result<(), Problem> {
+fn fill(folder: &DealerFolder, dir: &Path, order: &RefillRequest) -> Result<(), Error> {
     let bar = Bar::new();
-    folder.refill(dir, order, |done, total| bar.report(Stage::Dealing, done, total))
+    folder.refill(dir, order, &bar)
 }
 
 pub(super) fn client(committee: &Path, dir: &Path, name: &str) -> Outcome {

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use serde_json::json;
-use veilsum_client::{Pseudonymizer, server_status};
-use veilsum_folder::oprf::{ClientFolder, ServerFolder};
-use veilsum_pseudonym::Backend;
-use veilsum_query::{Cell, Kind, Table};
-use veilsum_task::Problem;
-use veilsum_task::text::counted;
+use veilsum_common::Error;
+use veilsum_common::text::counted;
+use veilsum_pseudonym::folder::{ClientFolder, ServerFolder};
+use veilsum_pseudonym::{Backend, Pseudonymizer, server_status};
+use veilsum_sql::{Cell, Kind, Table};
 
 use crate::output::{Format, write_status};
 use crate::{Outcome, print, show, tell};
@@ -18,7 +17,9 @@ type Row = (String, String, [u64; 2]);
 
 pub(super) fn of_server(folder: &ServerFolder, format: Format) -> Outcome {
     let status = server_status(folder)?;
-    status.faults.iter().for_each(|fault| tell("warning", fault));
+    for fault in &status.faults {
+        tell("warning", fault);
+    }
     if let Format::Json = format {
         let report = serde_json::to_value(&status)?;
         return Ok(print(|out| write_status(&report, format, out))?);
@@ -34,7 +35,9 @@ pub(super) fn of_server(folder: &ServerFolder, format: Format) -> Outcome {
 /// A row for each quorum that answers.
 pub(super) fn of_client(folder: &ClientFolder, format: Format) -> Outcome {
     let (survey, mut rows) = (Pseudonymizer::open(folder, Backend::Tables, None, Duration::ZERO)?.survey(), Vec::new());
-    survey.faults(None).for_each(|fault| tell("warning", &fault.to_string()));
+    for fault in survey.faults(None) {
+        tell("warning", &fault.to_string());
+    }
     for &backend in Backend::ALL {
         for quorum in folder.committee().quorums() {
             let figures = survey.material(backend, quorum).zip(survey.allowance(quorum));
@@ -44,7 +47,7 @@ pub(super) fn of_client(folder: &ClientFolder, format: Format) -> Outcome {
     }
     if rows.is_empty() {
         let cause = format!("fewer than {} servers answer this client", folder.committee().threshold());
-        return Err(Problem::new(cause, "see each server's fault above").into());
+        return Err(Error::new(cause, "see each server's fault above").into());
     }
     if let Format::Json = format {
         let object = |(backend, quorum, [left, allowance]): Row| json!({"backend": backend, "quorum": quorum, "left": left, "allowance": allowance});

@@ -1,7 +1,7 @@
 //! Axes: a range, and labelled ticks at round numbers or round times.
 
-use veilsum_task::text::thousands;
-use veilsum_task::time::{self, DAY, HOUR, MINUTE, ORIGIN, SECOND, Wall};
+use veilsum_common::text::thousands;
+use veilsum_common::time::{self, DAY, HOUR, MINUTE, ORIGIN, SECOND, Wall};
 
 /// The most ticks along the bottom of a chart.
 const TIME_TICKS: i64 = 7;

@@ -1,7 +1,7 @@
 //! Horizontal bars, one for each row, which leave room for long labels.
 
-use veilsum_task::Problem;
-use veilsum_task::text::thousands;
+use veilsum_common::Error;
+use veilsum_common::text::thousands;
 
 use super::canvas::{
     AXIS_COLOUR, COLOURS, Canvas, GRID_COLOUR, MARGIN, Style, WHISKER_COLOUR, WIDTH, shorten, width_of,
@@ -13,11 +13,11 @@ const LABEL_CHARS: usize = 40;
 const ROW_HEIGHT: f64 = 24.0;
 
 /// Returns the bottom of the drawing.
-pub(super) fn draw(roles: &Roles<'_>, canvas: &mut Canvas, mut top: f64) -> Result<f64, Problem> {
+pub(super) fn draw(roles: &Roles<'_>, canvas: &mut Canvas, mut top: f64) -> Result<f64, Error> {
     let rows = roles.table.rows();
     if rows.len() > MAX_BARS {
         let cause = format!("the chart would have {} bars, and the limit is {MAX_BARS}", thousands(rows.len() as u64));
-        return Err(Problem::new(cause, "add LIMIT, or select everything that the query groups by"));
+        return Err(Error::new(cause, "add LIMIT, or select everything that the query groups by"));
     }
     let labels: Vec<String> = rows.iter().map(|row| shorten(&roles.label(row, &roles.keys), LABEL_CHARS)).collect();
     let figures = rows.iter().flat_map(|row| roles.values.iter().map(|&value| width_of(&roles.label(row, &[value]))));

@@ -1,6 +1,6 @@
 //! SVG elements. All text passes through one place, which escapes it.
 
-use veilsum_task::text::printable;
+use veilsum_common::text::printable;
 
 pub(super) const WIDTH: f64 = 900.0;
 pub(super) const MARGIN: f64 = 24.0;

@@ -1,8 +1,8 @@
 //! Lines over time, or over a number such as the hour, with one for each of the other groups.
 
-use veilsum_query::{Cell, Kind};
-use veilsum_task::Problem;
-use veilsum_task::time::{DAY, Wall};
+use veilsum_common::Error;
+use veilsum_common::time::{DAY, Wall};
+use veilsum_sql::{Cell, Kind};
 
 use super::axis::Axis;
 use super::canvas::{AXIS_COLOUR, COLOURS, Canvas, GRID_COLOUR, MARGIN, Style, WIDTH, shorten, width_of};
@@ -22,7 +22,7 @@ const PANEL_HEIGHT: f64 = 230.0;
 
 struct Series<'a> {
     label: String,
-    /// In order of position.
+    /// The series' points, in order of position.
     points: Vec<(f64, &'a [Cell])>,
 }
 
@@ -44,7 +44,7 @@ fn position(cell: &Cell) -> Option<f64> {
 
 impl<'a> Lines<'a> {
     /// `None` if the result is better drawn as bars.
-    pub(super) fn of(roles: &'a Roles<'a>) -> Result<Option<Self>, Problem> {
+    pub(super) fn of(roles: &'a Roles<'a>) -> Result<Option<Self>, Error> {
         let candidates = roles.keys.iter().filter_map(|&key| {
             let mut positions: Vec<f64> =
                 roles.table.rows().iter().map(|row| position(&row[key])).collect::<Option<_>>()?;
@@ -65,14 +65,16 @@ impl<'a> Lines<'a> {
             if line == MAX_LINES {
                 let cause =
                     format!("the chart would have more than {MAX_LINES} lines, one for each {}", roles.names(&others));
-                return Err(Problem::new(cause, "choose fewer with WHERE, or group by less"));
+                return Err(Error::new(cause, "choose fewer with WHERE, or group by less"));
             }
             if line == series.len() {
                 series.push(Series { label, points: Vec::new() });
             }
             series[line].points.extend(position(&row[across]).map(|position| (position, &row[..])));
         }
-        series.iter_mut().for_each(|series| series.points.sort_by(|one, other| one.0.total_cmp(&other.0)));
+        for series in series.iter_mut() {
+            series.points.sort_by(|one, other| one.0.total_cmp(&other.0));
+        }
         // Two rows at one position mean that the query groups by something that it does not select.
         let are_functions = series.iter().all(|series| series.points.is_sorted_by(|one, next| one.0 < next.0));
         Ok(are_functions.then_some(Lines { roles, across, others, series, positions }))
@@ -121,7 +123,9 @@ impl<'a> Lines<'a> {
                     let points: Vec<(f64, f64)> = stretch.iter().map(|&(at, value, _)| (x(at), y(value))).collect();
                     canvas.line(&points, colour, 1.8, dashes);
                     if points.len() == 1 || self.positions.len() <= MOST_DOTTED_POINTS {
-                        points.iter().for_each(|&point| canvas.dot(point, colour));
+                        for &point in points.iter() {
+                            canvas.dot(point, colour);
+                        }
                     }
                 }
             }

@@ -5,9 +5,9 @@ mod bars;
 mod canvas;
 mod lines;
 
-use veilsum_query::{Cell, Kind, Table};
-use veilsum_task::Problem;
-use veilsum_task::text::printable;
+use veilsum_common::Error;
+use veilsum_common::text::printable;
+use veilsum_sql::{Cell, Kind, Table};
 
 use crate::output::label;
 use axis::Axis;
@@ -67,20 +67,20 @@ fn number(cell: &Cell) -> Option<f64> {
     if let Cell::Number(text) = cell { text.parse().ok().filter(|number: &f64| number.is_finite()) } else { None }
 }
 
-pub(crate) fn svg(table: &Table, title: &str, sql: &str) -> Result<String, Problem> {
+pub(crate) fn svg(table: &Table, title: &str, sql: &str) -> Result<String, Error> {
     let columns = || table.columns().iter().enumerate();
     let keys = columns().filter(|(_, column)| !column.is_aggregate).map(|(position, _)| position).collect();
     let values =
         columns().filter(|(_, column)| column.is_aggregate && column.kind == Kind::Number && !column.is_interval_end);
     let roles = Roles { table, keys, values: values.map(|(position, _)| position).collect() };
     if roles.values.is_empty() {
-        return Err(Problem::new(
+        return Err(Error::new(
             "the result has no aggregate to plot",
             "select one, such as COUNT(*), and leave out EXPLAIN",
         ));
     }
     if table.rows().is_empty() {
-        return Err(Problem::new(
+        return Err(Error::new(
             "the result has no rows to plot",
             "widen the query's WHERE or HAVING, or make its groups larger",
         ));

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Subcommand};
-use veilsum_folder::{Address, Party};
-use veilsum_task::Problem;
+use veilsum_common::Error;
+use veilsum_folder::Party;
+use veilsum_party::Address;
 
+use super::devices::{Erase, Upload, Withdraw};
 use crate::arguments::Asking;
 use crate::output::Format;
 
@@ -25,14 +27,14 @@ pub(crate) enum Command {
     /// Enrol devices, encrypt their readings, and send them
     #[command(after_help = "Example:\n  veilsum upload trial/devices readings.csv --streams homes.csv")]
     Upload(Upload),
-    /// Ask the servers a query, which seals the rounds that it covers
+    /// Ask the servers a query
     #[command(after_help = "Example:\n  veilsum query trial/analyst \\\n    \
                             --sql \"SELECT SUM(kwh) FROM readings WHERE time < '2026-03-01'\"")]
     Query(Query),
     /// Show what is left of each period's privacy budget, for a task in dp mode
     #[command(after_help = "Example:\n  veilsum budget trial/analyst")]
     Budget(Budget),
-    /// Show a running server's state
+    /// Show a running server's state, and the queries that run or wait
     #[command(after_help = "Example:\n  veilsum status trial/leader")]
     Status {
         /// The server's folder
@@ -41,9 +43,38 @@ pub(crate) enum Command {
         #[arg(long, value_enum, default_value_t = Format::Table)]
         format: Format,
     },
-    /// Take a stream out of the totals from some round on, where they are not sealed
+    /// Stop a query that runs or waits, on both servers
+    #[command(after_help = "Example:\n  veilsum cancel trial/leader 3fa94c01d2")]
+    Cancel {
+        /// The folder of either server
+        folder: PathBuf,
+        /// The query's id, as `veilsum status` shows it
+        id: String,
+    },
+    /// Take a stream out of the totals from some round on
     #[command(after_help = "Example:\n  veilsum withdraw trial/devices --stream H07 --from 2026-03-01")]
     Withdraw(Withdraw),
+    /// Take a stream out of every round, and off the disks of the gateway and both servers
+    #[command(after_help = "Example:\n  veilsum erase trial/devices --stream H07")]
+    Erase(Erase),
+    /// In exact mode, let the changes that are held now count, once both operators have run this
+    #[command(after_help = "Example:\n  veilsum admit trial/leader\n  veilsum admit trial/helper")]
+    Admit {
+        /// The running server's folder
+        folder: PathBuf,
+    },
+    /// Add categories, attributes or measures to the task, or widen a range, once both operators have run this
+    #[command(after_help = "Example:\n  veilsum amend trial/leader new-task.toml --from 2026-07-01\n  \
+                            veilsum amend trial/helper new-task.toml --from 2026-07-01")]
+    Amend {
+        /// The running server's folder
+        folder: PathBuf,
+        /// The whole new task file, the same for both operators
+        new_task: PathBuf,
+        /// When the new version starts: after every stored round, and in dp mode at the start of a period
+        #[arg(long, value_name = "TIME")]
+        from: String,
+    },
     /// Make one party's secrets and its public card
     #[command(after_help = "Example:\n  veilsum setup helper task.toml --dir helper --address helper.example.org:7702")]
     Setup(Setup),
@@ -83,6 +114,12 @@ pub(crate) enum Command {
         folder: PathBuf,
         /// What `veilsum backup` wrote
         file: PathBuf,
+    },
+    /// After both servers were restored, answer queries without the gateways that have not uploaded since
+    #[command(after_help = "Example:\n  veilsum resume trial/leader")]
+    Resume {
+        /// The leader's folder
+        folder: PathBuf,
     },
 }
 
@@ -126,47 +163,15 @@ pub(crate) struct Setup {
 }
 
 #[derive(Args)]
-pub(crate) struct Upload {
-    /// The gateway's folder, such as trial/devices
-    pub(crate) folder: PathBuf,
-    /// CSV or Parquet files of readings, or - for standard input; with none, only the outbox is sent
-    pub(crate) readings: Vec<PathBuf>,
-    /// A CSV or Parquet file with a row of attributes and consent for each stream
-    #[arg(long, value_name = "FILE")]
-    pub(crate) streams: Option<PathBuf>,
-    /// Enrol again, from this time on, the streams whose attributes or consent have changed or that have withdrawn
-    #[arg(long, value_name = "TIME")]
-    pub(crate) re_enrol_from: Option<String>,
-    /// Send everything again, for servers that were both restored from backups
-    #[arg(long)]
-    pub(crate) resend: bool,
-    /// How long to keep trying while the leader is down or busy
-    #[arg(long, value_name = "LENGTH", default_value = "15s", value_parser = duration)]
-    pub(crate) retry_for: Duration,
-}
-
-#[derive(Args)]
-pub(crate) struct Withdraw {
-    /// The gateway's folder, such as trial/devices
-    pub(crate) folder: PathBuf,
-    /// The stream's id; for a composite one, give this for each part
-    #[arg(long, value_name = "ID", required = true)]
-    pub(crate) stream: Vec<String>,
-    /// A time in the first round that no longer counts, such as 2026-03-01, or now
-    #[arg(long, value_name = "TIME")]
-    pub(crate) from: String,
-    /// How long to keep trying while the leader is down or busy
-    #[arg(long, value_name = "LENGTH", default_value = "15s", value_parser = duration)]
-    pub(crate) retry_for: Duration,
-}
-
-#[derive(Args)]
 pub(crate) struct Query {
     /// The analyst's folder
     pub(crate) folder: PathBuf,
     #[command(flatten)]
     pub(crate) asking: Asking,
-    /// Seal without asking first on a terminal
+    /// In dp mode, pay again for a question that was answered before, and get the data as it now is
+    #[arg(long)]
+    pub(crate) fresh: bool,
+    /// Leave out the note on the rounds in which later changes will be held
     #[arg(long, short)]
     pub(crate) yes: bool,
     /// How long to keep trying while a server is down or busy
@@ -200,7 +205,7 @@ pub(crate) struct Revoke {
     /// A device's stream id; for a composite one, give this for each part
     #[arg(long, value_name = "ID", group = "whom")]
     pub(crate) stream: Vec<String>,
-    /// At the leader, also drop the device's unsealed readings from this time on
+    /// At the leader, also drop the device's readings from this time on
     #[arg(long, value_name = "TIME", conflicts_with_all = ["analyst", "devices"])]
     pub(crate) from: Option<String>,
 }
@@ -210,10 +215,10 @@ fn party() -> impl TypedValueParser<Value = Party> {
     PossibleValuesParser::new(Party::ALL.map(Party::name)).try_map(named)
 }
 
-pub(crate) fn address(text: &str) -> Result<Address, Problem> {
+pub(crate) fn address(text: &str) -> Result<Address, Error> {
     text.parse()
 }
 
-pub(crate) fn duration(text: &str) -> Result<Duration, Problem> {
-    veilsum_task::duration(text).map(|micros| Duration::from_micros(micros.unsigned_abs()))
+pub(crate) fn duration(text: &str) -> Result<Duration, Error> {
+    veilsum_common::time::duration(text).map(|micros| Duration::from_micros(micros.unsigned_abs()))
 }

@@ -1,29 +1,101 @@
-//! `upload` and `withdraw`.
+//! `upload`, `withdraw` and `erase`.
 
-use veilsum_client::{Uploaded, round_of, stream_id};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use veilsum_client::{UploadOptions, Uploaded, round_of, stream_id, stream_ids};
 use veilsum_folder::{Folder, Party};
-use veilsum_task::text::show_stream;
+use veilsum_task::show_stream;
 
-use super::arguments::{Upload, Withdraw};
+use super::arguments::duration;
+use super::once_admitted;
 use crate::progress::Bar;
 use crate::{Outcome, open, say, tell};
+
+#[derive(Args)]
+pub(crate) struct Upload {
+    /// The gateway's folder, such as trial/devices
+    folder: PathBuf,
+    /// CSV or Parquet files of readings, or - for standard input; with none, only the outbox is sent
+    pub(crate) readings: Vec<PathBuf>,
+    /// A CSV or Parquet file with a row of attributes and consent for each stream; the gateway remembers them
+    #[arg(long, value_name = "FILE")]
+    pub(crate) streams: Option<PathBuf>,
+    /// Let a changed value replace the one that was sent for its round
+    #[arg(long)]
+    revise: bool,
+    /// Enrol again, from this past or future time on, the streams whose attributes or consent have changed
+    #[arg(long, value_name = "TIME")]
+    re_enrol_from: Option<String>,
+    /// Also enrol this stream again although it has withdrawn or been erased; may be repeated, and a composite id takes one for each part
+    #[arg(long, value_name = "ID", requires = "re_enrol_from")]
+    rejoin: Vec<String>,
+    /// Compare all that was ever sent with what the servers hold, and send what they lack
+    #[arg(long)]
+    resend: bool,
+    /// How long to keep trying while the leader is down or busy
+    #[arg(long, value_name = "LENGTH", default_value = veilsum_common::defaults::RETRY_FOR, value_parser = duration)]
+    retry_for: Duration,
+}
+
+#[derive(Args)]
+pub(crate) struct Withdraw {
+    /// The gateway's folder, such as trial/devices
+    folder: PathBuf,
+    /// The stream's id; for a composite one, give this for each part
+    #[arg(long, value_name = "ID", required = true)]
+    stream: Vec<String>,
+    /// A time in the first round that no longer counts, such as 2026-03-01, or now
+    #[arg(long, value_name = "TIME")]
+    from: String,
+    /// How long to keep trying while the leader is down or busy
+    #[arg(long, value_name = "LENGTH", default_value = veilsum_common::defaults::RETRY_FOR, value_parser = duration)]
+    retry_for: Duration,
+}
+
+#[derive(Args)]
+pub(crate) struct Erase {
+    /// The gateway's folder, such as trial/devices
+    folder: PathBuf,
+    /// The stream's id; for a composite one, give this for each part
+    #[arg(long, value_name = "ID", required = true)]
+    stream: Vec<String>,
+    /// How long to keep trying while the leader is down or busy
+    #[arg(long, value_name = "LENGTH", default_value = veilsum_common::defaults::RETRY_FOR, value_parser = duration)]
+    retry_for: Duration,
+}
 
 pub(super) fn upload(arguments: &Upload) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
     folder.expect(Party::Devices)?;
-    let re_enrol_from = arguments.re_enrol_from.as_ref().map(|time| round_of(folder.task(), time)).transpose()?;
+    let mut options = UploadOptions::default();
+    options.revises = arguments.revise;
+    options.re_enrol_from = arguments.re_enrol_from.as_ref().map(|time| round_of(folder.task(), time)).transpose()?;
+    options.rejoining = stream_ids(folder.task(), &arguments.rejoin)?;
     let leader = veilsum_client::connect(&folder, arguments.retry_for)?;
     let (readings, streams) = open(&arguments.readings, arguments.streams.as_ref())?;
     if arguments.resend {
         veilsum_client::open_gateway(&folder)?.queue_again()?;
     }
-    let uploaded = veilsum_client::upload(&folder, &leader, &readings, streams.as_ref(), re_enrol_from, &Bar::new())?;
+    let uploaded = veilsum_client::upload_with(&folder, &leader, &readings, streams.as_ref(), &options, &Bar::new())?;
 
-    uploaded.notes.iter().for_each(|note| tell("note", note));
+    for note in &uploaded.notes {
+        tell("note", note);
+    }
     let report = &uploaded.report;
-    let waiting = if report.waiting > 0 { format!(", {} received", report.waiting) } else { String::new() };
+    let rare = [
+        (report.held, "held"),
+        (report.waiting, "received"),
+        (report.open, "open"),
+        (report.withdrawn, "withdrawn"),
+        (report.erased, "erased"),
+        (report.skipped, "skipped"),
+    ];
+    let rare: String =
+        rare.iter().filter(|(rows, _)| *rows > 0).map(|(rows, name)| format!(", {rows} {name}")).collect();
     say(&format!(
-        "{} accepted, {} repeated, {} late, {} refused{waiting}",
+        "{} accepted, {} repeated, {} late, {} refused{rare}",
         report.accepted,
         report.repeated,
         report.late(),
@@ -35,21 +107,45 @@ pub(super) fn upload(arguments: &Upload) -> Outcome {
 pub(super) fn withdraw(arguments: &Withdraw) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
     let (stream, from) = (stream_id(folder.task(), &arguments.stream)?, round_of(folder.task(), &arguments.from)?);
-    let (asked, from) = (from, veilsum_client::open_gateway(&folder)?.withdraw(&stream, from)?);
-    if from < asked {
-        tell("note", "the stream had withdrawn already, and that cannot be put off; it can re-enrol");
-    }
     let leader = veilsum_client::connect(&folder, arguments.retry_for)?;
-    conclude(&folder, veilsum_client::upload(&folder, &leader, &[], None, None, &Bar::new())?)?;
+    let (asked, (from, uploaded)) = (from, veilsum_client::withdraw(&folder, &leader, &stream, from)?);
+    if from < asked {
+        tell("note", "the stream had withdrawn already, and that cannot be put off; it can rejoin");
+    }
+    conclude(&folder, uploaded)?;
     let from = folder.task().calendar().format(from);
-    Ok(say(&format!("stream {} has withdrawn from {from} on; sealed rounds keep its readings", show_stream(&stream)))?)
+    Ok(say(&format!("stream {} has withdrawn from {from} on{}", show_stream(&stream), once_admitted(folder.task())))?)
+}
+
+pub(super) fn erase(arguments: &Erase) -> Outcome {
+    let folder = Folder::open(&arguments.folder)?;
+    let (stream, leader) =
+        (stream_id(folder.task(), &arguments.stream)?, veilsum_client::connect(&folder, arguments.retry_for)?);
+    let (uploaded, stream) = (veilsum_client::erase(&folder, &leader, &stream)?, show_stream(&stream));
+    if uploaded.stopped.is_some() {
+        tell("note", &format!("stream {stream} is erased from this folder, but the servers have yet to hear of it"));
+    }
+    conclude(&folder, uploaded)?;
+    let held = if folder.task().holds_changes() {
+        ", or in sealed rounds once both operators run `veilsum admit`"
+    } else {
+        ""
+    };
+    Ok(say(&format!(
+        "stream {stream} is erased from this folder. Its readings stop counting now{held}; \
+         the servers remove all of it within their `erase_within`"
+    ))?)
 }
 
 /// Fails with the last of the problems, after telling the others.
 fn conclude(folder: &Folder, uploaded: Uploaded) -> Outcome {
-    uploaded.waiting_note().iter().for_each(|note| tell("note", note));
+    for note in uploaded.waiting_note().iter() {
+        tell("note", note);
+    }
     let mut problems = uploaded.problems(folder.task());
     let last = problems.pop();
-    problems.iter().for_each(|problem| tell("error", &problem.to_string()));
+    for problem in problems.iter() {
+        tell("error", &problem.to_string());
+    }
     last.map_or(Ok(()), |problem| Err(problem.into()))
 }

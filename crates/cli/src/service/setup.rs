@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use veilsum_folder::{Card, Folder, file};
-use veilsum_task::Problem;
-use veilsum_task::text::{quote, quote_list};
+use veilsum_common::Error;
+use veilsum_common::text::{quote, quote_list};
+use veilsum_folder::{Card, Folder};
+use veilsum_party::file;
 
 use super::arguments::{Deploy, Setup};
 use crate::output::shell_word;
@@ -38,14 +39,14 @@ pub(super) fn setup(arguments: &Setup) -> Outcome {
     let others = if arguments.party.role().is_some() { "every other party" } else { "both servers" };
     Ok(say(&format!(
         "Give {} to {others}, and no other file. Its fingerprint is {}.\nWith their cards, run: veilsum trust {} CARD...",
-        shell_word(folder.file(file::CARD)),
+        shell_word(folder.directory().file(file::CARD)),
         folder.card()?.fingerprint(),
         shell_word(arguments.dir.clone()),
     ))?)
 }
 
 pub(super) fn trust(folder: &Folder, paths: &[PathBuf]) -> Outcome {
-    let cards: Vec<Card> = paths.iter().map(|path| Card::read(path)).collect::<Result<_, Problem>>()?;
+    let cards: Vec<Card> = paths.iter().map(|path| Card::read(path)).collect::<Result<_, Error>>()?;
     folder.trust(&cards)?;
     for card in &cards {
         let address = card.server.as_ref().map(|server| format!(" at {}", server.address)).unwrap_or_default();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
-use veilsum_folder::Address;
+use veilsum_party::Address;
 
 use crate::output::Format;
 use crate::service::arguments::{address, duration};
@@ -99,6 +99,21 @@ pub(crate) enum Scheme {
     Lattice,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Rounding {
+    Error,
+    Allow,
+}
+
+impl From<Rounding> for veilsum_common::rounding::Rounding {
+    fn from(rounding: Rounding) -> Self {
+        match rounding {
+            Rounding::Error => Self::Error,
+            Rounding::Allow => Self::Allow,
+        }
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct Run {
     /// A CSV or Parquet file with a header, and for each party its id and its values; or - for standard input
@@ -109,6 +124,9 @@ pub(crate) struct Run {
     /// Fixed-point decimals [default: as many as the file has, up to 9]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=18))]
     pub(crate) decimals: Option<u32>,
+    /// Whether to refuse rounding that zeroes a column or moves its total [default: error, or as the group's file says]
+    #[arg(long, value_enum)]
+    pub(crate) rounding: Option<Rounding>,
     /// The lowest and highest value [default: those in the file]
     #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
     pub(crate) range: Option<String>,

@@ -8,12 +8,11 @@ mod setup;
 
 use std::path::Path;
 
-use veilsum_folder::{GroupFolder, Owner};
-use veilsum_input::{Source, VectorRules, Vectors};
-use veilsum_query::Cell;
-use veilsum_sum::Charter;
-use veilsum_task::text::counted;
-use veilsum_task::{Problem, fixed_point};
+use veilsum_common::text::counted;
+use veilsum_common::{Error, fixed_point};
+use veilsum_sql::Cell;
+use veilsum_sum::{Charter, GroupFolder, Owner};
+use veilsum_tabular::{Source, VectorRules, Vectors};
 
 use crate::{Outcome, tell};
 use arguments::Command;
@@ -29,7 +28,7 @@ pub(crate) fn run(command: &Command) -> Outcome {
         ),
         Command::Trust { folder, cards } => setup::trust(&GroupFolder::open(folder)?, cards),
         Command::Check { group, format } => setup::check(&read_group(group)?.1, *format),
-        Command::Serve { folder } => Ok(veilsum_server::serve_sum(&GroupFolder::open(folder)?)?),
+        Command::Serve { folder } => Ok(veilsum_sum::serve(&GroupFolder::open(folder)?)?),
         Command::Send(arguments) => party::send(arguments),
         Command::Totals { folder, label, format } => {
             operator::totals(&GroupFolder::open(folder)?, label.as_deref(), *format)
@@ -39,19 +38,23 @@ pub(crate) fn run(command: &Command) -> Outcome {
 }
 
 /// A group file's text, and what it says.
-fn read_group(path: &Path) -> Result<(String, Charter), Problem> {
+fn read_group(path: &Path) -> Result<(String, Charter), Error> {
     let file = Source::open(path)?;
     let text = file.read_text()?;
     let charter = Charter::parse(&text).map_err(|problem| problem.at(file.name()))?;
+    for warning in charter.warnings() {
+        tell("warning", &warning.to_string());
+    }
     Ok((text, charter))
 }
 
 /// Reads a file of a group's vectors, and checks them all.
-fn read_vectors(charter: &Charter, source: &Source, has_labels: bool) -> Result<Vectors, Problem> {
+fn read_vectors(charter: &Charter, source: &Source, has_labels: bool) -> Result<Vectors, Error> {
     let (terms, mut rules) = (charter.group().terms(), VectorRules::default());
     (rules.names, rules.decimals, rules.range) =
         (charter.values().map(<[String]>::to_vec), terms.decimals, Some(terms.range.clone()));
     (rules.clamps, rules.decimal_mark, rules.has_labels) = (charter.clamps, charter.decimal_mark, has_labels);
+    rules.rounding = charter.rounding;
     let vectors = rules.read(source)?;
     if vectors.header.len() != terms.length {
         let cause = format!(
@@ -59,13 +62,15 @@ fn read_vectors(charter: &Charter, source: &Source, has_labels: bool) -> Result<
             counted(vectors.header.len() as u64, "value"),
             terms.length
         );
-        return Err(Problem::new(cause, "put each row's name first, and then just its values").at(source.name()));
+        return Err(Error::new(cause, "put each row's name first, and then just its values").at(source.name()));
     }
     for (name, values) in &vectors.rows {
-        let place = format_args!("{}, the row {}", source.name(), veilsum_task::text::quote(name));
-        charter.group().check(values).map_err(|error| veilsum_sum::problem(&error).at(place))?;
+        let place = format_args!("{}, the row {}", source.name(), veilsum_common::text::quote(name));
+        charter.group().check(values).map_err(|error| Error::from(error).at(place))?;
     }
-    vectors.notes.iter().for_each(|note| tell("note", note));
+    for note in &vectors.notes {
+        tell("note", note);
+    }
     Ok(vectors)
 }
 

@@ -1,9 +1,8 @@
 //! `sum totals` and `sum status`.
 
-use veilsum_client::{Operator, Waiting};
-use veilsum_folder::GroupFolder;
-use veilsum_query::{Cell, Kind, Table};
-use veilsum_task::text::{quote, quote_list};
+use veilsum_common::text::{quote, quote_list};
+use veilsum_sql::{Cell, Kind, Table};
+use veilsum_sum::{GroupFolder, Operator, Waiting};
 
 use super::cells;
 use crate::output::{Format, write_status};
@@ -21,7 +20,9 @@ pub(super) fn totals(folder: &GroupFolder, label: Option<&str>, format: Format) 
             tell("warning", problem.cause());
             continue;
         }
-        outcome.notes(charter).iter().for_each(|note| tell("note", &format!("{}: {note}", quote(&outcome.label))));
+        for note in outcome.notes(charter).iter() {
+            tell("note", &format!("{}: {note}", quote(&outcome.label)));
+        }
         let heading = [Cell::Text(outcome.label.clone()), Cell::Number(outcome.parties(charter).to_string())];
         rows.push(heading.into_iter().chain(cells(charter, &outcome.totals)).collect());
     }

@@ -3,13 +3,11 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use veilsum_client::{Drand, Sender};
-use veilsum_folder::GroupFolder;
-use veilsum_input::Source;
+use veilsum_common::Error;
+use veilsum_common::text::{counted, quote};
 use veilsum_psa::beacon::Signature;
-use veilsum_sum::{Progress, Relay, Step, check_label};
-use veilsum_task::Problem;
-use veilsum_task::text::{counted, quote};
+use veilsum_sum::{Drand, GroupFolder, Relay, RoundStatus, Sender, Step, check_label, sort_by_label};
+use veilsum_tabular::Source;
 
 use super::arguments::Send;
 use super::read_vectors;
@@ -20,7 +18,7 @@ use crate::{Outcome, say, tell};
 struct Telling(Drand, Cell<Option<u64>>);
 
 impl Relay for Telling {
-    fn signature(&self, round: u64) -> Result<Option<Signature>, Problem> {
+    fn signature(&self, round: u64) -> Result<Option<Signature>, Error> {
         let signature = self.0.signature(round)?;
         if signature.is_none() && self.1.replace(Some(round)) != Some(round) {
             tell("note", &format!("waiting for {}", self.0.describe(round)));
@@ -34,25 +32,26 @@ pub(super) fn send(arguments: &Send) -> Outcome {
     let (charter, mut sender) = (folder.charter(), Sender::open(&folder, arguments.retry_for)?);
     let relay = Drand::for_group(charter, arguments.relay.as_deref(), arguments.retry_for)?;
     let relay = relay.map(|relay| Telling(relay, Cell::new(None)));
-    let rows = read_vectors(charter, &source, true)?.rows;
+    let mut rows = read_vectors(charter, &source, true)?.rows;
     rows.iter().try_for_each(|(label, _)| check_label(label).map_err(|problem| problem.at(source.name())))?;
+    sort_by_label(&mut rows);
 
-    let (mut uncounted, wait) = (0, Duration::from_micros(charter.wait.unsigned_abs()));
+    let (mut uncounted, wait) = (Vec::new(), Duration::from_micros(charter.wait.unsigned_abs()));
     for (label, values) in &rows {
         let (spinner, took_part) = (spinner("sending"), Cell::new(false));
         let (moved, has_told) = (Cell::new(Instant::now()), Cell::new(false));
-        let watch = |progress: Option<&Progress>| match progress {
-            Some(Progress::Waiting(step)) => {
+        let watch = |progress: Option<&RoundStatus>| match progress {
+            Some(RoundStatus::Waiting(step)) => {
                 let message = format!("{}: waiting for other parties to {step}", quote(label));
                 // The aggregator ends any other step by then.
-                if *step == Step::Offer && moved.get().elapsed() > 2 * wait && !has_told.replace(true) {
-                    spinner.suspend(|| {
-                        tell("note", &format!("{message}; a roster needs {}", charter.group().min_roster()))
-                    });
+                let is_unhurried = *step == Step::Offer || (*step == Step::Send && !took_part.get());
+                if is_unhurried && moved.get().elapsed() > 2 * wait && !has_told.replace(true) {
+                    let needed = charter.group().min_roster();
+                    spinner.suspend(|| tell("note", &format!("{message}; a round needs {needed}")));
                 }
                 spinner.set_message(message);
             }
-            Some(Progress::Took(step)) => {
+            Some(RoundStatus::Took(step)) => {
                 moved.set(Instant::now());
                 took_part.set(took_part.get() || *step == Step::Send);
             }
@@ -62,15 +61,15 @@ pub(super) fn send(arguments: &Send) -> Outcome {
             sender.send(label, values, relay.as_ref().map(|relay| relay as &dyn Relay), arguments.timeout, &watch)?;
         drop(spinner);
         let verdict = sender.verdict(charter, &outcome).map(|parties| format!("{parties} parties"));
-        uncounted += u64::from(verdict.is_err());
+        uncounted.extend(verdict.as_ref().err().map(|why| why.fix().to_owned()));
         say(&match verdict {
             Ok(parties) if took_part.get() => format!("{label}: counted, among {parties}"),
             Ok(parties) => format!("{label}: counted as it was first sent, among {parties}; this row was not sent"),
             Err(why) => format!("{label}: not counted; {}", why.cause()),
         })?;
     }
-    if uncounted > 0 {
-        return Err(Problem::new(format!("{} not counted", counted(uncounted, "row")), Sender::GO_ON).into());
+    if let Some(fix) = uncounted.iter().find(|fix| *fix == Sender::GO_ON).or(uncounted.first()) {
+        return Err(Error::new(format!("{} not counted", counted(uncounted.len() as u64, "row")), fix).into());
     }
     Ok(())
 }

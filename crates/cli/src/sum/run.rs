@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
-use veilsum_input::{Source, VectorRules, Vectors};
-use veilsum_local::{Progress, Stage};
+use veilsum_common::Error;
+use veilsum_common::fixed_point::{self, DecimalMark};
+use veilsum_common::text::{quote, tidy};
 use veilsum_psa::{Beacon, Scheme};
-use veilsum_query::{Kind, Table};
+use veilsum_sql::{Kind, Table};
 use veilsum_sum::Charter;
-use veilsum_task::text::{quote, tidy};
-use veilsum_task::{DecimalMark, Problem, fixed_point};
+use veilsum_tabular::{Source, VectorRules, Vectors};
 
 use super::arguments::{self, Run};
 use super::{cells, read_group, read_vectors};
@@ -20,7 +20,8 @@ pub(super) fn run(arguments: &Run) -> Outcome {
     let source = Source::open(&arguments.vectors)?;
     let (charter, vectors) = match &arguments.group {
         Some(path) => {
-            let charter = read_group(path)?.1.with_beacon(Beacon::CommitReveal)?;
+            let mut charter = read_group(path)?.1.with_beacon(Beacon::CommitReveal)?;
+            charter.rounding = arguments.rounding.map_or(charter.rounding, Into::into);
             read_vectors(&charter, &source, false).map(|vectors| (charter, vectors))?
         }
         None => from_flags(arguments, &source)?,
@@ -37,25 +38,30 @@ pub(super) fn run(arguments: &Run) -> Outcome {
 
     let bar = Bar::new();
     let run = veilsum_sum::Run::new(&charter).with_dealer(arguments.dealer);
-    let outcome = run.sum(&sent, &|done, total| bar.report(Stage::Encrypting, done, total))?;
+    let outcome = run.sum(&sent, &bar)?;
     drop(bar);
     run.check(&outcome)?;
-    outcome.notes(&charter).iter().for_each(|note| tell("note", note));
+    for note in outcome.notes(&charter).iter() {
+        tell("note", note);
+    }
     let columns = vectors.header.into_iter().map(|name| (name, Kind::Number));
     show(&Table::of_cells(columns, vec![cells(&charter, &outcome.totals).collect()]), arguments.format)
 }
 
 /// The file's rows as a group that allows just the drop-outs that it is going to have.
-fn from_flags(arguments: &Run, source: &Source) -> Result<(Charter, Vectors), Problem> {
+fn from_flags(arguments: &Run, source: &Source) -> Result<(Charter, Vectors), Error> {
     let mut rules = VectorRules::default();
     rules.decimal_mark =
         arguments.decimal_mark.as_ref().map(|mark| if mark == "," { DecimalMark::Comma } else { DecimalMark::Point });
+    rules.rounding = arguments.rounding.map_or(rules.rounding, Into::into);
     let of_range = arguments.range.as_deref().and_then(|text| (0..=18).find(|&decimals| range(text, decimals).is_ok()));
     let of_file = || rules.decimals_of(source).map(|decimals| decimals.max(of_range.unwrap_or(0)));
     rules.decimals = arguments.decimals.map_or_else(of_file, Ok)?;
     rules.range = arguments.range.as_deref().map(|text| range(text, rules.decimals)).transpose()?;
     let vectors = rules.read(source)?;
-    vectors.notes.iter().for_each(|note| tell("note", note));
+    for note in &vectors.notes {
+        tell("note", note);
+    }
 
     let (values, parties) = (|| vectors.rows.iter().flat_map(|(_, values)| values).copied(), vectors.rows.len());
     let range = rules.range.unwrap_or_else(|| values().min().unwrap_or(0)..=values().max().unwrap_or(0));
@@ -77,7 +83,7 @@ fn dropped(arguments: &Run, parties: &[String]) -> BTreeSet<String> {
     arguments.drop.iter().flat_map(names).collect()
 }
 
-fn range(text: &str, decimals: u32) -> Result<RangeInclusive<i64>, Problem> {
+fn range(text: &str, decimals: u32) -> Result<RangeInclusive<i64>, Error> {
     let units = |end: &str| {
         fixed_point::parse(end.trim().as_bytes(), decimals).filter(|scaled| scaled.exact).map(|scaled| scaled.units)
     };
@@ -85,7 +91,7 @@ fn range(text: &str, decimals: u32) -> Result<RangeInclusive<i64>, Problem> {
         .and_then(|(low, high)| Some(units(low)?..=units(high)?))
         .filter(|range| !range.is_empty())
         .ok_or_else(|| {
-            Problem::new(
+            Error::new(
                 format!("{} is not a lowest and a highest value, with up to {decimals} decimals", quote(text)),
                 "write it like --range -5,100",
             )

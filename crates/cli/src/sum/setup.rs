@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use veilsum_folder::{Address, GroupCard, GroupFolder, Owner, file};
+use veilsum_common::{Error, fixed_point};
+use veilsum_party::{Address, file};
 use veilsum_psa::Beacon;
-use veilsum_query::{Cell, Kind, Table};
-use veilsum_sum::Charter;
-use veilsum_task::{Problem, fixed_point};
+use veilsum_sql::{Cell, Kind, Table};
+use veilsum_sum::{Charter, GroupCard, GroupFolder, Owner};
 
 use super::read_group;
 use crate::output::{Format, shell_word};
@@ -14,7 +14,7 @@ use crate::{Outcome, say, show, tell};
 
 pub(super) fn check(charter: &Charter, format: Format) -> Outcome {
     let (group, terms) = (charter.group(), charter.group().terms());
-    let design = group.design(terms.parties).map_err(|error| veilsum_sum::problem(&error))?;
+    let design = group.design(terms.parties).map_err(Error::from)?;
     let (of_sharing, sizes) = (Some(design).filter(|design| design.dropouts > 0), group.parameters());
     let noise = group
         .noise_variance(&design, terms.parties)
@@ -23,8 +23,8 @@ pub(super) fn check(charter: &Charter, format: Format) -> Outcome {
     let lines = [
         ("parties", text(terms.parties), "the group's members"),
         ("smallest roster", text(group.min_roster()), "the fewest that get keys, and that a total can have"),
-        ("drop-outs", text(design.dropouts), "the most that a round with a full roster can do without"),
-        ("honest parties", text(design.honest.get()), "the fewest in such a round's total, if the others are corrupt"),
+        ("drop-outs", text(design.max_absent), "the most that a round with a full roster can do without"),
+        ("honest parties", text(group.min_honest()), "the fewest in a total, if the others are corrupt"),
         ("committee", text(design.degree), "the others that each party masks with"),
         ("holders", of_sharing.and_then(|design| text(design.holders)), "the others that hold shares of its self-mask"),
         ("threshold", of_sharing.and_then(|design| text(design.threshold)), "the shares that give it"),
@@ -60,14 +60,14 @@ pub(super) fn deploy(group: &Path, dir: &Path, address: &Address) -> Outcome {
 
 pub(super) fn setup(group: &Path, dir: &Path, owner: Owner<'_>) -> Outcome {
     let folder = GroupFolder::create(dir, &read_group(group)?.0, owner)?;
-    let [card, dir] = [folder.file(file::CARD), dir.into()].map(shell_word);
+    let [card, dir] = [folder.directory().file(file::CARD), dir.into()].map(shell_word);
     Ok(say(&format!(
         "Give {card} to all the others, and no other file.\nWith their cards, run: veilsum sum trust {dir} CARD..."
     ))?)
 }
 
 pub(super) fn trust(folder: &GroupFolder, paths: &[PathBuf]) -> Outcome {
-    folder.trust(&paths.iter().map(|path| GroupCard::read(path)).collect::<Result<Vec<GroupCard>, Problem>>()?)?;
+    folder.trust(&paths.iter().map(|path| GroupCard::read(path)).collect::<Result<Vec<GroupCard>, Error>>()?)?;
     Ok(say(&match folder.aggregator().and_then(|(address, _)| Ok((address, folder.fingerprint()?))) {
         Ok((address, fingerprint)) => format!(
             "All cards are there, with the aggregator at {address}. The group's fingerprint is {fingerprint}.\n\

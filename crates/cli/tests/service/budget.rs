@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::site::{HELPER, LEADER, Process, Site, TASK, wait_until};
+use crate::service::site::{HELPER, LEADER, Process, Site, TASK, wait_until};
 
 fn site() -> Site {
     let site =

@@ -1,6 +1,6 @@
 //! Consent, among real processes.
 
-use crate::site::{HELPER, LEADER, Site, TASK};
+use crate::service::site::{HELPER, LEADER, Site, TASK};
 
 const CONSENT: &str = "consent = { kind = 'one_of', max = 2 }\n";
 
@@ -37,6 +37,18 @@ fn listed_requests_are_answered_through_a_change_of_mind_and_a_restart() {
     }
     let audit = std::fs::read_to_string(site.folder.path("d/helper/audit.jsonl")).unwrap();
     assert!(audit.contains(r#""request":"billing""#), "{audit}");
+}
+
+#[test]
+fn nothing_is_spent_on_a_file_with_unheeded_consent_or_with_values_that_round_to_zero() {
+    let site = Site::running(TASK);
+    upload(&site, "a,2024-01-01,x,,1\n", &[]).assert_refused("no [consent]");
+    site.upload("a,2024-01-01,x,0.4\n", &[]).assert_refused("turns every value into 0");
+
+    // The gateway's copy alone changes, as the key is outside the digest.
+    site.folder.write("d/devices/task.toml", &TASK.replace("time = 'day'", "time = 'day', ignore = ['consent']"));
+    upload(&site, "a,2024-01-01,x,,2\n", &[]).stdout();
+    assert_eq!(site.total(), "2,1");
 }
 
 #[test]

@@ -3,15 +3,19 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use veilsum_store::{Change, Durability, Sqlite, Store, Table};
+
 use crate::common::{Folder, Ran};
-use crate::site::{Process, free_port};
+use crate::service::site::{Process, free_port};
 
 struct Stored(Folder);
 
 /// Moves each server from its default port to a free one.
 fn readdress(path: &Path, ports: &[(u16, u16)]) {
     if path.is_dir() {
-        path.read_dir().unwrap().for_each(|entry| readdress(&entry.unwrap().path(), ports));
+        for entry in path.read_dir().unwrap() {
+            readdress(&entry.unwrap().path(), ports);
+        }
     } else if path.extension().is_some_and(|extension| extension == "toml") {
         let moved = |text: String, (old, new): &(u16, u16)| text.replace(&format!(":{old}\""), &format!(":{new}\""));
         std::fs::write(path, ports.iter().fold(std::fs::read_to_string(path).unwrap(), moved)).unwrap();
@@ -49,10 +53,45 @@ fn a_deployment_keeps_its_archive_seals_withdrawal_and_outbox() {
         stored.run("upload exact/devices row.csv")
     };
     upload("a,2024-01-03,x,study,0.5").stdout();
-    upload("d,2024-01-02,y,bill,1").assert_refused("sealed");
-    let sql = "SELECT SUM(v), COUNT(*), COUNT(DISTINCT stream), round(VARIANCE(v), 2) FROM readings";
-    let answer = stored.run(&format!("query exact/analyst --request study --format csv --sql '{sql}'")).stdout();
-    assert_eq!(answer.lines().last(), Some("69.0,9,3,92.00"));
+    let ask = |select: &str| {
+        let sql = format!("SELECT {select}, COUNT(*), COUNT(DISTINCT stream) FROM readings");
+        let answer = stored.run(&format!("query exact/analyst --request study --format csv --sql '{sql}'")).stdout();
+        answer.lines().last().unwrap().to_owned()
+    };
+    assert_eq!(ask("SUM(v), round(VARIANCE(v), 2)"), "69.0,92.00,9,3");
+
+    // The first release had sealed these rounds, and archived them.
+    assert!(upload("e,2024-01-02,y,study,1").stdout().ends_with("1 held\n"));
+    stored.0.write("row.csv", "id,day,v\nb,2024-01-01,30\n");
+    stored.run("upload exact/devices row.csv --revise").stdout();
+    stored.0.write(
+        "new.toml",
+        &(stored.text("exact/leader/task.toml").replace("\"y\"", "\"y\", \"z\"") + "measures.w.range = [0, 9]"),
+    );
+    assert_eq!(ask("SUM(v)"), "69.0,9,3");
+    for server in ["exact/leader", "exact/helper"] {
+        stored.run(&format!("admit {server}")).stdout();
+        stored.run(&format!("amend {server} new.toml --from 2024-02-01")).stdout();
+    }
+    stored.0.write("row.csv", "id,day,kind,consent,v,w\na,2024-02-01,z,study,2,3\nb,2024-02-01,x,study,4,5\n");
+    stored.run("upload exact/devices row.csv").stdout();
+    assert_eq!(ask("SUM(v), SUM(w)"), "86.0,8,12,4");
+    stored.run("erase exact/devices --stream c").stdout();
+    for server in ["exact/leader", "exact/helper"] {
+        stored.run(&format!("admit {server}")).stdout();
+    }
+    assert_eq!(ask("SUM(v), SUM(w)"), "89.0,8,11,3");
+}
+
+#[test]
+fn a_database_that_has_lost_the_list_of_its_archived_files_is_refused() {
+    for first_lost in [2, 16] {
+        let stored = Stored::unpack(&[7701, 7702]);
+        let mut database = Sqlite::open(&stored.0.path("exact/leader/veilsum.db")).unwrap();
+        database.commit(&[Change::Remove(Table::stored_as("state"), first_lost..17)], Durability::Now).unwrap();
+        drop(database);
+        stored.run("serve exact/leader").assert_refused("damaged: it lacks readings that its archive has");
+    }
 }
 
 #[test]
@@ -89,7 +128,7 @@ fn pseudonyms_stay_the_same_and_spent_material_stays_spent() {
     let pseudonymize = || stored.run("pseudonymize names/client a.csv --column id --retry-for 1m");
     let wait_for_material = || {
         let status = || stored.run("oprf status names/client --format csv").stdout;
-        crate::site::wait_until(|| status().contains("\",1,") || status().contains("\",2,"));
+        crate::service::site::wait_until(|| status().contains("\",1,") || status().contains("\",2,"));
     };
     for _ in 0..2 {
         wait_for_material();
@@ -150,10 +189,11 @@ fn a_newer_version_of_each_file_is_refused_by_name() {
             _ => 1,
         };
         let mut new = old.clone();
-        new[version] += 1;
+        let is_database = file.ends_with(".db");
+        new[version] += 1 + u8::from(is_database);
         std::fs::write(stored.0.path(file), new).unwrap();
         let ran = stored.run(line);
-        ran.assert_refused("version 2");
+        ran.assert_refused(if is_database { "version 3" } else { "version 2" });
         assert!(!ran.stderr.contains("damaged"), "{ran:?}");
         std::fs::write(stored.0.path(file), old).unwrap();
     }

@@ -1,26 +1,36 @@
 //! The routes, their refusals and their limits, in plain HTTP on loopback.
 
-use std::io::{BufRead, BufReader, Read};
-use std::net::{TcpListener, TcpStream};
+use std::cell::RefCell;
+use std::net::TcpStream;
+use std::time::Duration;
 
-use veilsum_protocol::{Outcome, Reason, Receipt};
+use veilsum_common::{Error, Reason, Route, Silent, Transport};
+use veilsum_core::codec::Decode;
+use veilsum_folder::Folder;
+use veilsum_protocol::{Outcome, Receipt, routes};
+use veilsum_tabular::Source;
 
-use crate::site::{HELPER, LEADER, Process, Site, TASK};
+use crate::service::site::{HELPER, LEADER, Site, TASK};
 
-/// The batch that `upload` sends for `rows`, caught by standing in for the leader.
-fn catch_batch(site: &mut Site, rows: &str) -> Vec<u8> {
-    site.stop(LEADER);
-    let listener = TcpListener::bind(site.address(LEADER)).unwrap();
-    site.folder.write("rows.csv", &format!("id,day,kind,v\n{rows}"));
-    let uploader = Process(site.folder.command(&["upload", "d/devices", "rows.csv"]).spawn().unwrap());
-    let mut request = BufReader::new(listener.accept().unwrap().0);
-    let head: Vec<String> = request.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    let mut body =
-        vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
-    request.read_exact(&mut body).unwrap();
-    drop((uploader, request, listener));
-    site.start(LEADER);
-    body
+/// The batch that an upload of `rows` sends, caught on its way to the leader.
+fn catch_batch(site: &Site, rows: &str) -> Vec<u8> {
+    struct Catching<T>(T, RefCell<Vec<u8>>);
+
+    impl<T: Transport> Transport for Catching<T> {
+        fn call(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, Error> {
+            if route != routes::UPLOADS {
+                return self.0.call(route, body);
+            }
+            self.1.replace(body.to_vec());
+            Err(Reason::TryAgain.into())
+        }
+    }
+
+    let folder = Folder::open(&site.folder.path("d/devices")).unwrap();
+    let leader = Catching(veilsum_client::connect(&folder, Duration::ZERO).unwrap(), RefCell::default());
+    let file = Source::from_bytes("rows.csv", format!("id,day,kind,v\n{rows}").into_bytes());
+    veilsum_client::upload(&folder, &leader, &[file], None, None, &Silent).unwrap();
+    leader.1.take()
 }
 
 #[test]
@@ -31,7 +41,7 @@ fn each_kind_of_bad_upload_has_its_own_refusal() {
     site.start(HELPER);
     site.start(LEADER);
     site.upload("a,2024-01-01,x,1\n", &[]).stdout();
-    let batch = catch_batch(&mut site, "a,2024-01-02,x,2\n");
+    let batch = catch_batch(&site, "a,2024-01-02,x,2\n");
 
     let post = |batch: &[u8]| site.post(LEADER, "/v1/uploads", batch);
     let outcome = |batch: &[u8]| Receipt::decode(&post(batch).body).unwrap().outcomes[0];
@@ -53,13 +63,15 @@ fn each_kind_of_bad_upload_has_its_own_refusal() {
 #[test]
 fn the_openapi_document_lists_the_routes_and_the_refusals() {
     let site = Site::running(TASK);
-    let document: serde_json::Value = serde_json::from_slice(&site.get(LEADER, "/openapi.json").body).unwrap();
-    for (path, methods) in document["paths"].as_object().unwrap() {
-        let (method, operation) = methods.as_object().unwrap().iter().next().unwrap();
-        for (server, name) in [(LEADER, "leader"), (HELPER, "helper")] {
+    let documents: [serde_json::Value; 2] =
+        [LEADER, HELPER].map(|server| serde_json::from_slice(&site.get(server, "/openapi.json").body).unwrap());
+    assert!(documents[LEADER]["paths"]["/v1/uploads"].is_object());
+    assert!(documents[HELPER]["paths"]["/v1/peer/log"].is_object());
+    for (path, methods) in documents.iter().flat_map(|document| document["paths"].as_object().unwrap()) {
+        for server in [LEADER, HELPER] {
             let (get, post) = (site.get(server, path), site.post(server, path, &[]));
-            let (right, wrong) = if method == "get" { (get, post) } else { (post, get) };
-            if operation["tags"][0] == name || operation["tags"][0] == "both" {
+            let (right, wrong) = if methods["get"].is_object() { (get, post) } else { (post, get) };
+            if documents[server]["paths"][path].is_object() {
                 assert!([200, 400, 401].contains(&right.status), "{path}: {right:?}");
                 assert_eq!(wrong.problem(), (405, "wrong-method".into()));
             } else {
@@ -69,8 +81,29 @@ fn the_openapi_document_lists_the_routes_and_the_refusals() {
     }
     let types: Vec<String> =
         Reason::ALL.iter().map(|reason| format!("urn:veilsum:problem:{}", reason.slug())).collect();
-    assert_eq!(document["components"]["schemas"]["Problem"]["properties"]["type"]["enum"], serde_json::json!(types));
-    assert_eq!(site.get(LEADER, "/v1/status").problem(), (401, "bad-credential".into()));
+    let problem = &documents[LEADER]["components"]["schemas"]["Problem"];
+    assert_eq!(problem["properties"]["type"]["enum"], serde_json::json!(types));
+}
+
+#[test]
+fn every_products_metrics_need_the_token() {
+    for site in Site::of_each_product() {
+        assert_eq!(site.get(LEADER, "/metrics").problem(), (401, "bad-credential".into()));
+        assert_eq!(site.metric(LEADER, "ready"), 1);
+    }
+}
+
+#[test]
+fn the_operators_routes_need_the_token_on_loopback_too() {
+    let site = Site::running(TASK);
+    for server in [LEADER, HELPER] {
+        for refused in
+            [site.get(server, "/metrics"), site.get(server, "/v1/status"), site.post(server, "/v1/cancel", b"1")]
+        {
+            assert_eq!(refused.problem(), (401, "bad-credential".into()));
+        }
+        assert!(site.as_operator(server, "GET /metrics").text().contains("\nveilsum_readings 0\n"));
+    }
 }
 
 #[test]

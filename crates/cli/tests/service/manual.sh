@@ -26,6 +26,14 @@ stop() { kill -9 $(jobs -rp) && wait; }
 
 README_end() { cmp weeks.svg "$root/docs/weeks.svg"; }
 
+changes_1() {
+  cd examples
+  veilsum deploy task.toml --dir trial
+  serve trial
+  veilsum upload trial/devices readings.csv --streams homes.csv
+  veilsum query trial/analyst --sql "SELECT SUM(kwh) FROM readings"
+}
+
 consent_2() { cd consent; }
 
 operations_1() {
@@ -36,6 +44,10 @@ operations_1() {
   veilsum serve leader &
   until veilsum status leader; do sleep 0.05; done
   stop
+}
+operations_3() {
+  serve .
+  until veilsum status helper && veilsum resume leader; do sleep 0.05; done
 }
 
 privacy_1() {
@@ -51,11 +63,6 @@ pseudonyms_4() { cd ..; }
 
 service_2() { stop; }
 service_3() { for party in leader helper devices analyst; do cp $party/card.toml $party.card; done; }
-service_4() {
-  serve .
-  veilsum upload devices readings.csv --streams homes.csv
-  printf 'meter,day,kwh,exported\nH07,2026-04-01,5,\n' >april.csv
-}
 
 sums_3() {
   for party in south east west; do veilsum sum setup group.toml --dir $party --party $party; done
@@ -65,10 +72,15 @@ sums_3() {
 
 feeds_1() { cd examples/hss; }
 search_1() { cd examples/hss; }
-vaults_1() { echo text >minutes.txt && veilsum hss catalog examples/hss/staff.csv --columns team,level,auditor >catalog.toml; }
+vaults_1() {
+  cd examples/hss
+  echo text >minutes.txt
+  veilsum hss catalog staff.csv --columns team,level,auditor >catalog.toml
+}
 votes_1() {
-  veilsum hss keygen --dir keys --backend paillier
+  veilsum hss keygen --dir keys
   cd keys
+  echo north=1 >ballot.txt
   veilsum hss encrypt public.key --input south=0,west=1 --out others.vote
 }
 votes_2() { cd ..; }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use crate::common::{Folder, Ran};
-use crate::site::{Process, Site, TASK, free_port, wait_until};
+use crate::service::site::{Process, Site, TASK, free_port, wait_until};
 
 struct Committee {
     servers: Vec<Option<Process>>,
@@ -23,7 +23,9 @@ impl Committee {
         let mut committee =
             Committee { servers: (0..servers).map(|_| None).collect(), addresses, folder: Folder::new() };
         committee.run(&format!("{deal} {more}")).stdout();
-        live.iter().for_each(|&server| committee.start(server));
+        for &server in live.iter() {
+            committee.start(server);
+        }
         committee
     }
 
@@ -51,7 +53,8 @@ impl Committee {
     /// Added up over its labels.
     fn metric(&self, server: usize, name: &str) -> u64 {
         let (mut socket, mut text) = (TcpStream::connect(&self.addresses[server - 1]).unwrap(), String::new());
-        socket.write_all(b"GET /metrics HTTP/1.1\r\nconnection: close\r\n\r\n").unwrap();
+        let token = std::fs::read_to_string(self.folder.path(&format!("o/server-{server}/operator.token"))).unwrap();
+        write!(socket, "GET /metrics HTTP/1.1\r\nauthorization: Bearer {token}\r\nconnection: close\r\n\r\n").unwrap();
         socket.read_to_string(&mut text).unwrap();
         let lines = text.lines().filter(|line| line.starts_with(&format!("veilsum_{name}")));
         lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
@@ -69,23 +72,21 @@ impl Committee {
 }
 
 #[test]
-fn the_london_households_get_the_same_pseudonyms_whichever_server_is_down() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/london/informations_households.csv");
-    let made_up = || format!("LCLid,tariff\n{}", String::from_iter((0..5566).map(|id| format!("MAC{id:06},Std\n"))));
-    let households = std::fs::read_to_string(path).unwrap_or_else(|_| made_up());
+fn ids_get_the_same_pseudonyms_whichever_server_is_down() {
+    let households = format!("id,tariff\n{}", String::from_iter((0..5566).map(|id| format!("home-{id:06},flat\n"))));
     let mut committee = Committee::new(3, &[1, 3], "--count 5566");
     committee.folder.write("ids.csv", &households);
-    let first = committee.run("pseudonymize o/client ids.csv --column LCLid").stdout();
+    let first = committee.run("pseudonymize o/client ids.csv --column id").stdout();
     committee.kill(1);
     committee.start(2);
-    assert!(committee.run("pseudonymize o/client ids.csv --column LCLid").stdout() == first);
+    assert!(committee.run("pseudonymize o/client ids.csv --column id").stdout() == first);
 
     let cut = |text: &str| -> (BTreeSet<String>, Vec<String>) {
         let rows = text.split_inclusive('\n').skip(1).map(|line| line.split_once(',').unwrap());
         rows.map(|(id, rest)| (id.to_owned(), rest.to_owned())).unzip()
     };
     let ((_, before), (pseudonyms, after)) = (cut(&households), cut(&first));
-    assert!(before == after && pseudonyms.len() == 5566 && !first.contains("MAC"));
+    assert!(before == after && pseudonyms.len() == 5566 && !first.contains("home-"));
     assert_eq!([committee.metric(3, "material_spent"), committee.metric(3, "material_left")], [2 * 5566, 0]);
 }
 
@@ -129,20 +130,71 @@ fn a_server_does_not_start_without_the_database_that_has_spent_its_material() {
 }
 
 #[test]
+fn servers_that_are_put_back_from_copies_are_refused_until_they_start_afresh() {
+    let mut committee = Committee::new(2, &[], "--count 10");
+    let shell = |committee: &Committee, script: &str| {
+        let status = Command::new("sh").args(["-ec", script]).current_dir(committee.folder.path("o")).status();
+        assert!(status.unwrap().success());
+    };
+    shell(&committee, "mkdir copies; cp -a server-* copies");
+    let restart_after = |committee: &mut Committee, script: &str| {
+        committee.servers.fill_with(|| None);
+        shell(committee, script);
+        for server in [1, 2] {
+            committee.start(server);
+        }
+    };
+    restart_after(&mut committee, ":");
+    committee.write_ids(3);
+    let first = committee.pseudonymize("").stdout();
+
+    restart_after(&mut committee, "rm -r server-*; cp -a copies/* .");
+    committee
+        .pseudonymize("")
+        .assert_refused("server 1 and server 2 offered material that this client has already spent");
+    assert_eq!([1, 2].map(|server| committee.metric(server, "material_left")), [10, 10]);
+
+    restart_after(&mut committee, "rm -f server-*/veilsum.db* server-*/spent.toml server-*/incoming/*.lot");
+    committee.run("oprf refill o/dealer --dir o --count 3").stdout();
+    assert_eq!(committee.pseudonymize("").stdout(), first);
+}
+
+#[test]
+fn pseudonyms_are_not_pseudonymised_again() {
+    let committee = Committee::new(2, &[1, 2], "--count 10");
+    committee.write_ids(2);
+    let once = committee.pseudonymize("").stdout();
+    for file in [once.clone(), once.to_uppercase(), format!("{once}9,MAC000009\n")] {
+        committee.folder.write("ids.csv", &file);
+        committee.pseudonymize("--out twice.csv").assert_refused("pseudonyms among them already: 2 of");
+    }
+    assert!(!committee.folder.path("twice.csv").exists() && committee.metric(1, "material_spent") == 2);
+    assert!(committee.pseudonymize("--look-alike-ids").stdout().lines().skip(1).all(|line| !once.contains(line)));
+}
+
+#[test]
 fn kill_9_in_mid_batch_gives_no_material_back_even_if_it_is_delivered_again() {
     let mut committee = Committee::new(2, &[], "--count 8192");
     let copies = [1, 2].map(|server| committee.incoming(server)).concat();
     let copies: Vec<_> = copies.iter().map(|path| (path, std::fs::read(path).unwrap())).collect();
-    (1..=2).for_each(|server| committee.start(server));
+    for server in 1..=2 {
+        committee.start(server);
+    }
     committee.write_ids(4000);
     let client = committee.folder.command(&["pseudonymize", "o/client", "ids.csv", "--column", "id"]).spawn().unwrap();
     let client = Process(client);
     wait_until(|| committee.metric(2, "material_spent") >= 2048);
-    (1..=2).for_each(|server| committee.kill(server));
+    for server in 1..=2 {
+        committee.kill(server);
+    }
     drop(client);
 
-    copies.iter().for_each(|(path, bytes)| std::fs::write(path, bytes).unwrap());
-    (1..=2).for_each(|server| committee.start(server));
+    for (path, bytes) in copies.iter() {
+        std::fs::write(path, bytes).unwrap();
+    }
+    for server in 1..=2 {
+        committee.start(server);
+    }
     let spent = committee.metric(1, "material_spent");
     assert!(spent >= 2048 && spent + committee.metric(1, "material_left") == 8192, "{spent}");
     let resumed = committee.pseudonymize("");
@@ -158,7 +210,9 @@ fn disjoint_quorums_of_two_of_four_each_have_their_own_material() {
         let path = committee.folder.path(&format!("o/server-{to}/incoming/copy.lot"));
         std::fs::copy(&committee.incoming(from)[0], path).unwrap();
     }
-    (1..=4).for_each(|server| committee.start(server));
+    for server in 1..=4 {
+        committee.start(server);
+    }
     committee.write_ids(10);
     let first = committee.pseudonymize("--quorum 1,2").stdout();
     committee.pseudonymize("--quorum 3,4").assert_refused("the servers 3,4 have no");

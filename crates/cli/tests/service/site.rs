@@ -37,6 +37,19 @@ pub(crate) fn wait_until(mut holds: impl FnMut() -> bool) {
 /// Killed, as by `kill -9`, when it is dropped.
 pub(crate) struct Process(pub(crate) Child);
 
+impl Process {
+    pub(crate) fn signal(&self, name: &str) {
+        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.0.id())]).status().unwrap().success());
+    }
+
+    /// Waits for a command that prints little.
+    pub(crate) fn finish(mut self) -> Ran {
+        let stderr = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap();
+        let stdout = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap();
+        Ran { status: self.0.wait().unwrap().code().unwrap(), stdout, stderr }
+    }
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
         self.0.kill().unwrap();
@@ -71,12 +84,15 @@ impl Response {
 pub(crate) struct Site {
     pub(crate) servers: [Option<Process>; 2],
     pub(crate) ports: [u16; 2],
+    /// The folder that each server was last started on.
+    pub(crate) served: [String; 2],
     pub(crate) folder: Folder,
 }
 
 impl Site {
     pub(crate) fn empty(task: &str) -> Site {
-        let site = Site { servers: [None, None], ports: [free_port(), free_port()], folder: Folder::new() };
+        let (ports, served) = ([free_port(), free_port()], FOLDERS.map(String::from));
+        let site = Site { servers: [None, None], ports, served, folder: Folder::new() };
         site.folder.write("task.toml", task);
         site
     }
@@ -102,6 +118,30 @@ impl Site {
         site.start(HELPER);
         site.start(LEADER);
         site
+    }
+
+    /// A leader, a sum's aggregator and a server of pseudonyms, each running in the leader's place.
+    pub(crate) fn of_each_product() -> [Site; 3] {
+        let group = "name = 't'\nparties = ['a', 'b', 'c', 'd']\nvalues = ['x']\nrange = [0, 9]\n\
+            scheme = 'lattice'\nbeacon = 'commit-reveal'";
+        let products = [
+            (TASK, "deploy task.toml --leader FIRST --helper SECOND", "serve d/leader"),
+            (group, "sum deploy task.toml --aggregator FIRST", "sum serve d/aggregator"),
+            (
+                "",
+                "oprf deal --servers 2 --threshold 2 --count 1 --address FIRST --address SECOND",
+                "oprf serve d/server-1",
+            ),
+        ];
+        products.map(|(file, deploy, serve)| {
+            let mut site = Site::empty(file);
+            let deploy = deploy.replace("FIRST", &site.address(LEADER)).replace("SECOND", &site.address(HELPER));
+            site.run(&Vec::from_iter(deploy.split(' ').chain(["--dir", "d"]))).stdout();
+            let mut command = site.folder.command(&Vec::from_iter(serve.split(' ')));
+            command.stderr(Stdio::null());
+            site.start_with(LEADER, command);
+            site
+        })
     }
 
     pub(crate) fn address(&self, server: usize) -> String {
@@ -135,7 +175,9 @@ impl Site {
         command
     }
 
+    /// The last argument of `command` is the server's folder.
     pub(crate) fn start_with(&mut self, server: usize, mut command: Command) {
+        self.served[server] = command.get_args().last().unwrap().to_str().unwrap().into();
         self.servers[server] = None;
         self.servers[server] = Some(Process(command.spawn().unwrap()));
         wait_until(|| TcpStream::connect(self.address(server)).is_ok() && self.get(server, "/readyz").status == 200);
@@ -144,13 +186,19 @@ impl Site {
     /// Sends SIGTERM, and checks that the server stops cleanly.
     pub(crate) fn stop(&mut self, server: usize) {
         let mut process = self.servers[server].take().unwrap();
-        assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", process.0.id())]).status().unwrap().success());
+        process.signal("TERM");
         assert!(process.0.wait().unwrap().success());
     }
 
     pub(crate) fn upload(&self, rows: &str, more: &[&str]) -> Ran {
         self.folder.write("rows.csv", &format!("id,day,kind,v\n{rows}"));
         self.run(&[&["upload", "d/devices", "rows.csv"], more].concat())
+    }
+
+    pub(crate) fn admit(&self) {
+        for folder in FOLDERS {
+            self.run(&["admit", folder]).stdout();
+        }
     }
 
     pub(crate) fn query(&self, sql: &str) -> Ran {
@@ -163,10 +211,16 @@ impl Site {
     }
 
     pub(crate) fn metric(&self, server: usize, name: &str) -> u64 {
-        let text = self.get(server, "/metrics").text();
+        let text = self.as_operator(server, "GET /metrics").text();
         text.lines()
             .find_map(|line| line.strip_prefix(&format!("veilsum_{name} ")))
             .map_or(0, |value| value.parse().unwrap())
+    }
+
+    /// Sends a request that has no body, with the operator's token.
+    pub(crate) fn as_operator(&self, server: usize, line: &str) -> Response {
+        let token = std::fs::read_to_string(self.folder.path(&self.served[server]).join("operator.token")).unwrap();
+        self.send(server, format!("{line} HTTP/1.1\r\nauthorization: Bearer {token}\r\n\r\n").as_bytes())
     }
 
     pub(crate) fn get(&self, server: usize, path: &str) -> Response {

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::site::{LEADER, Process, Site, wait_until};
+use crate::service::site::{LEADER, Process, Site, wait_until};
 
 /// The aggregator takes the leader's place in a [`Site`].
 const AGGREGATOR: usize = LEADER;
@@ -47,7 +47,8 @@ fn twenty_parties_go_on_through_a_death_and_a_restart_in_mid_round() {
     let mut site = Site::empty(&group(20, "scheme = 'pairwise'\ndropouts = 0.1"));
     site.run(&["sum", "deploy", "task.toml", "--dir", "d", "--aggregator", &site.address(AGGREGATOR)]).stdout();
     serve(&mut site, "1h");
-    for party in Vec::from_iter((0..20).map(|party| send(&site, party, &[1, 2]))) {
+    // The order of a party's rows does not reach the aggregator.
+    for party in Vec::from_iter((0..20).map(|party| send(&site, party, &[[1, 2], [2, 1]][party % 2]))) {
         assert_eq!(
             finish(party),
             (true, "day 1: counted, among 20 parties\nday 2: counted, among 20 parties\n".into())
@@ -61,9 +62,9 @@ fn twenty_parties_go_on_through_a_death_and_a_restart_in_mid_round() {
     parties.push(send(&site, 19, &[3]));
     wait_until(|| waiting(&site) == json!([{"label": "day 3", "step": "answer", "parties": ["p7"]}]));
     serve(&mut site, "6s");
-    parties
-        .into_iter()
-        .for_each(|party| assert_eq!(finish(party), (true, "day 3: counted, among 19 parties\n".into())));
+    for party in parties {
+        assert_eq!(finish(party), (true, "day 3: counted, among 19 parties\n".into()));
+    }
 
     serve(&mut site, "1h");
     let mut ends: Vec<(bool, String)> =

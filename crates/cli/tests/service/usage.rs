@@ -1,10 +1,9 @@
 //! What users and operators do with a deployment.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use crate::common::example;
-use crate::site::{FOLDERS, HELPER, LEADER, Site, TASK, wait_until};
+use crate::service::site::{FOLDERS, HELPER, LEADER, Site, TASK, wait_until};
 
 fn check_against_run(task: &str, files: &[&str], queries: &[&str]) {
     let site = Site::running(task);
@@ -31,13 +30,10 @@ fn the_example_gives_what_run_gives() {
     check_against_run(&task, &[&example("readings.csv"), "--streams", &example("homes.csv")], &QUERIES);
 }
 
-/// The data is not part of the project; see `local/tests/real_data.rs`.
 #[test]
+#[ignore = "needs the public data sets in VEILSUM_DATA"]
 fn the_london_files_give_what_run_gives() {
-    let file = |name: &str| example(&format!("../../shared/data/london/{name}"));
-    if !Path::new(&file("daily.toml")).exists() {
-        return eprintln!("skipped: there is no ../shared/data");
-    }
+    let file = |name: &str| format!("{}/london/{name}", std::env::var("VEILSUM_DATA").unwrap());
     let files =
         [&file("daily_block_1.csv"), &file("daily_block_100.csv"), "--streams", &file("informations_households.csv")];
     let task = std::fs::read_to_string(file("daily.toml")).unwrap() + "\n[privacy]\nmode = 'exact'\nmin_streams = 10\n";
@@ -102,18 +98,18 @@ fn parties_are_bound_to_their_task_and_their_servers() {
 }
 
 #[test]
-fn upload_counts_rows_and_fails_on_late_or_refused_ones() {
+fn upload_counts_rows_and_fails_on_refused_ones() {
     let site = Site::running(TASK);
     site.upload("a,2024-01-01,x,1\nb,2024-01-01,x,1\nb,2024-01-01,x,2\n", &[]).assert_refused("two values");
     site.upload("a,2024-01-01,x,5\na,2024-01-02,x,6\n", &[]).stdout();
     let sealed = site.query("SELECT SUM(v) FROM readings WHERE time < '2024-01-04'");
-    assert!(sealed.stderr.contains("seals the rounds before 2024-01-04"), "{sealed:?}");
+    assert!(sealed.stderr.contains("seals the rounds from 2024-01-01T00:00:00+00:00 until 2024-01-03"), "{sealed:?}");
 
     let mixed =
-        site.upload("a,2024-01-01,x,5\na,2024-01-02,x,7\na,2024-01-03,x,8\na,2024-01-04,x,9\na,2399-01-01,x,1\n", &[]);
-    assert_eq!((mixed.status, mixed.stdout.as_str()), (1, "1 accepted, 1 repeated, 1 late, 2 refused\n"));
+        site.upload("a,2024-01-01,x,5\na,2024-01-02,x,7\nb,2024-01-02,x,8\na,2024-01-04,x,9\na,2399-01-01,x,1\n", &[]);
+    assert_eq!((mixed.status, mixed.stdout.as_str()), (1, "1 accepted, 1 repeated, 0 late, 2 refused, 1 held\n"));
     insta::assert_snapshot!(mixed.stderr);
-    site.query("SELECT SUM(v) FROM readings WHERE time < now()").assert_refused("(within-grace)");
+    site.query("SELECT SUM(v) FROM readings WHERE time >= current_date").assert_refused("(within-grace)");
     site.query("SELECT MAX(v) FROM readings").assert_refused("MAX cannot be answered");
     assert_eq!(site.total(), "20,3");
 }
@@ -125,11 +121,11 @@ fn devices_leave_return_and_are_revoked() {
     site.run(&["withdraw", "d/devices", "--stream", "c", "--from", "now"]).assert_refused("has not been enrolled");
     site.run(&["withdraw", "d/devices", "--stream", "a", "--from", "2024-01-02"]).stdout();
     assert!(site.run(&["withdraw", "d/devices", "--stream", "a", "--from", "now"]).stdout().contains("2024-01-02"));
-    site.upload("a,2024-01-03,x,16\n", &[]).assert_refused("(withdrawn)");
+    assert!(site.upload("a,2024-01-03,x,16\n", &[]).stdout().ends_with("0 refused, 1 withdrawn\n"));
 
     site.run(&["rotate", "d/leader", "--overlap", "0s"]).stdout();
     site.run(&["rotate", "d/helper", "--overlap", "0s"]).stdout();
-    site.upload("a,2024-01-03,y,16\n", &["--re-enrol-from", "2024-01-03"]).stdout();
+    site.upload("a,2024-01-03,y,16\n", &["--re-enrol-from", "2024-01-03", "--rejoin", "a"]).stdout();
 
     site.run(&["revoke", "d/leader", "--stream", "b", "--from", "2024-01-02"]).stdout();
     assert!(site.run(&["revoke", "d/helper", "--stream", "B"]).stderr.contains("no stream has enrolled"));

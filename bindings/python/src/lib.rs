@@ -1,0 +1,32 @@
+//! `veilsum._native`: plain values in, a call to the libraries, plain values out. `bindings/python/veilsum` is the public face.
+
+mod failure;
+mod pseudonyms;
+mod spark;
+mod streams;
+mod sums;
+mod worker;
+
+#[pyo3::pymodule]
+mod _native {
+    /// The extension has a Rust runtime of its own, so this hook affects no other module.
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !veilsum_tabular::is_panic_expected() {
+                usual(panic);
+            }
+        }));
+        Ok(())
+    }
+
+    #[pymodule_export]
+    use crate::pseudonyms::pseudonymize;
+    #[pymodule_export]
+    use crate::spark::{add_partials, evaluate_parts};
+    #[pymodule_export]
+    use crate::streams::{admit, amend, budget, check_folder, erase, query, run, upload, withdraw, would_seal};
+    #[pymodule_export]
+    use crate::sums::{group, secure_sum, send_vector, sum_totals};
+}

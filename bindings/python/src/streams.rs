@@ -1,0 +1,234 @@
+//! The main job: `run`, a gateway and an analyst.
+
+use std::path::{Path, PathBuf};
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use veilsum_client::{Analyst, UploadOptions, Uploaded, round_of, stream_id};
+use veilsum_common::time::DAY;
+use veilsum_common::{Error, Transport};
+use veilsum_folder::{Folder, Party};
+use veilsum_local::Deployment;
+use veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Table};
+use veilsum_tabular::Source;
+
+use crate::failure::Failure;
+use crate::worker::{Interrupt, Interruptible, seconds, wait_for};
+
+/// A file, or a name for messages and a file's bytes.
+#[derive(FromPyObject)]
+pub(crate) enum Input {
+    Bytes(String, PyBackedBytes),
+    Path(PathBuf),
+}
+
+impl Input {
+    fn open(self) -> Result<Source, Error> {
+        match self {
+            Input::Bytes(name, bytes) => Ok(Source::from_bytes(&name, bytes)),
+            Input::Path(path) => Source::open(&path),
+        }
+    }
+}
+
+fn open(readings: Vec<Input>, streams: Option<Input>) -> Result<(Vec<Source>, Option<Source>), Error> {
+    Ok((readings.into_iter().map(Input::open).collect::<Result<_, _>>()?, streams.map(Input::open).transpose()?))
+}
+
+/// SQL, a request and epsilon.
+#[derive(FromPyObject)]
+pub(crate) struct Asking(String, Option<String>, Option<String>);
+
+impl Asking {
+    fn inquiry(&self) -> Result<Inquiry, Failure> {
+        let epsilon =
+            self.2.as_deref().map(str::parse).transpose().map_err(|problem: Error| Failure::of_query(problem))?;
+        Ok(Inquiry::from(&self.0).with_epsilon(epsilon).with_request(self.1.as_deref()))
+    }
+}
+
+#[derive(IntoPyObject)]
+pub(crate) enum Value {
+    Bool(bool),
+    Integer(i64),
+    Text(String),
+}
+
+/// Each column's name, kind, decimals and cells; the time zone; and notes.
+type Answer = (Vec<(String, &'static str, u32, Vec<Option<Value>>)>, String, Vec<String>);
+
+fn answer(table: &Table, mut notes: Vec<String>) -> Answer {
+    let value = |cell: &Cell| match cell {
+        Cell::Null => None,
+        Cell::Bool(truth) => Some(Value::Bool(*truth)),
+        Cell::Time(instant) => Some(Value::Integer(*instant)),
+        Cell::Date(midnight) => Some(Value::Integer(midnight.div_euclid(DAY))),
+        _ => Some(Value::Text(table.text(cell).into_owned())),
+    };
+    let column = |(place, column): (usize, &Column)| {
+        let kind = match column.kind {
+            Kind::Bool => "bool",
+            Kind::Number => "number",
+            Kind::Time => "time",
+            Kind::Date => "date",
+            _ => "text",
+        };
+        let cells = table.rows().iter().map(|row| value(&row[place])).collect();
+        (column.name.clone(), kind, column.decimals.unwrap_or(0), cells)
+    };
+    notes.extend_from_slice(table.notes());
+    (table.columns().iter().enumerate().map(column).collect(), table.zone().name().into(), notes)
+}
+
+#[pyfunction]
+pub(crate) fn run(
+    py: Python<'_>,
+    task: Input,
+    readings: Vec<Input>,
+    streams: Option<Input>,
+    asking: Asking,
+) -> PyResult<Answer> {
+    wait_for(py, move |interrupt| {
+        let (_, task) = task.open().and_then(|file| veilsum_ingest::read_task(&file)).map_err(Failure::of_task)?;
+        let query = Query::parse(&task, asking.inquiry()?, veilsum_common::time::now()).map_err(Failure::of_query)?;
+        let (readings, streams) = open(readings, streams)?;
+        let deployment = Deployment::load(&task, &readings, streams.as_ref(), interrupt)?;
+        Ok(answer(&deployment.answer(&query, interrupt).map_err(Failure::of_query)?, deployment.notes_on(&query)))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn check_folder(path: PathBuf, is_analyst: bool, retry_for: f64) -> PyResult<()> {
+    let party = if is_analyst { Party::Analyst } else { Party::Devices };
+    Ok(connect(&path, party, retry_for, &Interrupt::default()).map(drop)?)
+}
+
+fn connect(
+    path: &Path,
+    party: Party,
+    retry_for: f64,
+    interrupt: &Interrupt,
+) -> Result<(Folder, impl Transport + use<>), Failure> {
+    let folder = Folder::open(path)?;
+    folder.expect(party)?;
+    let leader = veilsum_client::connect(&folder, seconds(retry_for)?)?;
+    Ok((folder, Interruptible(leader, interrupt.clone())))
+}
+
+/// The counts of rows, in the order of `veilsum.Upload`; notes; and problems.
+type Report = ([u64; 10], Vec<String>, Vec<String>);
+
+fn report(folder: &Folder, uploaded: Uploaded) -> Report {
+    let (rows, problems) = (&uploaded.report, uploaded.problems(folder.task()));
+    let notes = uploaded.notes.iter().cloned().chain(uploaded.waiting_note().map(String::from)).collect();
+    let counts = [
+        rows.accepted,
+        rows.repeated,
+        rows.late(),
+        rows.refused(),
+        rows.waiting,
+        rows.open,
+        rows.withdrawn,
+        rows.skipped,
+        rows.held,
+        rows.erased,
+    ];
+    (counts, notes, problems.iter().map(Error::to_string).collect())
+}
+
+#[pyfunction]
+pub(crate) fn upload(
+    py: Python<'_>,
+    path: PathBuf,
+    retry_for: f64,
+    readings: Vec<Input>,
+    streams: Option<Input>,
+    re_enrolment: (Option<String>, Vec<Vec<String>>),
+    revises: bool,
+) -> PyResult<Report> {
+    wait_for(py, move |interrupt| {
+        let (folder, leader) = connect(&path, Party::Devices, retry_for, interrupt)?;
+        let ((from, rejoin), mut options) = (re_enrolment, UploadOptions::default());
+        options.revises = revises;
+        options.re_enrol_from = from.map(|time| round_of(folder.task(), &time)).transpose()?;
+        options.rejoining = rejoin.iter().map(|parts| stream_id(folder.task(), parts)).collect::<Result<_, _>>()?;
+        let (readings, streams) = open(readings, streams)?;
+        let uploaded = veilsum_client::upload_with(&folder, &leader, &readings, streams.as_ref(), &options, interrupt)?;
+        Ok(report(&folder, uploaded))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn withdraw(
+    py: Python<'_>,
+    path: PathBuf,
+    retry_for: f64,
+    stream: Vec<String>,
+    from: String,
+) -> PyResult<Report> {
+    wait_for(py, move |interrupt| {
+        let (folder, leader) = connect(&path, Party::Devices, retry_for, interrupt)?;
+        let (stream, from) = (stream_id(folder.task(), &stream)?, round_of(folder.task(), &from)?);
+        let (_, uploaded) = veilsum_client::withdraw(&folder, &leader, &stream, from)?;
+        Ok(report(&folder, uploaded))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn erase(py: Python<'_>, path: PathBuf, retry_for: f64, stream: Vec<String>) -> PyResult<Report> {
+    wait_for(py, move |interrupt| {
+        let (folder, leader) = connect(&path, Party::Devices, retry_for, interrupt)?;
+        Ok(report(&folder, veilsum_client::erase(&folder, &leader, &stream_id(folder.task(), &stream)?)?))
+    })
+}
+
+/// The readings, streams and erasures that it admits, and whether they count now.
+#[pyfunction]
+pub(crate) fn admit(py: Python<'_>, path: PathBuf) -> PyResult<(u64, u64, u64, bool)> {
+    wait_for(py, move |_| {
+        let admitted = veilsum_client::admit(&Folder::open(&path)?)?;
+        Ok((admitted.readings, admitted.streams, admitted.erasures, admitted.is_in_force))
+    })
+}
+
+/// The version that it makes, and whether that is in force.
+#[pyfunction]
+pub(crate) fn amend(py: Python<'_>, path: PathBuf, task: Input, from: String) -> PyResult<(u16, bool)> {
+    wait_for(py, move |_| {
+        let (text, _) = task.open().and_then(|file| veilsum_ingest::read_task(&file)).map_err(Failure::of_task)?;
+        let folder = Folder::open(&path)?;
+        let amended =
+            veilsum_client::amend(&folder, &text, round_of(folder.task(), &from)?).map_err(Failure::of_task)?;
+        Ok((amended.version, amended.is_in_force))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn would_seal(py: Python<'_>, path: PathBuf, retry_for: f64, asking: Asking) -> PyResult<Option<String>> {
+    wait_for(py, move |interrupt| {
+        let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
+        Ok(Analyst::open(&folder)?.preview(&leader, asking.inquiry()?).map_err(Failure::of_query)?.would_seal())
+    })
+}
+
+#[pyfunction]
+pub(crate) fn query(py: Python<'_>, path: PathBuf, retry_for: f64, asking: Asking, is_fresh: bool) -> PyResult<Answer> {
+    wait_for(py, move |interrupt| {
+        let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
+        let analyst = Analyst::open(&folder)?;
+        let preview = analyst.preview(&leader, asking.inquiry()?.fresh(is_fresh)).map_err(Failure::of_query)?;
+        let table = preview.answer(&leader, &mut getrandom::SysRng).map_err(Failure::of_query)?;
+        Ok(answer(
+            &table,
+            preview.notes().into_iter().chain(preview.spending_note()).chain(preview.sealing_note()).collect(),
+        ))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn budget(py: Python<'_>, path: PathBuf, retry_for: f64) -> PyResult<Answer> {
+    wait_for(py, move |interrupt| {
+        let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
+        Ok(answer(&Analyst::open(&folder)?.budget(&leader)?, Vec::new()))
+    })
+}

@@ -1,0 +1,127 @@
+"""Frames to Parquet in memory, so that they are read exactly as files are; and answers to Arrow tables."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Mapping, Sequence, Set, Sized
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from veilsum._notes import problem, tell
+
+if TYPE_CHECKING:
+    from veilsum._native import _Answer, _Cells, _Input
+
+# Python sees Ctrl-C between two batches.
+_BATCH_ROWS = 1 << 20
+
+# Categories are written out in full, and a small frame can put one long text in every row.
+_MAX_BATCH_TEXT = 1 << 30
+
+_UNREAD = pa.struct([("unread", pa.bool_())])
+
+
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...  # noqa: ANN401
+
+
+Path: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = Path | _ArrowStream | Mapping[str, Any]
+
+
+def inputs(readings: Data | Sequence[Data]) -> list[_Input]:
+    if isinstance(readings, str) or not isinstance(readings, Sequence):
+        return [one_input(readings, "readings")]
+    return [one_input(data, f"readings[{place}]") for place, data in enumerate(readings)]
+
+
+def one_input(data: Data, name: str) -> _Input:
+    if isinstance(data, (str, os.PathLike)):
+        return data
+    if not isinstance(data, Mapping) and not hasattr(data, "__arrow_c_stream__") and not hasattr(data, "to_parquet"):
+        fix = "give a path, a frame of pandas, Polars or PyArrow, or a dict of columns; collect a lazy frame first"
+        raise problem(f"{name}: a {type(data).__name__} is not a table", fix)
+    for column, cells in data.items() if isinstance(data, Mapping) else ():
+        if isinstance(cells, (str, bytes, Mapping, Set)) or not isinstance(cells, Sized):
+            raise problem(
+                f"{name}: the column {column!r} is a {type(cells).__name__}", "give a list or an array for each"
+            )
+    try:
+        frame: Any = dict(data) if isinstance(data, Mapping) else data
+        return name, _parquet(pa.table(frame))
+    except MemoryError as error:
+        raise problem(f"{name}: {error}", "leave out the columns with long text, or give fewer rows") from error
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise problem(f"{name}: {error}", "give each column one name and one type, or leave it out") from error
+
+
+def _parquet(table: pa.Table) -> bytes:
+    schema = pa.schema([field.with_type(_plain(field.type)) for field in table.schema])
+    file = io.BytesIO()
+    with pq.ParquetWriter(file, schema, compression="none", write_statistics=False, store_schema=False) as writer:
+        for first in range(0, table.num_rows, _BATCH_ROWS):
+            batch = table.slice(first, _BATCH_ROWS)
+            columns = [_cast(column, field.type) for column, field in zip(batch.columns, schema, strict=True)]
+            writer.write_table(pa.Table.from_arrays(columns, schema=schema))
+    return file.getvalue()
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """A type that every version of PyArrow writes, and that veilsum reads."""
+    if isinstance(kind, pa.DictionaryType):
+        return _plain(kind.value_type)
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    # Parquet would keep their bare numbers and lose the unit. As a struct they are refused, if the task names them.
+    if pa.types.is_duration(kind) or getattr(kind, "extension_name", "arrow.uuid") != "arrow.uuid":
+        return _UNREAD
+    if pa.types.is_float16(kind):
+        return pa.float32()
+    return kind
+
+
+def _cast(column: pa.ChunkedArray[Any], kind: pa.DataType) -> pa.ChunkedArray[Any]:
+    if kind == _UNREAD:
+        return pa.chunked_array([pa.nulls(len(column), kind)])
+    if isinstance(column.type, pa.DictionaryType):
+        values: Any = kind
+        column = column.cast(pa.dictionary(column.type.index_type, values))
+        if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+            _check_text(column.chunks)
+    return column.cast(kind)
+
+
+def _check_text(chunks: Sequence[Any]) -> None:
+    lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in chunks)
+    if sum(pc.sum(chunk).as_py() or 0 for chunk in lengths) > _MAX_BATCH_TEXT:
+        raise MemoryError(f"a column of categories passes the limit of 1 GiB of text in {_BATCH_ROWS:,} rows")
+
+
+def table(answer: _Answer) -> pa.Table:
+    columns, zone, notes = answer
+    tell(notes)
+    kinds = {"bool": pa.bool_(), "text": pa.string(), "time": pa.timestamp("us", zone), "date": pa.date32()}
+    arrays = [
+        _numbers(cells, decimals) if kind == "number" else pa.array(cells, kinds[kind])
+        for _, kind, decimals, cells in columns
+    ]
+    return pa.Table.from_arrays(arrays, [name for name, *_ in columns], metadata={"veilsum.notes": json.dumps(notes)})
+
+
+def _numbers(cells: _Cells, decimals: int) -> pa.Array[Any]:
+    """In the narrowest of int64, decimal128 and decimal256 that holds them exactly, and else as text."""
+    parts = [str(cell).lstrip("-").partition(".") for cell in cells if cell is not None]
+    scale = max([decimals, *(len(fraction) for _, _, fraction in parts)])
+    digits = scale + max((len(whole.lstrip("0")) for whole, _, _ in parts), default=0)
+    if scale == 0 and all(cell is None or -(2**63) <= int(cell) < 2**63 for cell in cells):
+        return pa.array([None if cell is None else int(cell) for cell in cells], pa.int64())
+    if digits > 76:
+        return pa.array(cells, pa.string())
+    kind = pa.decimal128(38, scale) if digits <= 38 else pa.decimal256(76, scale)
+    return pa.array([None if cell is None else Decimal(cell) for cell in cells], kind)

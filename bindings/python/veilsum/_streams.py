@@ -1,0 +1,183 @@
+"""The main job: in one process, and as a device or an analyst of a deployment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from veilsum import _native
+from veilsum._frames import Data, Path, inputs, one_input, table
+from veilsum._notes import tell
+from veilsum.errors import UploadError
+
+if TYPE_CHECKING:
+    from veilsum._native import _Asking, _Input, _Report
+
+StreamId = str | int | Sequence[str | int]
+
+
+def run(
+    task: Path,
+    readings: Data | Sequence[Data],
+    sql: str,
+    streams: Data | None = None,
+    request: str | int | None = None,
+    *,
+    epsilon: float | Decimal | None = None,
+) -> pa.Table:
+    """Encrypts `readings` and answers `sql`, with every role in this process, as `veilsum run` does.
+
+    `task` is a task file's path, or its text. `readings` and `streams` are paths of CSV or Parquet files, or frames.
+    `request` is the purpose that is put to the streams' consent, and `epsilon` what the query spends in dp mode.
+    """
+    file, asking = _task(task), _asking(sql, request, epsilon)
+    attributes = None if streams is None else one_input(streams, "streams")
+    return table(_native.run(file, inputs(readings), attributes, asking))
+
+
+@dataclass(frozen=True)
+class Upload:
+    """Rows by outcome, where a row is one stream in one round.
+
+    Those that are `held` count once both operators admit them, and those that are `late` are past retention.
+    Only the leader has those that are `received`, and those that are `open` wait on the gateway for their round to end.
+    Rows of a stream that has left are `withdrawn` or `erased`. Those that a restored gateway cannot compare with what
+    the servers have are `skipped`.
+    """
+
+    accepted: int
+    repeated: int
+    late: int
+    refused: int
+    received: int
+    open: int = 0
+    withdrawn: int = 0
+    skipped: int = 0
+    held: int = 0
+    erased: int = 0
+
+
+class Device:
+    """The devices of a gateway's folder, which may be just one. It retries for `retry_for` seconds."""
+
+    def __init__(self, folder: Path, *, retry_for: float = 15) -> None:
+        self._place = (os.path.abspath(folder), retry_for)
+        _native.check_folder(folder, False, retry_for)
+
+    def upload(
+        self,
+        readings: Data | Sequence[Data] = (),
+        streams: Data | None = None,
+        *,
+        revise: bool = False,
+        re_enrol_from: str | date | None = None,
+        rejoin: Sequence[StreamId] = (),
+    ) -> Upload:
+        """Enrols new streams, encrypts new readings and sends the outbox, as `veilsum upload` does.
+
+        With `revise`, a changed value replaces the earlier one. `rejoin` lists the withdrawn or erased streams that
+        come back at `re_enrol_from`. It raises `UploadError` if any row is late or refused, and still takes the others.
+        """
+        if isinstance(rejoin, str):
+            raise TypeError(f"rejoin is a list of streams, such as [{rejoin!r}]")
+        rejoining = [_parts(stream) for stream in rejoin]
+        if rejoining and re_enrol_from is None:
+            raise TypeError("rejoin needs re_enrol_from, the time at which the streams come back")
+        attributes = None if streams is None else one_input(streams, "streams")
+        time = None if re_enrol_from is None else _time(re_enrol_from)
+        return _upload(_native.upload(*self._place, inputs(readings), attributes, (time, rejoining), revise))
+
+    def withdraw(self, stream: StreamId, from_time: str | date) -> None:
+        """Takes a stream out of the totals from a time on. A composite id is a list."""
+        _upload(_native.withdraw(*self._place, _parts(stream), _time(from_time)))
+
+    def erase(self, stream: StreamId) -> None:
+        """Takes a stream out of every round, off this gateway at once, and off the servers within `erase_within`."""
+        _upload(_native.erase(*self._place, _parts(stream)))
+
+
+class Analyst:
+    """The analyst of a deployment whose folder this is. It retries for `retry_for` seconds."""
+
+    def __init__(self, folder: Path, *, retry_for: float = 3) -> None:
+        self._place = (os.path.abspath(folder), retry_for)
+        _native.check_folder(folder, True, retry_for)
+
+    def query(
+        self, sql: str, *, request: str | int | None = None, epsilon: float | Decimal | None = None, fresh: bool = False
+    ) -> pa.Table:
+        """Answers `sql`. In dp mode a repeated question gets its earlier answer, and `fresh` pays for a new one."""
+        return table(_native.query(*self._place, _asking(sql, request, epsilon), fresh))
+
+    def would_seal(
+        self, sql: str, *, request: str | int | None = None, epsilon: float | Decimal | None = None
+    ) -> str | None:
+        """In words, the rounds in which later changes would be held, if there are new ones. It changes nothing."""
+        return _native.would_seal(*self._place, _asking(sql, request, epsilon))
+
+    def budget(self) -> pa.Table:
+        """What each period has spent and has left, in dp mode."""
+        return table(_native.budget(*self._place))
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """The changes that an operator has admitted, and whether they are known to count now."""
+
+    readings: int
+    streams: int
+    erasures: int
+    is_in_force: bool
+
+
+@dataclass(frozen=True)
+class Amended:
+    """The version of the task that an operator has approved, and whether it is known to be in force."""
+
+    version: int
+    is_in_force: bool
+
+
+def admit(server: Path) -> Admitted:
+    """Approves what the running server whose folder this is holds now, as `veilsum admit` does."""
+    return Admitted(*_native.admit(server))
+
+
+def amend(server: Path, new_task: Path, from_time: str | date) -> Amended:
+    """Approves a task file, or its text, at the running server whose folder this is, as `veilsum amend` does."""
+    return Amended(*_native.amend(server, _task(new_task), _time(from_time)))
+
+
+def _task(task: Path) -> _Input:
+    if not isinstance(task, (str, os.PathLike)):
+        raise TypeError(f"task must be a path or a task's text, not {type(task).__name__}")
+    return ("the task", task.encode()) if isinstance(task, str) and "\n" in task else task
+
+
+def _asking(sql: str, request: str | int | None, epsilon: float | Decimal | None) -> _Asking:
+    if not isinstance(sql, str):
+        raise TypeError(f"sql must be text, not {type(sql).__name__}")
+    return sql, None if request is None else str(request), None if epsilon is None else str(epsilon)
+
+
+def _parts(stream: StreamId) -> list[str]:
+    parts = stream if isinstance(stream, Sequence) and not isinstance(stream, str) else [stream]
+    return [str(part) for part in parts]
+
+
+def _time(time: str | date) -> str:
+    return time.isoformat() if isinstance(time, date) else time
+
+
+def _upload(report: _Report) -> Upload:
+    counts, notes, problems = report
+    tell(notes)
+    if problems:
+        raise UploadError("\n".join(problems), Upload(*counts))
+    return Upload(*counts)

@@ -1,0 +1,167 @@
+//! AES in counter mode, added straight into a vector or multiplied with one.
+
+use alloc::boxed::Box;
+
+use subtle::{Choice, ConditionallySelectable};
+
+#[cfg(target_arch = "x86_64")]
+use crate::tile::x86;
+use crate::tile::{Backend, Kind};
+use crate::{AesHash, Secret};
+
+/// Blocks that a kernel takes at once.
+pub(crate) const STRIDE: usize = 16;
+
+/// What [`Keystream::add_expansion`] adds beside the hashes.
+#[derive(Clone, Copy, Debug)]
+pub struct Corrections<'a> {
+    /// One correction for each sum.
+    pub values: &'a [u128],
+    /// Whether they are added.
+    pub choice: Choice,
+    /// Those of the next call, which are fetched from memory meanwhile.
+    pub upcoming: &'a [u128],
+}
+
+/// Long runs of AES blocks under one key, which may be secret.
+pub struct Keystream(Kernel);
+
+enum Kernel {
+    Portable(Box<AesHash>),
+    #[cfg(target_arch = "x86_64")]
+    X86(x86::Support, Secret<[u128; 11]>),
+}
+
+impl Keystream {
+    /// Expands `key`.
+    pub fn new(backend: Backend, key: u128) -> Keystream {
+        Keystream(match backend.0 {
+            Kind::Portable => Kernel::Portable(Box::new(AesHash::new(key))),
+            #[cfg(target_arch = "x86_64")]
+            Kind::X86(support) => Kernel::X86(support, Secret::new(support.schedule(key))),
+        })
+    }
+
+    /// Adds [`H(secret, tweak + n)`](AesHash) and any correction to `sums[n]`, modulo 2^128. The low
+    /// 64 bits of `tweak` are zero.
+    ///
+    /// # Panics
+    ///
+    /// If there is not one correction for each sum.
+    pub fn add_expansion(&self, secret: u128, tweak: u128, corrections: Corrections<'_>, sums: &mut [u128]) {
+        assert!(corrections.values.len() == sums.len());
+        let chosen = u128::conditional_select(&0, &u128::MAX, corrections.choice);
+        let add = |first: usize, values: &[[u128; STRIDE]], sums: &mut [[u128; STRIDE]]| match &self.0 {
+            Kernel::Portable(hash) => {
+                for ((sums, values), first) in sums.iter_mut().zip(values).zip((first..).step_by(STRIDE)) {
+                    let mut hashes = Secret::new([secret; STRIDE]);
+                    hash.hash_each(hashes.expose_mut(), |n| tweak + (first + n) as u128);
+                    for ((sum, hash), value) in sums.iter_mut().zip(hashes.expose()).zip(values) {
+                        *sum = sum.wrapping_add(*hash).wrapping_add(value & chosen);
+                    }
+                }
+            }
+            #[cfg(target_arch = "x86_64")]
+            Kernel::X86(support, keys) => {
+                let inputs = [secret, tweak + first as u128, chosen];
+                support.add_expansion(keys.expose(), inputs, values, corrections.upcoming, sums);
+            }
+        };
+        let ((values, last_values), (sums, last_sums)) = (corrections.values.as_chunks(), sums.as_chunks_mut());
+        add(0, values, sums);
+        on_padded(last_sums, |padded| {
+            let mut values = [0; STRIDE];
+            values[..last_values.len()].copy_from_slice(last_values);
+            add(sums.len() * STRIDE, &[values], padded);
+        });
+    }
+
+    /// Adds the two words of AES(`counter + n`) to `sums[2n]` and `sums[2n + 1]`, or subtracts them, modulo
+    /// 2^64. The counter's low 64 bits must not overflow.
+    pub fn add_words(&self, counter: u128, subtracts: bool, sums: &mut [u64]) {
+        let add = |counter: u128, sums: &mut [[u64; 2 * STRIDE]]| match &self.0 {
+            Kernel::Portable(hash) => {
+                for (sums, stride) in sums.iter_mut().zip(0..) {
+                    let mut blocks = Secret::new([0; STRIDE]);
+                    hash.hash_each(blocks.expose_mut(), |n| counter + (stride * STRIDE + n) as u128);
+                    let words = blocks.expose().iter().flat_map(|&block| [block as u64, (block >> 64) as u64]);
+                    for (sum, word) in sums.iter_mut().zip(words) {
+                        *sum = if subtracts { sum.wrapping_sub(word) } else { sum.wrapping_add(word) };
+                    }
+                }
+            }
+            #[cfg(target_arch = "x86_64")]
+            Kernel::X86(support, keys) => support.add_words(keys.expose(), counter, subtracts, sums),
+        };
+        let (sums, last_sums) = sums.as_chunks_mut();
+        add(counter, sums);
+        on_padded(last_sums, |padded| add(counter + (sums.len() * STRIDE) as u128, padded));
+    }
+
+    /// The inner product of `words` and what [`Keystream::add_words`] would add, modulo 2^64 and in constant time.
+    pub fn dot(&self, counter: u128, words: &[u64]) -> u64 {
+        let (mut sum, mut done) = (0, 0);
+        #[cfg(target_arch = "x86_64")]
+        if let Kernel::X86(support, keys) = &self.0 {
+            let strides = words.as_chunks().0;
+            support.dot(keys.expose(), counter, strides, &mut sum);
+            done = strides.len();
+        }
+        for words in words[done * 2 * STRIDE..].chunks(2 * STRIDE) {
+            let mut stream = Secret::new([0; 2 * STRIDE]);
+            self.add_words(counter + (done * STRIDE) as u128, false, stream.expose_mut());
+            let products = words.iter().zip(stream.expose()).map(|(word, other)| word.wrapping_mul(*other));
+            (sum, done) = (products.fold(sum, u64::wrapping_add), done + 1);
+        }
+        sum
+    }
+}
+
+/// Lets a kernel work on less than a stride.
+fn on_padded<T: zeroize::DefaultIsZeroes, const N: usize>(sums: &mut [T], add: impl FnOnce(&mut [[T; N]])) {
+    if !sums.is_empty() {
+        let mut padded = Secret::new([[T::default(); N]]);
+        padded.expose_mut()[0][..sums.len()].copy_from_slice(sums);
+        add(padded.expose_mut());
+        sums.copy_from_slice(&padded.expose()[0][..sums.len()]);
+    }
+}
+
+crate::opaque_debug!(Keystream);
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec::Vec;
+
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    #[test]
+    fn every_kernel_matches_single_blocks() {
+        let rng = &mut ChaCha8Rng::seed_from_u64(1);
+        for (backend, len) in
+            Backend::available().into_iter().flat_map(|backend| (0..70).map(move |len| (backend, len)))
+        {
+            let (key, secret, tweak, is_odd) = (rng.random(), rng.random(), rng.random::<u128>() << 64, len % 2 == 1);
+            let (stream, hash) = (Keystream::new(backend, key), AesHash::new(key));
+            let [values, before]: [Vec<u128>; 2] = [(); 2].map(|()| (0..len).map(|_| rng.random()).collect());
+
+            let mut sums = before.clone();
+            let corrections = Corrections { values: &values, choice: u8::from(is_odd).into(), upcoming: &before };
+            stream.add_expansion(secret, tweak, corrections, &mut sums);
+            let mut words: Vec<u64> = before.iter().map(|&sum| sum as u64).collect();
+            stream.add_words(tweak + 5, is_odd, &mut words);
+            let mut product = 0u64;
+            for n in 0..len {
+                let added = hash.hash(secret, tweak + n as u128).wrapping_add(values[n] * u128::from(is_odd));
+                assert_eq!(sums[n], before[n].wrapping_add(added), "{backend} {len}");
+                let word = (hash.hash(0, tweak + 5 + n as u128 / 2) >> (n % 2 * 64)) as u64;
+                assert_eq!(words[n].wrapping_sub(before[n] as u64), if is_odd { word.wrapping_neg() } else { word });
+                product = product.wrapping_add(word.wrapping_mul(words[n]));
+            }
+            assert_eq!(stream.dot(tweak + 5, &words), product, "{backend} {len}");
+        }
+    }
+}

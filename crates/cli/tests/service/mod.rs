@@ -1,0 +1,20 @@
+//! The service, as real processes.
+
+#![cfg(unix)]
+
+mod budget;
+mod cancelling;
+mod certificates;
+mod changes;
+mod consent;
+mod crashes;
+mod fixtures;
+mod http;
+mod manual;
+mod proxies;
+mod pseudonyms;
+mod restores;
+mod site;
+mod sums;
+mod uploads;
+mod usage;

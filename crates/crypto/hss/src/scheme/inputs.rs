@@ -1,0 +1,199 @@
+//! Encrypted input bits, by name.
+
+use std::collections::BTreeMap;
+
+use rand_core::TryCryptoRng;
+use rayon::prelude::*;
+use veilsum_core::Role;
+use veilsum_core::codec::{DecodeError, DecodeWith, Encode, Reader, Writer, require};
+use veilsum_core::formatted;
+use veilsum_core::taint::public;
+
+use super::coins::Coins;
+use super::comb::Comb;
+use super::group::Element;
+use super::keys::{Ciphertext, Setting};
+use super::shares::Shares;
+use crate::error::{invalid, quote};
+use crate::wire::{self, Id};
+use crate::{Error, PublicKey, SecretKey};
+
+pub(crate) struct Input {
+    pub(crate) ciphertext: Ciphertext,
+    /// What the holder of the secret key adds.
+    pub(crate) loaded: Option<Loaded>,
+    /// Identifies the input, and is the same at both servers.
+    pub(crate) id: Id,
+}
+
+pub(crate) struct Loaded {
+    /// The seed that the ciphertexts' bases are derived from.
+    seed: [u8; 32],
+    pub(crate) role: Role,
+    /// The input as a memory value.
+    pub(crate) shares: Shares,
+}
+
+impl Input {
+    fn new(ciphertext: Ciphertext, loaded: Option<Loaded>, setting: &Setting) -> Input {
+        let id = wire::id_of("input", |writer| setting.write_ciphertext(writer, &ciphertext));
+        Input { ciphertext, loaded, id }
+    }
+}
+
+/// Named bits that neither server can read.
+pub struct Inputs {
+    pub(crate) key: PublicKey,
+    pub(crate) named: BTreeMap<String, Input>,
+}
+
+veilsum_core::opaque_debug!(Inputs);
+
+impl PublicKey {
+    /// Encrypts bits, for both servers alike.
+    pub fn encrypt<R: TryCryptoRng + ?Sized>(&self, bits: &[(&str, bool)], rng: &mut R) -> Result<Inputs, Error> {
+        let (setting, one, group) = (&self.0.setting, &self.0.one, self.group());
+        let mut inputs = Inputs::none(self);
+        let zeros = setting.zeros(bits.len(), setting.layout.bodies(), &Coins::fresh(rng)?);
+        for (mut ciphertext, &(name, bit)) in zeros.into_iter().zip(bits) {
+            let elements = ciphertext.bases.iter_mut().chain(&mut ciphertext.bodies);
+            for (element, one) in elements.zip(one.bases.iter().chain(&one.bodies)) {
+                group.modulus.multiply(element, &group.power_of_bit(one, bit));
+            }
+            inputs.insert(name.into(), Input::new(ciphertext, None, setting))?;
+        }
+        Ok(inputs)
+    }
+}
+
+impl SecretKey {
+    /// Encrypts bits, for the leader and for the helper. Each part must reach only its own server.
+    pub fn encrypt<R: TryCryptoRng + ?Sized>(&self, bits: &[(&str, bool)], rng: &mut R) -> Result<[Inputs; 2], Error> {
+        let (setting, coins) = (&self.public.0.setting, Coins::fresh(rng)?);
+        let (group, layout) = (&setting.group, &setting.layout);
+        let keys = layout.recombine(self.digits.parts());
+        let messages = setting.embed(self.digits.parts(), layout.digit_bits);
+        let encrypt =
+            |(index, &(_, bit)): (usize, &(&str, bool))| {
+                let seed = public(*coins.derive("bases", &[&(index as u64).to_le_bytes()]).0.expose());
+                let (bases, mut bodies) = (bases_of(&seed, setting), Vec::new());
+                for (base, messages) in bases.iter().zip(messages.expose().chunks(layout.keys())) {
+                    let comb = Comb::for_secrets(group, base, layout.key_bits, messages.len());
+                    bodies.extend(messages.iter().zip(&keys.parts()[1..]).map(|(message, key)| {
+                        group.product(&comb.power(group, key), &group.power_of_bit(message, bit))
+                    }));
+                }
+                (seed, Ciphertext { bases, bodies }, keys.times(bit).deal(&mut coins.stream(index as u64)))
+            };
+        let encrypted: Vec<([u8; 32], Ciphertext, [Shares; 2])> = bits.par_iter().enumerate().map(encrypt).collect();
+        let mut both = Role::BOTH.map(|_| Inputs::none(&self.public));
+        for ((seed, ciphertext, shares), (name, _)) in encrypted.into_iter().zip(bits) {
+            for (role, shares) in Role::BOTH.into_iter().zip(shares) {
+                let input = Input::new(ciphertext.clone(), Some(Loaded { seed, role, shares }), setting);
+                both[role.index()].insert(name.to_string(), input)?;
+            }
+        }
+        Ok(both)
+    }
+}
+
+fn bases_of(seed: &[u8; 32], setting: &Setting) -> Vec<Element> {
+    let mut stream = Coins::public("bases", seed).stream(0);
+    (0..setting.layout.bases()).map(|_| setting.group.random_square(&mut stream)).collect()
+}
+
+impl Inputs {
+    /// No inputs yet, under `key`.
+    pub fn none(key: &PublicKey) -> Inputs {
+        Inputs { key: key.clone(), named: BTreeMap::new() }
+    }
+
+    /// Their names, in the order of the alphabet.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.named.keys().map(String::as_str)
+    }
+
+    /// Adds another client's inputs. A name may occur only once.
+    pub fn merge(mut self, other: Inputs) -> Result<Inputs, Error> {
+        if other.key.id() != self.key.id() {
+            return Err(Error::OtherKey);
+        }
+        other.named.into_iter().try_for_each(|(name, input)| self.insert(name, input))?;
+        Ok(self)
+    }
+
+    fn insert(&mut self, name: String, input: Input) -> Result<(), Error> {
+        if self.named.contains_key(&name) {
+            return Err(invalid(format!("the input {} is given twice", quote(&name)), "leave one of them out"));
+        }
+        self.named.insert(name, input);
+        Ok(())
+    }
+
+    /// The inputs' bytes.
+    pub fn encode(&self) -> Vec<u8> {
+        Encode::encode(self)
+    }
+
+    /// Reads what [`Inputs::encode`] wrote, and checks that every element is in the group of `key`.
+    pub fn decode(key: &PublicKey, bytes: &[u8]) -> Result<Inputs, Error> {
+        Self::decode_with(key, bytes)
+    }
+
+    pub(crate) fn write(&self, writer: &mut Writer) {
+        let setting = &self.key.0.setting;
+        writer.array(&self.key.id());
+        writer.list(&self.named, |writer, (name, input)| {
+            writer.bytes(name.as_bytes());
+            writer.option(input.loaded.as_ref(), |writer, loaded| {
+                writer.array(&loaded.seed);
+                writer.put(&loaded.role);
+                loaded.shares.write(writer);
+            });
+            match input.loaded {
+                Some(_) => setting.group.write_elements(writer, &input.ciphertext.bodies),
+                None => setting.write_ciphertext(writer, &input.ciphertext),
+            }
+        });
+    }
+
+    pub(crate) fn read(key: &PublicKey, reader: &mut Reader<'_>) -> Result<Inputs, Error> {
+        if reader.get::<Id>()? != key.id() {
+            return Err(Error::OtherKey);
+        }
+        let (setting, bodies) = (&key.0.setting, key.layout().bodies());
+        let read = |reader: &mut Reader<'_>| -> Result<(String, Input), DecodeError> {
+            let name = reader.get()?;
+            let loaded = reader.option(|reader| {
+                let (seed, role) = reader.get()?;
+                Ok(Loaded { seed, role, shares: Shares::read(reader, 1 + setting.layout.keys())? })
+            })?;
+            let ciphertext = match &loaded {
+                Some(Loaded { seed, .. }) => {
+                    Ciphertext { bodies: setting.group.read_elements(reader, bodies)?, bases: bases_of(seed, setting) }
+                }
+                None => setting.read_ciphertext(reader, bodies)?,
+            };
+            Ok((name, Input::new(ciphertext, loaded, setting)))
+        };
+        let named = reader.list(read)?;
+        require(named.is_sorted_by(|(before, _), (after, _)| before < after), "order of names")?;
+        Ok(Inputs { key: key.clone(), named: named.into_iter().collect() })
+    }
+}
+
+formatted!(Inputs = HssInputs.checksummed());
+
+impl Encode for Inputs {
+    fn write_fields(&self, writer: &mut Writer) {
+        self.write(writer);
+    }
+}
+
+impl DecodeWith<&PublicKey> for Inputs {
+    type Error = Error;
+
+    fn read_fields(key: &PublicKey, reader: &mut Reader<'_>, _: u8) -> Result<Self, Error> {
+        Inputs::read(key, reader)
+    }
+}

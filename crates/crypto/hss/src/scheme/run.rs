@@ -1,0 +1,156 @@
+//! One server's pass through a program.
+//!
+//! Under a pad p (4.5 of the paper), memory holds (1 − 2p)·y in place of y. That is linear in y, so sums and products
+//! work unchanged. Before each conversion p is added, which makes the payload p ⊕ z, and afterwards it is taken off.
+//! The sign is lost modulo 2, so an output bit needs no unmasking.
+
+use rand_core::Rng;
+use rayon::prelude::*;
+
+use super::coins::Coins;
+use super::convert::{Converted, Walk, convert};
+use super::group::Element;
+use super::plan::{Flips, Plan};
+use super::shares::{Exponents, Shares, Wide, lift};
+use super::tables::Tables;
+use crate::rms::{ONE, Step};
+use crate::{Program, ServerKey};
+
+/// A step has room for this many events: the lifting of its factor, and then a conversion for each body.
+const EVENTS: u64 = 1024;
+
+pub(crate) struct Run<'a> {
+    key: &'a ServerKey,
+    plan: Plan,
+    coins: Coins,
+    /// The lifted share of the pad, and the unit to that power.
+    pad: Option<(Wide, Element)>,
+    /// The events that this server flags, in order.
+    pub(crate) flags: Vec<u64>,
+    /// How many conversions had a point near.
+    pub(crate) near_misses: usize,
+    /// Steps past the program's end are for what is done to its outputs.
+    spare_step: usize,
+}
+
+impl<'a> Run<'a> {
+    /// Runs `program` on the tables of its inputs, and returns the shares of its outputs.
+    pub(super) fn of(
+        key: &'a ServerKey,
+        program: &Program,
+        inputs: &[&Tables<'_>],
+        plan: Plan,
+        coins: Coins,
+        pad: Option<&Shares>,
+    ) -> (Run<'a>, Vec<Shares>) {
+        let spare_step = program.steps.len();
+        let mut run = Run { key, plan, coins, pad: None, flags: vec![], near_misses: 0, spare_step };
+        let mut one = key.one.clone();
+        if let Some(pad) = pad {
+            let lifted = run.lift_bit(ONE, pad);
+            let power = key.public.0.setting.embed(&[lifted], key.public.layout().value_width).expose()[0].clone();
+            (one, run.pad) = (one.minus(pad).minus(pad), Some((lifted, power)));
+        }
+        // An input is complemented throughout a run or not at all, so a single run needs one set of tables.
+        let mut flips = run.coins.derive("flips", &[]).stream(0);
+        let mut flip = |when: bool| flips.next_u32() % 2 == 1 && when;
+        let is_complement: Vec<bool> = inputs.iter().map(|_| flip(plan.flips != Flips::None)).collect();
+
+        let mut memory: Vec<Shares> = Vec::with_capacity(program.steps.len());
+        for (place, step) in program.steps.iter().enumerate() {
+            memory.push(match *step {
+                Step::One | Step::Unused => one.clone(),
+                Step::Add(left, right) => memory[left].plus(&memory[right]),
+                Step::Subtract(left, right) => memory[left].minus(&memory[right]),
+                Step::Multiply { input, factor } => {
+                    let (tables, value) = (inputs[input], &memory[factor]);
+                    let mut times = |value: &Shares| {
+                        let product = run.multiply(program, place, tables, is_complement[input], value);
+                        if is_complement[input] { value.minus(&product) } else { product }
+                    };
+                    match tables.input.loaded.as_ref().filter(|_| plan.mode.is_loaded) {
+                        Some(loaded) if factor == ONE => loaded.shares.clone(),
+                        Some(loaded) if flip(plan.flips == Flips::Both) => {
+                            loaded.shares.minus(&times(&one.minus(value)))
+                        }
+                        _ => times(value),
+                    }
+                }
+            });
+        }
+        let outputs = program.outputs.iter().map(|&output| memory[output].clone()).collect();
+        (run, outputs)
+    }
+
+    /// The paper's Mult. A terminal one converts the first body alone, and its shares under the keys mean nothing.
+    fn multiply(
+        &mut self,
+        program: &Program,
+        place: usize,
+        tables: &Tables<'_>,
+        is_complement: bool,
+        factor: &Shares,
+    ) -> Shares {
+        let (layout, group, max) = (self.key.public.layout(), self.key.public.group(), program.maxima[place]);
+        let exponents = self.exponents(place, factor, max);
+        let largest_digit = u64::MAX >> 64u32.saturating_sub(layout.digit_bits);
+        let convert_body = |body: usize| {
+            let mut element = tables.pair(is_complement, body, &exponents);
+            if let Some((_, power)) = &self.pad {
+                group.modulus.multiply(&mut element, power);
+            }
+            let walk =
+                Walk { bound: if body == 0 { max } else { max.saturating_mul(largest_digit) }, zeros: self.plan.zeros };
+            convert(group, self.key.role, element, walk, &mut self.coins.stream(event(place, 1 + body as u64)))
+        };
+        let bodies = if program.is_factor[place] { layout.bodies() } else { 1 };
+        let converted: Vec<Converted> = (0..bodies).into_par_iter().map(convert_body).collect();
+
+        let flagged = converted.iter().zip(0..).filter(|(converted, _)| converted.is_flagged);
+        self.flags.extend(flagged.map(|(_, body)| event(place, 1 + body)));
+        self.near_misses += converted.iter().filter(|converted| converted.is_near).count();
+        let pad = self.pad.as_ref().map_or(Wide::ZERO, |&(lifted, _)| lifted);
+        let shares: Shares = converted.iter().map(|converted| converted.share.wrapping_sub(&pad)).collect();
+        layout.recombine(shares.parts())
+    }
+
+    /// For a large input to multiply an output bit.
+    pub(crate) fn output_exponents(&mut self, output: &Shares) -> Exponents {
+        self.spare_step += 1;
+        self.exponents(self.spare_step, output, 1)
+    }
+
+    /// A share of an output bit over the integers.
+    pub(crate) fn integer_share(&mut self, output: &Shares) -> Wide {
+        self.spare_step += 1;
+        self.lift_bit(self.spare_step, output)
+    }
+
+    /// Common randomness that hides a share from whoever gets both.
+    pub(crate) fn masks(&self) -> impl Rng + use<> {
+        self.coins.derive("masks", &[]).stream(0)
+    }
+
+    fn exponents(&mut self, place: usize, value: &Shares, max: u64) -> Exponents {
+        let layout = self.key.public.layout();
+        let exponents = value.exponents(layout, layout.value_width, max, &mut self.coins.stream(event(place, 0)));
+        self.flag_edge(place, exponents.is_at_edge);
+        exponents
+    }
+
+    fn lift_bit(&mut self, place: usize, bit: &Shares) -> Wide {
+        let width = self.key.public.layout().value_width;
+        let (lifted, is_at_edge) = lift(bit.value(), width, 1, &mut self.coins.stream(event(place, 0)));
+        self.flag_edge(place, is_at_edge);
+        lifted
+    }
+
+    /// This is so rare that a branch on it tells nothing.
+    fn flag_edge(&mut self, place: usize, is_at_edge: bool) {
+        self.flags.extend(veilsum_core::taint::public(is_at_edge).then_some(event(place, 0)));
+    }
+}
+
+fn event(place: usize, within: u64) -> u64 {
+    place as u64 * EVENTS + within
+}

@@ -1,0 +1,8 @@
+//! The tests of `veilsum-hss`, in one binary so that they are compiled and linked once.
+
+mod applications;
+mod common;
+mod compiler;
+mod correlations;
+mod failures;
+mod scheme;

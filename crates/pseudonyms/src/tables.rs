@@ -1,0 +1,18 @@
+//! The tables of a server and of a client of pseudonyms. `docs/formats.md` has the layout of their values.
+
+use veilsum_store::Table;
+
+/// A server's count of the spent items of each batch of material.
+pub(crate) const LEDGER: Table = Table::stored_as("spent");
+
+/// A server's one-time material, until it is used up.
+pub(crate) const PARCELS: Table = Table::stored_as("archive");
+
+/// What each client has used of its allowance at a server.
+pub(crate) const ALLOWANCES: Table = Table::stored_as("devices");
+
+/// How far a client has seen each batch of material spent.
+pub(crate) const MARKS: Table = Table::stored_as("spent");
+
+/// A client's pseudonyms of unfinished work.
+pub(crate) const SAVED: Table = Table::stored_as("outbox");

@@ -1,0 +1,211 @@
+//! The files of homomorphic secret sharing: a server's folder, and what the parties hand each other.
+
+use std::fs;
+use std::path::Path;
+
+use getrandom::SysRng;
+use serde::Deserialize;
+use toml::Value;
+use veilsum_common::Error;
+use veilsum_common::text::{quote, toml_string};
+use veilsum_common::toml_text::parse_toml;
+use veilsum_core::Role;
+use veilsum_core::codec::DecodeError;
+use veilsum_hss::AgreementStep;
+use veilsum_hss::{Agreement, Catalog, Ledger, Parameters, SecretKey, ServerKey};
+use veilsum_party::binary_file::{self, replace};
+use veilsum_party::file::PUBLIC_KEY;
+use veilsum_party::{Directory, failed, show};
+use veilsum_tabular::Source;
+
+/// The name of the secret key, in a dealer's folder.
+pub const SECRET_KEY: &str = "secret.key";
+const SERVER_KEY: &str = "server.key";
+const LEDGER: &str = "ledger";
+const AGREEMENT: &str = "agreement";
+
+/// The error with its fix, in the words of the command line.
+pub fn problem(error: veilsum_hss::Error) -> Error {
+    let fix = match &error {
+        veilsum_hss::Error::Failed => "have both servers run their command again, with one fresh --nonce".into(),
+        veilsum_hss::Error::DifferentPads(pad) => {
+            format!("have both servers run their command again, with --pad {pad}")
+        }
+        veilsum_hss::Error::TooManyMatches { found, .. } => {
+            format!(
+                "narrow the formula, or ask again with a round number such as --matches {}",
+                found.next_power_of_two()
+            )
+        }
+        veilsum_hss::Error::TooFewClauses(needed) => {
+            format!("give --clauses {needed} or more; the servers see that number")
+        }
+        other => other.fix(),
+    };
+    Error::new(error.to_string(), fix)
+}
+
+/// Reads a binary file.
+pub fn read<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T, veilsum_hss::Error>) -> Result<T, Error> {
+    decode(binary_file::read(path)?.expose()).map_err(|error| problem(error).at(show(path)))
+}
+
+/// Writes a file where there is none, or just these bytes.
+pub fn write_new(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    if path == Path::new("-") {
+        return Err(Error::new("this goes to a file, and not to standard output", "give the file's name"));
+    }
+    let is_there = || !bytes.is_empty() && path.is_file() && read(path, |old| Ok(old == bytes)) == Ok(true);
+    if fs::symlink_metadata(path).is_ok() && !is_there() {
+        return Err(Error::new(format!("{} exists", show(path)), "choose another name, or remove it"));
+    }
+    replace(path, bytes)
+}
+
+/// Makes a new or empty folder of these files.
+pub fn write_folder(path: &Path, contents: &[(&str, &[u8])]) -> Result<(), Error> {
+    Directory::create(path)?;
+    contents.iter().try_for_each(|(name, bytes)| replace(&path.join(name), bytes))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CatalogFile {
+    #[serde(rename = "version")]
+    _version: Option<i64>,
+    columns: toml::Table,
+}
+
+/// Reads a catalog, whose values are text, integers or booleans.
+pub fn read_catalog(path: &Path) -> Result<Catalog, Error> {
+    let source = Source::open(path)?;
+    let text = source.read_text()?;
+    let column = |(name, values): (String, Value)| {
+        let spell = |value: &Value| match value {
+            Value::String(text) => Some(text.clone()),
+            Value::Integer(_) | Value::Boolean(_) => Some(value.to_string()),
+            _ => None,
+        };
+        let values = values.as_array().and_then(|values| values.iter().map(spell).collect::<Option<Vec<String>>>());
+        let cause = format!("{} is not a list of values", quote(&name));
+        Ok((name, values.ok_or_else(|| Error::new(cause, "list them in quotes, as in [\"legal\", \"1.5\"]"))?))
+    };
+    let read = || {
+        let file: CatalogFile = parse_toml(&text, "catalog", "docs/hss.md")?;
+        Catalog::new(file.columns.into_iter().map(column).collect::<Result<_, Error>>()?).map_err(problem)
+    };
+    read().map_err(|problem| problem.at(source.name()))
+}
+
+/// What [`read_catalog`] reads. It is safe to show on a terminal.
+pub fn catalog_text(catalog: &Catalog) -> String {
+    let mut text = String::from("version = 1\n\n[columns]\n");
+    for (name, values) in catalog.columns() {
+        let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
+        let key = if is_bare { name.clone() } else { toml_string(name) };
+        text += &format!("{key} = [{}]\n", Vec::from_iter(values.iter().map(|value| toml_string(value))).join(", "));
+    }
+    text
+}
+
+/// One server's key, and its ledger.
+#[derive(Debug)]
+pub struct ServerFolder {
+    directory: Directory,
+    key: ServerKey,
+}
+
+impl ServerFolder {
+    /// Makes a key in a new or empty folder, with a folder inside it for each server.
+    pub fn deal(path: &Path, parameters: Parameters) -> Result<(), Error> {
+        let (secret, servers) = SecretKey::generate(parameters, &mut SysRng).map_err(problem)?;
+        write_folder(path, &[(PUBLIC_KEY, &secret.public().encode()), (SECRET_KEY, secret.encode().expose())])?;
+        servers.iter().try_for_each(|key| store_key(&Directory::create(&path.join(key.role().to_string()))?, key))
+    }
+
+    /// Takes one turn in making a key with no dealer. The first turn gives `start`, and makes the folder.
+    pub fn agree(
+        path: &Path,
+        start: Option<(Role, Parameters)>,
+        message: Option<&[u8]>,
+    ) -> Result<(Role, AgreementStep), Error> {
+        let directory = Directory::open(path, PUBLIC_KEY)?;
+        let state = directory.file(AGREEMENT);
+        let lock = state.exists().then(|| directory.lock(AGREEMENT)).transpose()?;
+        let refusal = |cause: &str, fix: &str| Error::new(format!("{} {cause}", show(path)), fix);
+        let mut agreement = match start {
+            _ if lock.is_some() => read(&state, Agreement::decode)?,
+            Some((role, parameters)) => Agreement::new(role, parameters, &mut SysRng).map_err(problem)?,
+            None => return Err(refusal("holds no agreement", "give --role for the first turn")),
+        };
+        if start.is_some_and(|start| start != (agreement.role(), agreement.parameters())) {
+            return Err(refusal(
+                "has begun with another role or other options",
+                "leave them out, or start in a new folder",
+            ));
+        }
+        let turn = agreement.turn(message).map_err(problem)?;
+        if lock.is_none() {
+            Directory::create(path)?;
+        }
+        replace(&state, agreement.encode().expose())?;
+        // A repeated last turn must not reset the ledger.
+        turn.key.iter().filter(|_| !directory.has(SERVER_KEY)).try_for_each(|key| store_key(&directory, key))?;
+        Ok((agreement.role(), turn))
+    }
+
+    /// Opens a server's folder.
+    pub fn open(path: &Path) -> Result<ServerFolder, Error> {
+        let directory = Directory::open(path, PUBLIC_KEY)?;
+        if !directory.has(SERVER_KEY) {
+            let fix = "name the leader's or the helper's folder from `hss keygen`, or finish `hss agree` first";
+            return Err(Error::new(format!("{} holds no server's key", show(path)), fix));
+        }
+        Ok(ServerFolder { directory, key: read(&path.join(SERVER_KEY), ServerKey::decode)? })
+    }
+
+    /// The server's key.
+    pub fn key(&self) -> &ServerKey {
+        &self.key
+    }
+
+    /// Before its work, checks that the result can be written. An older one that `author_of` finds to be its own is removed,
+    /// so that it cannot pass for the new one. Any other file stays.
+    pub fn make_way(
+        &self,
+        path: &Path,
+        author_of: impl FnOnce(&[u8]) -> Result<Role, veilsum_hss::Error>,
+    ) -> Result<(), Error> {
+        if !(path.is_file() && read(path, author_of) == Ok(self.key.role())) {
+            write_new(path, &[])?;
+        }
+        fs::remove_file(path).map_err(|error| failed("replace", path, &error))
+    }
+
+    /// The server's ledger as it stands.
+    pub fn ledger(&self) -> Result<Ledger, Error> {
+        let fix = "renew the key if its ledger is lost; an older copy would forget what was spent";
+        let (path, lost) = (self.directory.file(LEDGER), |problem: Error| Error::new(problem.cause(), fix));
+        Ledger::decode(&self.key, binary_file::read(&path).map_err(lost)?.expose()).map_err(|error| match error {
+            veilsum_hss::Error::Decode(DecodeError::Version { .. }) => problem(error).at(show(&path)),
+            _ => lost(problem(error).at(show(&path))),
+        })
+    }
+
+    /// Does work that may spend some of the key. The ledger is on disk before its result is returned.
+    pub fn spend<T>(&self, work: impl FnOnce(&mut Ledger) -> Result<T, veilsum_hss::Error>) -> Result<T, Error> {
+        let path = self.directory.file(LEDGER);
+        let _lock = self.directory.lock(LEDGER)?;
+        let mut ledger = self.ledger()?;
+        let result = work(&mut ledger);
+        replace(&path, &ledger.encode())?;
+        result.map_err(problem)
+    }
+}
+
+fn store_key(directory: &Directory, key: &ServerKey) -> Result<(), Error> {
+    replace(&directory.file(LEDGER), &Ledger::new(key).encode())?;
+    replace(&directory.file(PUBLIC_KEY), &key.public().encode())?;
+    // Last, as it marks the folder as whole.
+    replace(&directory.file(SERVER_KEY), key.encode().expose())
+}

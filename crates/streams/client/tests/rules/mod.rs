@@ -1,0 +1,16 @@
+//! The rules of a deployment, one at a time.
+
+mod amendments;
+mod archive;
+mod budget;
+mod changes;
+mod consent;
+mod erasure;
+mod hiding;
+mod noise;
+mod requests;
+mod restores;
+mod retention;
+mod service;
+mod site;
+mod source_rows;

@@ -1,0 +1,21 @@
+//! A gateway's tables. `docs/formats.md` has the layout of their values.
+
+use veilsum_store::Table;
+
+/// The servers' keys, the task's amendments, and the heads of their log, as the gateway last saw them.
+pub(super) const SERVERS: Table = Table::stored_as("state");
+
+/// Each device's state.
+pub(super) const DEVICES: Table = Table::stored_as("devices");
+
+/// Every entry that the devices have made. Of several for one value, the last says what it is.
+pub(super) const HISTORY: Table = Table::stored_as("spent");
+
+/// The entries that the servers have yet to accept.
+pub(super) const OUTBOX: Table = Table::stored_as("outbox");
+
+/// In a database of version 1, the rounds that the servers refused. Opening it empties this.
+pub(super) const LOST: Table = Table::stored_as("lost");
+
+/// The source rows of rounds that have not ended.
+pub(super) const OPEN_ROUNDS: Table = Table::stored_as("inbox");

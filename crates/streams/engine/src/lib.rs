@@ -1,0 +1,216 @@
+//! One server's side: it takes enrolments and uploads, and answers plans with shares.
+//!
+//! An [`Engine`] is given encoded messages and returns encoded messages. It holds its own keys and
+//! the ciphertexts, in memory or in an [`archive`], and never anything of the other server's. A [`replica`]
+//! adds what a deployment needs around it: a log shared with the other server, credentials, seals and a disk. A
+//! [`Standalone`] engine takes data under the same rules without any of these.
+
+mod accounts;
+pub mod archive;
+mod blinding;
+mod draft;
+mod error;
+mod evaluate;
+mod job;
+mod keys;
+mod lattice;
+mod outline;
+mod pass;
+mod release;
+pub mod replica;
+mod series;
+mod speed;
+mod store;
+mod walk_cache;
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+pub use accounts::{Accounts, Paid};
+pub use blinding::Blinding;
+pub use draft::{AwaitingCharge, Draft, Ungated, Untruncated};
+pub use release::Pending;
+pub use replica::Standalone;
+pub use veilsum_core::tile::Backend;
+
+use archive::Archive;
+use evaluate::{Oversight, Scan};
+use job::Job;
+use store::Store;
+use veilsum_common::{Cancellation, Error, Reason};
+use veilsum_core::Role;
+use veilsum_core::codec::{Decode, Encode};
+use veilsum_core::tile::WIDTH;
+use veilsum_protocol::{Plan, Protection, Work};
+use veilsum_sfss::{RoundSet, Tally};
+use veilsum_task::{Task, Version};
+use walk_cache::WalkCache;
+
+/// One server's data for one task.
+#[derive(Debug)]
+pub struct Engine {
+    backend: Backend,
+    /// One for each version of the task, oldest first.
+    stores: Vec<Store>,
+    walk_cache: Mutex<WalkCache>,
+    archive: OnceLock<Arc<Archive>>,
+}
+
+impl Engine {
+    pub(crate) fn new(task: &Task, role: Role, backend: Backend) -> Engine {
+        Engine {
+            backend,
+            stores: task.versions().map(|version| Store::new(version, role)).collect(),
+            walk_cache: Mutex::default(),
+            archive: OnceLock::new(),
+        }
+    }
+
+    /// The task's latest version.
+    pub fn task(&self) -> &Task {
+        &self.stores[self.stores.len() - 1].task
+    }
+
+    fn role(&self) -> Role {
+        self.stores[0].role()
+    }
+
+    fn enrolments(&self) -> usize {
+        self.stores.iter().map(Store::streams).sum()
+    }
+
+    /// Lets it keep up to `bytes` of what walks over the trees reached, so that a filter that comes again
+    /// skips them. It starts with none.
+    pub fn set_walk_cache_limit(&self, bytes: usize) {
+        self.walk_cache().set_limit(bytes);
+    }
+
+    /// How much of that it has taken.
+    pub fn walk_cache_bytes(&self) -> usize {
+        self.walk_cache().bytes()
+    }
+
+    fn walk_cache(&self) -> MutexGuard<'_, WalkCache> {
+        self.walk_cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The encoded [`Coverage`](veilsum_protocol::Coverage) of the data in a query's window, which the query is planned
+    /// on. If the task promises privacy, its counts are rounded up.
+    pub fn coverage(&self, window: &RoundSet) -> Vec<u8> {
+        outline::rounded(self.task(), outline::coverage(self.task(), &self.stores, window)).encode()
+    }
+
+    /// [`Engine::coverage`] before its counts are rounded, for whoever may know who reported.
+    pub fn unrounded_coverage(&self, window: &RoundSet) -> Vec<u8> {
+        outline::coverage(self.task(), &self.stores, window).encode()
+    }
+
+    /// The encoded [`Work`] that an encoded [`Plan`] would take.
+    pub fn work(&self, plan: &[u8]) -> Result<Vec<u8>, Error> {
+        Ok(self.total_work(&self.jobs(plan)?, Job::work).encode())
+    }
+
+    /// Works out this server's totals for an encoded [`Plan`], on the threads of the current `rayon`
+    /// pool. `progress` is told of each batch of streams that is done.
+    ///
+    /// The plan's gates and noise are taken on trust, so a server makes it itself, from the SQL.
+    pub fn share(&self, plan: &[u8], blinding: &Blinding, progress: &(dyn Fn(u64) + Sync)) -> Result<Draft, Error> {
+        self.share_until(plan, blinding, progress, &Cancellation::default())
+    }
+
+    /// Like [`Engine::share`], but stops soon after `cancellation` is cancelled. The places at which it looks
+    /// depend on the plan and on who reported when, and on no key or value.
+    pub fn share_until(
+        &self,
+        plan: &[u8],
+        blinding: &Blinding,
+        progress: &(dyn Fn(u64) + Sync),
+        cancellation: &Cancellation,
+    ) -> Result<Draft, Error> {
+        let (mut jobs, oversight) = (self.check(plan, cancellation)?, Oversight { progress, cancellation });
+        let pad = blinding.pad(self.role(), Plan::digest(plan));
+        let sources: Vec<(&Store, &Job)> = jobs.iter().map(|job| (self.store_of(job), job)).collect();
+        let scan = |position: usize| {
+            let (store, job) = sources[position];
+            Scan { backend: self.backend, store, job, later: &sources[position + 1..] }
+        };
+        // No task under the lattice scheme is ever amended.
+        if let Some(prf) = self.task().lattice() {
+            let mut table = self.table(scan(0), oversight)?;
+            lattice::fill(scan(0), prf, &mut table, cancellation)?;
+            return Ok(Draft::untruncated(jobs.remove(0), table, pad, prf.parameters()));
+        }
+        // The versions' shares are added up before any gate or noise sees them.
+        let mut totals = archive::totals(self, scan(0), plan, oversight)?;
+        for position in 1..sources.len() {
+            for (total, more) in totals.iter_mut().zip(archive::totals(self, scan(position), plan, oversight)?) {
+                *total = total.wrapping_add(more);
+            }
+        }
+        Ok(Draft::new(totals, Arc::clone(&jobs[0].plan), pad))
+    }
+
+    /// What memory has of a job's table.
+    fn table(&self, scan: Scan<'_>, oversight: Oversight<'_>) -> Result<Vec<Tally>, Error> {
+        let (job, trees, tiles) = (scan.job, scan.tree_layouts().len(), scan.store.streams().div_ceil(WIDTH));
+        let mut kept = self.walk_cache().take((job.version, job.index), &job.nodes, trees, tiles);
+        let memos = kept.as_mut().map_or(&mut [][..], |kept| &mut kept.memos);
+        let table = evaluate::table(scan, |_| true, memos, oversight)?;
+        if let Some(kept) = kept {
+            self.walk_cache().put(kept);
+        }
+        Ok(table)
+    }
+
+    /// The jobs of a plan that is within the limits.
+    fn check(&self, plan: &[u8], cancellation: &Cancellation) -> Result<Vec<Job>, Error> {
+        let jobs = self.jobs(plan)?;
+        cancellation.check()?;
+        // Counting the work exactly takes a pass over every stream, which a small query can skip.
+        if self.total_work(&jobs, Job::work_at_most).operations() > Work::LIMIT {
+            let work = self.total_work(&jobs, Job::work);
+            if work.operations() > Work::LIMIT {
+                return Err(error::too_much_work(work));
+            }
+        }
+        if let Some(prf) = self.task().lattice() {
+            lattice::check(self.task(), prf, &jobs[0], &self.stores[0], cancellation)?;
+        }
+        cancellation.check()?;
+        Ok(jobs)
+    }
+
+    /// A job for each version of the task in which the plan selects any round, oldest first, and at least one.
+    fn jobs(&self, plan: &[u8]) -> Result<Vec<Job>, Error> {
+        let (plan, latest) = (Arc::new(Plan::decode(plan)?), self.task());
+        let planned = latest.versions().rfind(|task| task.digest() == plan.task).ok_or(Reason::OtherTask)?;
+        let is_as_promised = match &plan.protection {
+            Protection::None => latest.min_streams().is_none() && latest.budget().is_none(),
+            Protection::CountThresholds(gates) => latest.min_streams() == Some(gates.min_streams),
+            Protection::Noise { .. } => latest.budget().is_some(),
+        };
+        if !is_as_promised {
+            return Err(error::unprotected());
+        }
+        let selected: RoundSet = plan.segments.iter().map(|segment| segment.rounds.clone()).collect();
+        let is_selected = |&version: &Version| selected.first_within(&latest.rounds_of(version)).is_some();
+        let mut versions: Vec<Version> = (0..=latest.version()).filter(is_selected).collect();
+        if versions.is_empty() {
+            versions.push(planned.version());
+        }
+        versions.into_iter().map(|version| Job::new(planned, Arc::clone(&plan), version)).collect()
+    }
+
+    fn store_of(&self, job: &Job) -> &Store {
+        &self.stores[usize::from(job.version)]
+    }
+
+    fn total_work(&self, jobs: &[Job], work_of: fn(&Job, &Store) -> Work) -> Work {
+        let none = Work { nodes: 0, boundaries: 0, aes_blocks: 0, additions: 0 };
+        jobs.iter().map(|job| work_of(job, self.store_of(job))).fold(none, |all, more| Work {
+            nodes: all.nodes.saturating_add(more.nodes),
+            boundaries: all.boundaries.saturating_add(more.boundaries),
+            aes_blocks: all.aes_blocks.saturating_add(more.aes_blocks),
+            additions: all.additions.saturating_add(more.additions),
+        })
+    }
+}

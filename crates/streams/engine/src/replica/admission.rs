@@ -1,0 +1,285 @@
+//! The checks that a server makes by itself: who is speaking, and what time it is.
+
+use std::collections::HashMap;
+
+use veilsum_common::time::{DAY, Instant};
+use veilsum_common::{Error, Reason};
+use veilsum_core::codec::Encode;
+use veilsum_core::codec::{Decode, DecodeError};
+use veilsum_core::prf::SymmetricKey;
+use veilsum_core::{Role, Secret};
+use veilsum_party::PublicKey;
+use veilsum_protocol::{Append, Batch, Charge, EnrolmentId, Entry, Erasure, Outcome, Purpose, Statement, Terms};
+use veilsum_task::{Round, Task};
+
+use super::approval::Approved;
+use super::ledger::{Action, Opened, StreamLedger};
+use super::steady::SteadyClock;
+use super::{Credential, Policy, ReplicaIdentity, diverged};
+
+/// How old a request for erasure may be. An older date would cut short the time for which it is held.
+const ERASURE_LIFE: i64 = DAY;
+
+/// A server's clock, as the rounds that it allows.
+pub(super) struct Clock {
+    now: Instant,
+    /// The first round that has not begun.
+    pub(super) first_future: Round,
+    pub(super) first_in_grace: Round,
+}
+
+/// An enrolment that has passed the gate, and has yet to reach the ledger.
+struct Applicant {
+    stream: String,
+    tag_key: SymmetricKey,
+    /// The leader's parcel that it last came in.
+    parcel: u64,
+}
+
+pub(super) struct AdmissionCheck {
+    role: Role,
+    signing_key: PublicKey,
+    /// The task with this server's own `[service]`. Keys and plans go by the ledger's.
+    pub(super) task: Task,
+    pub(super) policy: Policy,
+    applicants: HashMap<EnrolmentId, Applicant>,
+    /// At the helper, the price of the answer that it holds.
+    pub(super) awaited_charge: Option<Charge>,
+    /// What this server's operator has approved.
+    pub(super) approved: Approved,
+    pub(super) steady: SteadyClock,
+}
+
+impl AdmissionCheck {
+    pub(super) fn new(identity: &ReplicaIdentity, policy: Policy) -> AdmissionCheck {
+        AdmissionCheck {
+            role: identity.role,
+            signing_key: identity.keys.signing_key(),
+            approved: Approved::default(),
+            task: identity.task.clone(),
+            policy,
+            applicants: HashMap::new(),
+            awaited_charge: None,
+            steady: SteadyClock::default(),
+        }
+    }
+
+    /// The leader's clock decides on grace, and the helper allows for it being ahead.
+    pub(super) fn clock(&self, now: Instant) -> Clock {
+        let at_most = now.saturating_add(self.policy.clock_tolerance);
+        let leaders = if self.role == Role::Leader { now } else { at_most };
+        Clock {
+            now,
+            first_future: self.task.calendar().round_of(at_most) + 1,
+            first_in_grace: self.task.first_in_grace(leaders),
+        }
+    }
+
+    /// Takes up the `[service]` of an amendment that is newer than the task which the server started with.
+    pub(super) fn follow(&mut self, ledger: &StreamLedger) {
+        if ledger.task.version() > self.task.version() {
+            self.task = Task::clone(&ledger.task);
+        }
+    }
+
+    /// When the round of the newest reading ends.
+    pub(super) fn newest(&self, ledger: &StreamLedger) -> Option<Instant> {
+        ledger.newest.map(|end| self.task.calendar().start(end))
+    }
+
+    /// Checks an entry from a device, or one that the leader has passed on. A new enrolment can
+    /// vouch for entries from then until [`AdmissionCheck::forget`] reaches `parcel`.
+    pub(super) fn admit(
+        &mut self,
+        entry: &Entry,
+        ledger: &StreamLedger,
+        clock: &Clock,
+        parcel: u64,
+    ) -> Result<Action, Reason> {
+        let statement = Statement::decode(&entry.statement).map_err(|error| Error::from(error).reason())?;
+        let require = |holds: bool, reason: Reason| if holds { Ok(()) } else { Err(reason) };
+        match &statement {
+            Statement::Admission { terms, envelopes, version } => {
+                require(!ledger.is_erased(&terms.id), Reason::Erased)?;
+                // A device that lost its receipt is told so, even if its key or credential has expired since.
+                require(ledger.member(&terms.id).is_none(), Reason::Replay)?;
+                require(*version <= ledger.task.version(), Reason::TryAgain)?;
+                let (start, span) = (ledger.task.as_of(*version).start(), self.task.calendar().span());
+                let is_first = terms.from == start || (terms.replaces.is_none() && *version == 0);
+                require(is_first || (start.max(span.start)..=span.end).contains(&terms.from), Reason::Malformed)?;
+                require(is_first || self.task.check_re_enrolment(terms.from).is_ok(), Reason::MidPeriod)?;
+                self.signer(entry, &self.policy.gateways)
+                    .filter(|gateway| !gateway.is_revoked)
+                    .ok_or(Reason::Credential)?;
+                require(!self.policy.revoked_streams.contains_key(&terms.stream), Reason::Revoked)?;
+                terms.replaces.iter().try_for_each(|earlier| self.check_device(entry, earlier, ledger))?;
+                let key = self.policy.keys.iter().find(|key| key.generation == envelopes[self.role.index()].0);
+                require(
+                    key.is_some_and(|key| key.expires.is_none_or(|expires| clock.now < expires)),
+                    Reason::StaleKey,
+                )?;
+            }
+            Statement::Upload(upload) => {
+                self.check_device(entry, &upload.enrolment, ledger)?;
+                require(!upload.runs.is_empty(), Reason::Malformed)?;
+                require(upload.runs.iter().all(|run| run.rounds().end <= clock.first_future), Reason::Early)?;
+            }
+            // Even a revoked device may leave.
+            Statement::Withdrawal { enrolment, .. } => match self.check_device(entry, enrolment, ledger) {
+                Err(Reason::Revoked) => {}
+                checked => checked?,
+            },
+            Statement::Erasure(Erasure { enrolment, requested }) => {
+                match self.check_device(entry, enrolment, ledger) {
+                    Err(Reason::Erased) => return Err(Reason::Replay),
+                    Err(Reason::Revoked) => {}
+                    // The enrolment may be on its way still, or in a copy of the gateway, and is then never to be taken.
+                    Err(Reason::NotEnrolled) if self.signer(entry, &self.policy.gateways).is_some() => {}
+                    checked => checked?,
+                }
+                require(*requested <= clock.now.saturating_add(self.policy.clock_tolerance), Reason::Early)?;
+                require(*requested >= clock.now.saturating_sub(ERASURE_LIFE), Reason::TryAgain)?;
+            }
+            _ if self.role == Role::Leader => return Err(Reason::Malformed),
+            Statement::Question(question) => {
+                let analyst = self.signer(entry, &self.policy.analysts).filter(|analyst| !analyst.is_revoked);
+                require(analyst.ok_or(Reason::Credential)?.may_ask(&self.task, &question.inquiry), Reason::Unlisted)?;
+                require(
+                    question.window.hull().is_none_or(|rounds| rounds.end <= clock.first_in_grace),
+                    Reason::WithinGrace,
+                )?;
+            }
+            // So nothing is charged for an answer that the helper cannot give.
+            Statement::Charge(charge) => require(self.awaited_charge.as_ref() == Some(charge), Reason::TryAgain)?,
+            Statement::Purge(before) => {
+                let at_most =
+                    self.steady.read(clock.now, self.newest(ledger)).saturating_add(self.policy.clock_tolerance);
+                require(self.task.first_kept(at_most) >= Some(*before), Reason::Early)?;
+            }
+            Statement::DueErasures(requested) => {
+                let due = requested.saturating_add(self.task.erase_within());
+                require(due <= clock.now.saturating_add(self.policy.clock_tolerance), Reason::Early)?;
+            }
+            Statement::Admit(through) => require(*through <= self.approved.admits_through, Reason::Credential)?,
+            Statement::Amendment(signed) => {
+                require(signed.is_signed_by(self.role, &self.signing_key, &self.task), Reason::Credential)?;
+            }
+            // The helper checks that these leave out nothing, and that no erasure is invented.
+            Statement::Recovery(_) | Statement::LostErasures(_) => {}
+            // The leader could have kept the device's uploads out. The helper's status counts who has left.
+            Statement::Expulsion { .. } => {}
+            Statement::Preview(_) | Statement::Balance | Statement::Survey(_) => return Err(Reason::Malformed),
+        }
+        let action = self.action(statement, ledger)?;
+        self.remember(&action, parcel);
+        Ok(action)
+    }
+
+    pub(super) fn remember(&mut self, action: &Action, parcel: u64) {
+        if let Action::Enrol(terms, opened) = action {
+            let tag_key = Secret::new(*opened.keys.tag_key.expose());
+            self.applicants.insert(terms.id, Applicant { stream: terms.stream.clone(), tag_key, parcel });
+        }
+    }
+
+    /// Drops the applicants of the parcels before `end`, on whom the ledger has decided.
+    pub(super) fn forget(&mut self, end: u64) {
+        self.applicants.retain(|_, applicant| applicant.parcel >= end);
+        if self.applicants.is_empty() {
+            self.applicants.shrink_to(0);
+        }
+    }
+
+    /// The actions of a record whose entries this gate has checked before.
+    pub(super) fn reopen(&self, record: &Append, ledger: &StreamLedger) -> Result<Vec<Result<Action, Reason>>, Error> {
+        let entries = Batch::decode(&record.batch)?.entries;
+        let verdicts = record.verdicts.as_ref().filter(|verdicts| verdicts.outcomes.len() == entries.len());
+        let verdicts = verdicts.ok_or_else(|| diverged("a record lacks verdicts"))?;
+        let reopen = |(entry, verdict): (&Entry, &Outcome)| match verdict {
+            Outcome::Refused(reason) => Ok(Err(*reason)),
+            _ => self.reopen_entry(entry, &ledger.task).map(Ok),
+        };
+        entries.iter().zip(&verdicts.outcomes).map(reopen).collect()
+    }
+
+    pub(super) fn reopen_entry(&self, entry: &Entry, task: &Task) -> Result<Action, Error> {
+        let statement = Statement::decode(&entry.statement)?;
+        if let Statement::Admission { terms, envelopes, version } = statement {
+            let task = task.as_of(version);
+            let contents = self.open(task, &terms, &envelopes).ok_or_else(|| {
+                diverged(format_args!("the {} lacks the key to an enrolment in the log", self.role))
+                    .with_fix("restore its newest secrets.toml")
+            })?;
+            let opened = Opened::new(task, self.role, &terms, contents.expose()).map_err(|error| match error {
+                DecodeError::Version { .. } => Error::unreadable(error),
+                _ => diverged(format_args!("an enrolment in the log cannot be read: {error}")),
+            })?;
+            return Ok(Action::Enrol(terms, Box::new(opened)));
+        }
+        public_action(statement).map_err(|_| diverged("the log holds an entry that no server takes"))
+    }
+
+    /// Which of `known` signed the entry.
+    pub(super) fn signer<'a>(&self, entry: &Entry, known: &'a [Credential]) -> Option<&'a Credential> {
+        let signature = entry.signature.as_ref()?;
+        let credential = known.iter().find(|credential| credential.key == signature.signer)?;
+        signature.is_valid(&self.task.deployment(), &entry.statement).then_some(credential)
+    }
+
+    /// The stream and the tag key of an enrolment that has passed this gate.
+    pub(super) fn device<'a>(
+        &'a self,
+        id: &EnrolmentId,
+        ledger: &'a StreamLedger,
+    ) -> Option<(&'a String, &'a SymmetricKey)> {
+        if ledger.is_erased(id) {
+            return None;
+        }
+        let member = ledger.member(id).map(|member| (&member.stream, &member.tag_key));
+        member.or_else(|| self.applicants.get(id).map(|applicant| (&applicant.stream, &applicant.tag_key)))
+    }
+
+    fn check_device(&self, entry: &Entry, id: &EnrolmentId, ledger: &StreamLedger) -> Result<(), Reason> {
+        let (stream, tag_key) =
+            self.device(id, ledger).ok_or(if ledger.is_erased(id) { Reason::Erased } else { Reason::NotEnrolled })?;
+        if !entry.has_tag(self.role, tag_key) {
+            return Err(Reason::Tampered);
+        }
+        if self.policy.revoked_streams.contains_key(stream) { Err(Reason::Revoked) } else { Ok(()) }
+    }
+
+    fn action(&self, statement: Statement, ledger: &StreamLedger) -> Result<Action, Reason> {
+        let Statement::Admission { terms, envelopes, version } = statement else { return public_action(statement) };
+        let task = ledger.task.as_of(version);
+        let contents = self.open(task, &terms, &envelopes).ok_or(Reason::Tampered)?;
+        let opened = Opened::new(task, self.role, &terms, contents.expose()).map_err(|_| Reason::Malformed)?;
+        Ok(Action::Enrol(terms, Box::new(opened)))
+    }
+
+    fn open(&self, task: &Task, terms: &Terms, envelopes: &[(u32, Vec<u8>); 2]) -> Option<Secret<Vec<u8>>> {
+        let (generation, envelope) = &envelopes[self.role.index()];
+        let key = self.policy.keys.iter().find(|key| key.generation == *generation)?;
+        key.opener.open(&task.digest(), Purpose::Enrolment(self.role), &terms.encode(), envelope)
+    }
+}
+
+/// The action of a statement that has no envelope to open.
+fn public_action(statement: Statement) -> Result<Action, Reason> {
+    Ok(match statement {
+        Statement::Upload(upload) => Action::Upload(upload),
+        Statement::Withdrawal { enrolment, from } => Action::Withdraw(enrolment, from),
+        Statement::Expulsion { stream, from } => Action::Expel(stream, from),
+        Statement::Erasure(erasure) => Action::Erase(erasure),
+        Statement::DueErasures(requested) => Action::CompleteErasures(requested),
+        Statement::LostErasures(marks) => Action::EraseAgain(marks),
+        Statement::Admit(through) => Action::Admit(through),
+        Statement::Amendment(signed) => Action::Amend(signed),
+        Statement::Purge(before) => Action::Purge(before),
+        Statement::Question(question) => Action::Seal(question.window),
+        Statement::Charge(charge) => Action::Charge(charge),
+        Statement::Recovery(lost) => Action::Recover(lost),
+        Statement::Admission { .. } | Statement::Preview(_) | Statement::Balance | Statement::Survey(_) => {
+            return Err(Reason::Malformed);
+        }
+    })
+}

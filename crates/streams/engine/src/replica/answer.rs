@@ -1,0 +1,256 @@
+//! From a question to two shares in the analyst's hands.
+//!
+//! The question's record fixes the data: each server keeps its engine as it was there, while uploads go on.
+//! Both servers work out their totals first, and hold them. In exact mode they then take turns to
+//! hide the small ones. In dp mode they log the charge, which each makes durable before its share
+//! leaves; so a query that fails any earlier costs nothing.
+//!
+//! A cancellation stops the work, and the requests to the helper that are the query's own. It never breaks off
+//! an exchange of the log, which uploads share: it is looked at just before the seal, and just before the charge.
+
+use std::ops::ControlFlow;
+
+use rand_core::TryCryptoRng;
+use veilsum_common::time::Instant;
+use veilsum_common::{Cancellation, Digest, Error, Reason, Transport, random_key};
+use veilsum_core::codec::{Decode, Encode};
+use veilsum_protocol::{
+    Answer, Answered, Charge, Entry, Outcome, Plan, Purpose, Question, ShareOrder, TwoPartyMessage, routes, seal,
+};
+use veilsum_task::Round;
+
+use super::repeats::{self, Repeatable, StoredAnswer};
+use super::{Asked, Helper, Leader, Replica, lock};
+use crate::release::{broken_off, internal};
+use crate::{AwaitingCharge, Blinding, Draft, Paid, Pending};
+
+/// The one answer that the helper is working on.
+pub(super) struct Held {
+    session: [u8; 32],
+    asked: Asked,
+    logged: Logged,
+    pending: Pending,
+    cancellation: Cancellation,
+}
+
+/// A question that is in this server's log.
+struct Logged {
+    question: Question,
+    /// The encoded coverage that its answer is planned on.
+    coverage: Vec<u8>,
+}
+
+impl Replica {
+    /// The digest of the head at the question that is this server's own record at `position`.
+    fn head_at(&self, position: u64, request: &[u8]) -> Result<Digest, Error> {
+        let mut state = self.state()?;
+        state.save_high_water()?;
+        let record = state.journal.record_after(position.wrapping_sub(1))?;
+        let head = record.filter(|record| record.batch == request).and_then(|record| {
+            let outcomes = record.verdicts.filter(|verdicts| verdicts.outcomes == [Outcome::Accepted])?.outcomes;
+            Some(record.after.next(&record.after.with_batch(request), &outcomes))
+        });
+        Ok(head.ok_or_else(|| Error::refused(Reason::TryAgain, "the question is not in the log yet"))?.digest)
+    }
+
+    /// This server's totals on the data at the question's record, or those of the earlier answer that the order names.
+    fn draft(&self, order: &ShareOrder, now: Instant, cancellation: &Cancellation) -> Result<(Logged, Draft), Error> {
+        let mut blinding = Blinding::new(&self.common_key, &self.head_at(order.position, &order.request)?);
+        let engine = self.state()?.snapshot_at(order.position)?;
+        let (_, question, planned) = self.examine(&order.request, engine, now, cancellation)?;
+        let (position, time, reply_key) = (order.position, question.setting.now, question.reply_key);
+        blinding.answered = Some(Answered { position, time, reply_key });
+        let mut logged = Logged { question, coverage: planned.coverage.clone() };
+        let Some((charge, data)) = planned.charge.clone().zip(order.repeats) else {
+            self.check_budget(&planned, false)?;
+            return Ok((logged, planned.draft(&blinding, cancellation)?));
+        };
+        // The ledger is no older than the engine, so a window that it finds unchanged is so there too.
+        let earlier = self.state()?.repeatable(&charge.question(), &logged.question.window)?;
+        let Repeatable { stored, .. } = earlier.filter(|own| own.data == data).ok_or_else(repeats::gone)?;
+        blinding.repeat(&data);
+        let share = match stored {
+            Some(stored) => {
+                logged.coverage = stored.coverage;
+                blinding.pad(self.identity.role, Plan::digest(&planned.plan)).share(stored.words)
+            }
+            None => match planned.draft(&blinding, cancellation)? {
+                Draft::AwaitingCharge(awaiting) => self.release(*awaiting, data, &logged)?,
+                other => other.ready()?,
+            },
+        };
+        Ok((logged, Draft::Ready(share)))
+    }
+
+    /// The noisy share, if this server's own log has the charge that this server worked out.
+    fn release_new(&self, awaiting: AwaitingCharge, logged: &Logged) -> Result<Vec<u8>, Error> {
+        // A restore must not be able to refund it.
+        self.state()?.save_high_water()?;
+        let (payment, data) =
+            (self.state()?.ledger.accounts.payment(&awaiting.charge().question()), awaiting.charge().data);
+        if payment.is_none_or(|payment| payment.data != data) {
+            return Err(Error::refused(Reason::TryAgain, "the answer is not paid for yet"));
+        }
+        self.release(awaiting, data, logged)
+    }
+
+    /// Adds the noise of the payment for `data`, which the totals must be of, and stores the result before it leaves.
+    fn release(&self, awaiting: AwaitingCharge, data: Digest, logged: &Logged) -> Result<Vec<u8>, Error> {
+        let (question, noise_key) = (awaiting.charge().question(), self.identity.keys.private_key("noise"));
+        let (pad, words) = awaiting.add_noise(Paid { question, data }, &noise_key).map_err(internal)?;
+        let first_round = logged.question.window.hull().map_or(Round::MIN, |rounds| rounds.start);
+        let stored = StoredAnswer { question, data, first_round, coverage: logged.coverage.clone(), words };
+        self.state()?.store_answer(&stored)?;
+        Ok(pad.share(stored.words))
+    }
+
+    fn envelope<R: TryCryptoRng + ?Sized>(
+        &self,
+        question: &Question,
+        share: &[u8],
+        rng: &mut R,
+    ) -> Result<Vec<u8>, Error> {
+        let purpose = Purpose::Share(self.identity.role);
+        seal(&question.reply_key, &self.task().deployment(), purpose, &question.encode(), share, rng)
+    }
+}
+
+impl Leader {
+    /// Serves [`routes::QUERIES`]. The window is sealed only once both servers have agreed to answer. Once `cancellation`
+    /// is cancelled, nothing more is sealed or charged.
+    pub fn answer<R: TryCryptoRng + ?Sized>(
+        &self,
+        request: &[u8],
+        now: Instant,
+        helper: &(dyn Transport + Sync),
+        rng: &mut R,
+        cancellation: &Cancellation,
+    ) -> Result<Vec<u8>, Error> {
+        self.replica.authorise(request)?;
+        self.catch_up_with(helper)?;
+        let engine = self.replica.state()?.snapshot()?;
+        let (entry, question, planned) = self.replica.examine(request, engine, now, cancellation)?;
+        let asker = (&question.inquiry, Some(question.reply_key));
+        let repeats =
+            self.agree_on_repeat(planned.charge.as_ref(), asker, &question.window, helper)?.map(|own| own.data);
+        self.replica.check_budget(&planned, repeats.is_some())?;
+        drop(planned);
+        helper.call_until(routes::PEER_CHECKS, request, cancellation)?;
+        // A device that was expelled a moment ago must go before its rounds are sealed.
+        self.order(None, now)?;
+        let position = self.log_unless_cancelled(&entry, helper, cancellation)?;
+        let order = ShareOrder { position, request: request.to_vec(), repeats };
+        let (logged, draft, session) = self.draft_on_both(&order, now, helper, cancellation)?;
+        let mut helpers = None;
+        let take_turn = |step: Vec<u8>| {
+            let turn = TwoPartyMessage { session, step, envelope: None }.encode();
+            let reply = TwoPartyMessage::decode(&helper.call_until(routes::PEER_TURNS, &turn, cancellation)?)?;
+            helpers = reply.envelope;
+            Ok(reply.step)
+        };
+        let pay = |awaiting: AwaitingCharge| {
+            self.pay(awaiting.charge(), helper, cancellation)?;
+            self.replica.release_new(awaiting, &logged)
+        };
+        let share = Pending::new(draft, rng)?.lead(pay, take_turn)?;
+        let helpers = helpers.ok_or_else(|| broken_off(veilsum_twoparty::Error::Mismatch))?;
+        let envelopes = [self.replica.envelope(&question, &share, rng)?, helpers];
+        Ok(Answer { coverage: logged.coverage, envelopes }.encode())
+    }
+
+    fn pay(&self, charge: &Charge, helper: &dyn Transport, cancellation: &Cancellation) -> Result<(), Error> {
+        match self.log_unless_cancelled(&Entry::new(charge.encode()), helper, cancellation) {
+            // A copy of the same request may have come first.
+            Err(refusal) if refusal.reason() != Reason::Replay => Err(refusal),
+            _ => Ok(()),
+        }
+    }
+
+    /// A long backlog of uploads may have to go first, and a cancellation meanwhile still counts.
+    fn log_unless_cancelled(
+        &self,
+        entry: &Entry,
+        helper: &dyn Transport,
+        cancellation: &Cancellation,
+    ) -> Result<u64, Error> {
+        let received = lock(&self.desk)?.inbox.parcels.end;
+        loop {
+            cancellation.check()?;
+            if lock(&self.desk)?.inbox.parcels.start >= received {
+                return self.log_now(entry, helper);
+            }
+            self.exchange(helper)?;
+        }
+    }
+
+    /// The leader's totals, and the session in which the helper holds its own. When either server fails, the other stops.
+    fn draft_on_both(
+        &self,
+        order: &ShareOrder,
+        now: Instant,
+        helper: &(dyn Transport + Sync),
+        cancellation: &Cancellation,
+    ) -> Result<(Logged, Draft, [u8; 32]), Error> {
+        let both = Cancellation::default();
+        let (_hook, stop_both) = (cancellation.forward_to(&both), |refusal: &Error| both.cancel(refusal.clone()));
+        let (own, helpers) = std::thread::scope(|scope| {
+            let helpers =
+                scope.spawn(|| helper.call_until(routes::PEER_SHARES, &order.encode(), &both).inspect_err(stop_both));
+            (self.replica.draft(order, now, &both).inspect_err(stop_both), helpers.join())
+        });
+        let (logged, draft) = own?;
+        Ok((logged, draft, TwoPartyMessage::decode(&helpers.map_err(|_| Reason::Internal)??)?.session))
+    }
+}
+
+impl Helper {
+    /// Serves [`routes::PEER_SHARES`]: works out its totals, and holds them in place of any others.
+    /// `cancellation` also holds for the turns that follow.
+    pub fn share<R: TryCryptoRng + ?Sized>(
+        &self,
+        order: &ShareOrder,
+        now: Instant,
+        rng: &mut R,
+        cancellation: &Cancellation,
+    ) -> Result<Vec<u8>, Error> {
+        let (asked, (logged, draft)) =
+            (self.replica.asked(&order.request)?, self.replica.draft(order, now, cancellation)?);
+        let pending = Pending::new(draft, rng)?;
+        let (session, mut held) = (*random_key(rng)?.expose(), lock(&self.held)?);
+        cancellation.check()?;
+        self.replica.state()?.admission.awaited_charge = pending.charge().cloned();
+        *held = Some(Held { session, asked, logged, pending, cancellation: cancellation.clone() });
+        Ok(TwoPartyMessage { session, step: Vec::new(), envelope: None }.encode())
+    }
+
+    /// Drops the totals that it holds if their query has been cancelled, and from then on refuses their charge.
+    pub fn drop_cancelled(&self) -> Result<(), Error> {
+        let mut held = lock(&self.held)?;
+        if held.take_if(|held| held.cancellation.is_cancelled()).is_some() {
+            self.replica.state()?.admission.awaited_charge = None;
+        }
+        Ok(())
+    }
+
+    /// Serves [`routes::PEER_TURNS`]. With the reply that holds its share comes what that answers.
+    pub fn turn<R: TryCryptoRng + ?Sized>(
+        &self,
+        request: &[u8],
+        rng: &mut R,
+    ) -> Result<(Vec<u8>, Option<Asked>), Error> {
+        let (TwoPartyMessage { session, step, .. }, mut slot) = (TwoPartyMessage::decode(request)?, lock(&self.held)?);
+        let gone = || Error::refused(Reason::TryAgain, "the helper no longer has the query, as after a restart");
+        let held = slot.take_if(|held| held.session == session).ok_or_else(gone)?;
+        held.cancellation.check()?;
+        match held.pending.follow(&step, |awaiting| self.replica.release_new(awaiting, &held.logged))? {
+            (step, ControlFlow::Continue(pending)) => {
+                *slot = Some(Held { pending, ..held });
+                Ok((TwoPartyMessage { session, step, envelope: None }.encode(), None))
+            }
+            (step, ControlFlow::Break(share)) => {
+                let envelope = Some(self.replica.envelope(&held.logged.question, &share, rng)?);
+                Ok((TwoPartyMessage { session, step, envelope }.encode(), Some(held.asked)))
+            }
+        }
+    }
+}

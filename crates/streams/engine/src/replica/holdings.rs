@@ -1,0 +1,182 @@
+//! The engine, shared with a running query and still taking changes.
+//!
+//! A query holds the engine for as long as it computes. Changes that come meanwhile wait in a
+//! backlog, so a long query holds up no upload, and sums the data as it was at the query's record.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use veilsum_protocol::EncryptedRun;
+use veilsum_sfss::RoundSet;
+use veilsum_task::{Task, Version};
+
+use crate::Engine;
+use crate::archive::Offload;
+use crate::keys::Keys;
+use crate::store::Store;
+
+/// About the most memory that a backlog takes.
+const MAX_BACKLOG_BYTES: usize = 256 << 20;
+
+/// Where the engine keeps an enrolment.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Slot {
+    pub(super) version: Version,
+    /// The enrolment's number in that version's store.
+    pub(super) stream: usize,
+}
+
+enum Change {
+    Amend(Arc<Task>),
+    Enrol { version: Version, keys: Option<Keys>, device: u32, predecessor: Option<usize> },
+    Insert(Slot, Vec<EncryptedRun>),
+    Remove(Slot, RoundSet),
+    WipeKeys(Slot),
+    Purge(RoundSet),
+    Offload(Version, Box<Offload>),
+    Archived(RoundSet),
+}
+
+impl Change {
+    fn apply_to(self, engine: &mut Engine) {
+        let (role, stores) = (engine.role(), &mut engine.stores);
+        match self {
+            Change::Amend(task) => stores.push(Store::new(&task, role)),
+            Change::Enrol { version, keys, device, predecessor } => {
+                stores[usize::from(version)].enrol(keys, device, predecessor);
+            }
+            Change::Insert(slot, runs) => stores[usize::from(slot.version)].insert(slot.stream, &runs),
+            Change::Remove(slot, rounds) => stores[usize::from(slot.version)].remove(slot.stream, &rounds),
+            Change::WipeKeys(slot) => {
+                stores[usize::from(slot.version)].wipe_keys(slot.stream);
+                engine.walk_cache().clear();
+            }
+            Change::Purge(rounds) => {
+                for store in stores {
+                    (0..store.streams()).for_each(|stream| store.remove(stream, &rounds));
+                }
+            }
+            Change::Offload(version, offload) => stores[usize::from(version)].offload(*offload),
+            Change::Archived(rounds) => stores.iter_mut().for_each(|store| store.set_archived(rounds.clone())),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Backlog {
+    changes: Vec<Change>,
+    /// For each enrolment, the positions of its insertions among the changes.
+    insertions: HashMap<Slot, Vec<usize>>,
+    bytes: usize,
+}
+
+pub(super) struct Holdings {
+    engine: Arc<Engine>,
+    backlog: Backlog,
+}
+
+impl Holdings {
+    pub(super) fn new(engine: Engine) -> Holdings {
+        Holdings { engine: Arc::new(engine), backlog: Backlog::default() }
+    }
+
+    /// The engine with every change so far, unless a query is keeping some waiting.
+    pub(super) fn snapshot(&mut self) -> Option<Arc<Engine>> {
+        self.catch_up();
+        self.backlog.changes.is_empty().then(|| Arc::clone(&self.engine))
+    }
+
+    pub(super) fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Each version's data without the backlog.
+    pub(super) fn stores(&self) -> &[Store] {
+        &self.engine.stores
+    }
+
+    /// Whether new entries should wait for the query to end.
+    pub(super) fn is_congested(&mut self) -> bool {
+        self.catch_up();
+        self.backlog.bytes > MAX_BACKLOG_BYTES
+    }
+
+    /// Applies the backlog and returns the engine, if no query holds it.
+    pub(super) fn catch_up(&mut self) -> Option<&mut Engine> {
+        let engine = Arc::get_mut(&mut self.engine)?;
+        if !self.backlog.changes.is_empty() {
+            for change in std::mem::take(&mut self.backlog).changes {
+                change.apply_to(engine);
+            }
+        }
+        Some(engine)
+    }
+
+    /// An enrolment's runs in memory that have any of `rounds`, in no order. Those that the backlog replaces are among them.
+    pub(super) fn runs(&self, slot: Slot, rounds: &RoundSet) -> Vec<EncryptedRun> {
+        let mut runs = Vec::new();
+        if let Some(store) = self.stores().get(usize::from(slot.version)).filter(|store| slot.stream < store.streams())
+        {
+            for measure in store.measures() {
+                runs.extend(rounds.ranges().flat_map(|rounds| store.runs(measure, slot.stream, rounds)));
+            }
+        }
+        for &position in self.backlog.insertions.get(&slot).into_iter().flatten() {
+            if let Change::Insert(_, waiting) = &self.backlog.changes[position] {
+                runs.extend(waiting.iter().filter(|run| rounds.first_within(&run.rounds()).is_some()).cloned());
+            }
+        }
+        runs
+    }
+
+    pub(super) fn amend(&mut self, task: &Arc<Task>) {
+        self.change(Change::Amend(Arc::clone(task)), 0);
+    }
+
+    pub(super) fn enrol(&mut self, version: Version, keys: Option<Keys>, device: u32, predecessor: Option<usize>) {
+        let task = self.engine.task();
+        let bytes = task.tree_layouts().map(|layout| task.key_len(layout)).sum();
+        self.change(Change::Enrol { version, keys, device, predecessor }, bytes);
+    }
+
+    pub(super) fn insert(&mut self, slot: Slot, runs: &[EncryptedRun]) {
+        if let Some(engine) = self.catch_up() {
+            return engine.stores[usize::from(slot.version)].insert(slot.stream, runs);
+        }
+        self.backlog.insertions.entry(slot).or_default().push(self.backlog.changes.len());
+        let bytes = runs.iter().map(|run| 64 + 8 * run.ciphertexts.len()).sum();
+        self.wait(Change::Insert(slot, runs.to_vec()), bytes);
+    }
+
+    pub(super) fn remove(&mut self, slot: Slot, rounds: RoundSet) {
+        self.change(Change::Remove(slot, rounds), 0);
+    }
+
+    pub(super) fn wipe_keys(&mut self, slot: Slot) {
+        self.change(Change::WipeKeys(slot), 0);
+    }
+
+    pub(super) fn purge(&mut self, rounds: RoundSet) {
+        self.change(Change::Purge(rounds), 0);
+    }
+
+    pub(super) fn offload(&mut self, version: Version, offload: Offload) {
+        self.change(Change::Offload(version, Box::new(offload)), 0);
+    }
+
+    pub(super) fn set_archived(&mut self, rounds: RoundSet) {
+        self.change(Change::Archived(rounds), 0);
+    }
+
+    fn change(&mut self, change: Change, bytes: usize) {
+        match self.catch_up() {
+            Some(engine) => change.apply_to(engine),
+            None => self.wait(change, bytes),
+        }
+    }
+
+    fn wait(&mut self, change: Change, bytes: usize) {
+        self.backlog.changes.push(change);
+        self.backlog.bytes += size_of::<Change>() + bytes;
+    }
+}

@@ -1,0 +1,83 @@
+//! An engine behind a deployment's rules for enrolments and uploads, with no log, no credentials and no disk.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use veilsum_common::{Error, Reason};
+use veilsum_core::codec::Decode;
+use veilsum_core::{Role, Secret};
+use veilsum_protocol::{Enrolment, Terms, Upload};
+use veilsum_sfss::RoundSet;
+use veilsum_task::{Round, Task};
+
+use super::ledger::StreamLedger;
+use crate::archive::{Export, configured};
+use crate::keys::Keys;
+use crate::store::check_runs;
+use crate::{Backend, Engine};
+
+/// One server's data, for `run`, tests and benchmarks. It dereferences to the [`Engine`] that answers on that data.
+pub struct Standalone {
+    ledger: StreamLedger,
+    /// The archive's shards, as a database would list them.
+    exports: Vec<Export>,
+}
+
+veilsum_core::opaque_debug!(Standalone);
+
+impl Standalone {
+    /// An empty engine that computes with `backend`, which is usually [`Backend::fastest`].
+    pub fn new(task: &Task, role: Role, backend: Backend) -> Standalone {
+        Standalone { ledger: StreamLedger::new(task, role, backend), exports: Vec::new() }
+    }
+
+    /// Takes an encoded [`Enrolment`], which covers all rounds.
+    pub fn enrol(&mut self, enrolment: &[u8]) -> Result<(), Error> {
+        let Enrolment { task, id, stream, key } = Enrolment::decode(enrolment)?;
+        if task != self.task().digest() {
+            return Err(Reason::OtherTask.into());
+        }
+        let keys = Keys::decode(self.task(), self.role(), key.expose())?;
+        let terms = Terms { id, stream, from: Round::MIN, replaces: None };
+        self.ledger.judge_enrolment(&terms)?;
+        // Without a log, no entry carries a tag.
+        self.ledger.add_member(terms, 0, Some((Secret::new([0; 32]), keys)));
+        Ok(())
+    }
+
+    /// Takes an encoded [`Upload`], whole or not at all. Rounds may come in any order, and a revision counts at once.
+    pub fn ingest(&mut self, upload: &[u8]) -> Result<(), Error> {
+        let upload = Upload::decode(upload)?;
+        check_runs(self.task(), &upload.runs)?;
+        let number = self.ledger.number(&upload.enrolment).ok_or(Reason::NotEnrolled)?;
+        if !upload.runs.is_empty() {
+            self.ledger.judge_upload(&upload)?;
+            self.ledger.add_newer_readings(number, &upload);
+        }
+        Ok(())
+    }
+
+    /// Moves `rounds` to the archive. Only this engine then knows of the files.
+    pub fn archive(&mut self, rounds: &RoundSet) -> Result<(), Error> {
+        let archive = Arc::clone(configured(self)?);
+        archive.directory.claim(&self.role().to_string(), !self.exports.is_empty())?;
+        for (number, streams) in archive.shards(&self.stores[0]).into_iter().enumerate() {
+            let mut export = self.exports.get(number).cloned().unwrap_or(Export::empty(0, number, streams.start));
+            if export.extend(streams.end, rounds, &archive, || Ok(&self.stores[0]))? {
+                self.ledger.offload(&export);
+                self.exports.splice(number..self.exports.len().min(number + 1), [export]);
+            }
+        }
+        let archived = self.stores[0].catalog.archived.with(rounds);
+        self.ledger.holdings.set_archived(archived);
+        Ok(())
+    }
+}
+
+impl Deref for Standalone {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        self.ledger.holdings.engine()
+    }
+}

@@ -1,0 +1,122 @@
+//! The noise against the worst that one stream can do. Neighbouring data sets get the same noise
+//! here, so the difference of their answers is the difference of their totals.
+
+use rand_chacha::ChaCha8Rng;
+use rand_core::SeedableRng;
+use veilsum_core::codec::Decode;
+use veilsum_core::noise::Noise;
+use veilsum_core::{Role, Secret};
+use veilsum_device::Device;
+use veilsum_engine::{Accounts, Backend, Blinding, Draft, Standalone};
+use veilsum_protocol::{Plan, Protection, Share};
+use veilsum_sql::{Inquiry, Query};
+use veilsum_task::Task;
+
+/// Round 0 is Monday 2000-01-03, and a period is four rounds.
+const TASK: &str = "name = 't'\nstep = '1d'\ncolumns = { stream = 'id', time = 'day' }\nattributes.kind.range = [0, 1]\n\
+                    measures = { up = { range = [0, 7], variance = true, buckets = [2, 5] }, both.range = [-5, 5] }\n[privacy]\nmode = 'dp'\nepsilon = 9\nperiod = '4d'\n";
+const WINDOW: &str = "time >= '2000-01-03' AND time < '2000-01-11'";
+
+/// Each aggregate, and whether a stream can move it as far as its noise allows for.
+const AGGREGATES: [(&str, bool); 19] = [
+    ("SUM(up)", true),
+    ("SUM(both)", true),
+    ("SUM(up * -2.5)", true),
+    ("COUNT(*)", true),
+    ("COUNT(both)", true),
+    ("COUNT(DISTINCT stream)", true),
+    ("AVG(up)", true),
+    ("SUM(up), COUNT(*), COUNT(DISTINCT stream)", true),
+    ("SUM(up + 3)", true),
+    ("STDDEV(up)", true),
+    ("VARIANCE(2 * up - 9)", true),
+    ("histogram(up)", true),
+    ("approx_quantile(up, 0.5), COUNT(*)", true),
+    (
+        "COUNT(*) FILTER (WHERE up < 2), COUNT(*) FILTER (WHERE up < 5), COUNT(*) FILTER (WHERE up >= 5 AND kind = 1)",
+        false,
+    ),
+    ("SUM(coalesce(both, 2))", false),
+    ("SUM(up * CASE WHEN kind = 0 THEN 5 ELSE -4 END)", false),
+    ("SUM(both * CASE WHEN dayofweek(time) = 5 THEN 9 ELSE 1 END)", false),
+    ("SUM(up) FILTER (WHERE kind = 1)", false),
+    ("COUNT(DISTINCT stream) FILTER (WHERE kind = 0 OR dayofweek(time) = 6)", false),
+];
+
+/// One stream that reports throughout a period, with every value at an end of its range.
+fn worlds(task: &Task, period: i64, policy: &str) -> Vec<[Standalone; 2]> {
+    let world = |kind: u64, [both, up]: [i64; 2]| {
+        let codes = [vec![kind], task.consent().map_or(Vec::new(), |consent| consent.codes(policy).unwrap())].concat();
+        let (mut device, enrolments) = Device::enrol(task, "s", &codes, &mut ChaCha8Rng::seed_from_u64(kind)).unwrap();
+        // In the second period, one value is missing.
+        let readings = [(both, 4 - period), (up, 4)]
+            .map(|(value, rounds)| (0..rounds).map(|round| (4 * period + round, value)).collect());
+        let upload = device.upload(task, &readings).unwrap();
+        Role::BOTH.map(|role| {
+            let mut engine = Standalone::new(task, role, Backend::fastest());
+            engine.enrol(enrolments[role.index()].expose()).and_then(|()| engine.ingest(&upload)).unwrap();
+            engine
+        })
+    };
+    (0..3).flat_map(|kind| [[-5, 0], [5, 7], [-5, 7]].map(|values| world(kind, values))).collect()
+}
+
+fn noisy_totals(task: &Task, engines: &[Standalone; 2], plan: &[u8]) -> Vec<i64> {
+    let [leader, helper] = Role::BOTH.map(|role| {
+        let draft = engines[role.index()].share(plan, &Blinding::new(&Secret::new([1; 32]), &[0; 32]), &|_| {});
+        let Ok(Draft::AwaitingCharge(awaiting)) = draft else { panic!("{draft:?}") };
+        let paid = Accounts::new(task).pay(awaiting.charge()).unwrap();
+        Share::decode(&awaiting.release(paid, &Secret::new([role.index() as u8; 32])).unwrap()).unwrap().words
+    });
+    leader.iter().zip(helper).map(|(one, other)| one.wrapping_add(other) as i64).collect()
+}
+
+/// Under one server's noise alone: ε for Laplace's, and ρ for Gauss's.
+fn loss(one: &[i64], other: &[i64], noise: &[Noise]) -> f64 {
+    let cell = |((one, other), noise): ((&i64, &i64), &Noise)| {
+        let scales =
+            (one - other).abs() as f64 * f64::from(noise.scale().denominator()) / noise.scale().numerator() as f64;
+        if let Noise::Laplace(_) = noise { scales } else { scales * scales / 2.0 }
+    };
+    one.iter().zip(other).zip(noise.iter().cycle()).map(cell).sum()
+}
+
+fn worst_loss(task: &Task, query: &Query<'_>, worlds: &[[Standalone; 2]]) -> f64 {
+    let prepared = query.plan(&worlds[0][0].coverage(&query.rounds())).unwrap();
+    let Protection::Noise { noise, .. } = Plan::decode(prepared.message()).unwrap().protection else { panic!() };
+    let answers: Vec<Vec<i64>> = worlds.iter().map(|world| noisy_totals(task, world, prepared.message())).collect();
+    answers.iter().flat_map(|one| answers.iter().map(|other| loss(one, other, &noise))).fold(0.0, f64::max)
+}
+
+#[test]
+fn no_neighbour_loses_more_than_is_charged_and_the_worst_loses_that() {
+    let log = 1e6f64.ln();
+    for (delta, charged) in [("", 0.5), ("delta = 1e-6", ((log + 0.5).sqrt() - log.sqrt()).powi(2))] {
+        let task = Task::parse(&format!("{TASK}{delta}")).unwrap();
+        let periods = [0, 1].map(|period| worlds(&task, period, ""));
+        for grouping in
+            ["", "GROUP BY kind", "GROUP BY kind, time", "GROUP BY kind, date_trunc('week', time)", "GROUP BY time"]
+        {
+            for (aggregates, is_tight) in AGGREGATES {
+                let sql = format!("SELECT {aggregates} FROM readings WHERE {WINDOW} {grouping}");
+                let query = Query::parse(&task, Inquiry::from(&sql).with_epsilon("0.5".parse().ok()), 0).unwrap();
+                let worst = periods.iter().map(|worlds| worst_loss(&task, &query, worlds)).fold(0.0, f64::max);
+                assert!(worst <= charged * (1.0 + 1e-9), "{sql} {delta}: {worst}");
+                if is_tight && ["GROUP BY kind", "GROUP BY kind, time"].contains(&grouping) {
+                    assert!(worst > 0.999 * charged, "{sql} {delta}: {worst}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_change_of_consent_at_the_largest_weight_loses_what_is_charged() {
+    let task = Task::parse(&format!("{TASK}[consent]\nkind = 'weight'\nmax = 2\nmax_weight = 3")).unwrap();
+    let sql = format!("SELECT SUM(up), COUNT(*) FROM readings WHERE {WINDOW} GROUP BY kind");
+    let query = Query::parse(&task, Inquiry::from(sql).with_epsilon("0.5".parse().ok()).with_request("a"), 0).unwrap();
+    let worlds: Vec<[Standalone; 2]> =
+        ["", "a=1", "b=1|a=3", "b=3"].into_iter().flat_map(|policy| worlds(&task, 0, policy)).collect();
+    let worst = worst_loss(&task, &query, &worlds);
+    assert!((0.4995..0.500001).contains(&worst), "{worst}");
+}

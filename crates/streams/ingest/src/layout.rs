@@ -1,0 +1,121 @@
+//! Finding a task's columns in a readings file's header.
+
+use veilsum_common::Error;
+use veilsum_common::text::{printable, quote, quote_list};
+use veilsum_common::time::Instant;
+use veilsum_tabular::{Sheet, evidence_of};
+use veilsum_task::Task;
+
+use crate::attributes::{Absent, AttributeColumn, Fixed, Roster};
+use crate::clock::{Clock, Time};
+use crate::dataset::FileOutline;
+use crate::date::Fault;
+
+/// Where the values are.
+pub(crate) enum Values {
+    /// A measure that an amendment has added may have no column.
+    Long {
+        time: usize,
+        measures: Vec<Option<usize>>,
+    },
+    Wide(Vec<(usize, Instant)>),
+}
+
+/// The columns of the attributes and consent that the file of streams lacks, and those that this file lacks too.
+pub(crate) fn attribute_columns<'a>(
+    task: &'a Task,
+    sheet: &Sheet,
+    roster: Option<&Roster>,
+) -> Result<(Vec<AttributeColumn<'a>>, Vec<Absent<'a>>), Error> {
+    let elsewhere = roster
+        .map_or("give the file that has it with --streams".to_owned(), |roster| format!("add it to {}", roster.name));
+    let (mut columns, mut absent) = (Vec::new(), Vec::new());
+    for (position, fixed) in
+        Fixed::all(task).enumerate().filter(|(position, _)| roster.is_none_or(|roster| !roster.has[*position]))
+    {
+        sheet.find(fixed.header())?;
+        match sheet.require(fixed.header(), &format!("`column` under {}, or {elsewhere}", fixed.section())) {
+            Ok(column) => columns.push(AttributeColumn::new(fixed, position, column)),
+            Err(problem) => absent.push(Absent { position, fixed, problem }),
+        }
+    }
+    Ok((columns, absent))
+}
+
+/// The layout, and the columns that hold numbers.
+pub(crate) fn long_columns(
+    task: &Task,
+    sheet: &Sheet,
+    time: &str,
+    time_of_day: Option<&str>,
+    clock: &mut Clock<'_>,
+    notes: &mut Vec<String>,
+) -> Result<(Values, Vec<usize>), Error> {
+    let find = |header: &str| sheet.require(header, "`time` under [columns] in the task");
+    let time = find(time)?;
+    clock.time_of_day = time_of_day.map(find).transpose()?;
+    let key = |name: &str| format!("`column` under [measures.{}]", printable(name));
+    let mut measures = Vec::new();
+    for measure in task.measures() {
+        let is_added = task.as_of(0).measure_named(&measure.name).is_none();
+        if is_added && sheet.find(&measure.column)?.is_none() {
+            notes.push(format!(
+                "{}: has no column {}, so it gives no values of that",
+                sheet.name(),
+                quote(&measure.column)
+            ));
+            measures.push(None);
+        } else {
+            measures.push(Some(sheet.require(&measure.column, &key(&measure.name))?));
+        }
+    }
+    let numeric: Vec<usize> = measures.iter().flatten().copied().collect();
+
+    let is_reading = |cells: &[String]| {
+        let is_number = |&column: &usize| evidence_of(&cells[column]).is_some();
+        cells.len() == sheet.header().len() && clock.moment(&cells[time]).is_ok() && numeric.iter().any(is_number)
+    };
+    if let Some((line, _)) = sheet.titles().iter().find(|(_, cells)| is_reading(cells)) {
+        let cause = format!("the header comes after line {line}, which looks like a reading");
+        return Err(sheet.at_header(Error::new(cause, "move the header to the top")));
+    }
+    Ok((Values::Long { time, measures }, numeric))
+}
+
+/// The layout, and the columns that hold numbers. `named` are those that the task uses otherwise.
+pub(crate) fn wide_columns(
+    sheet: &Sheet,
+    named: &[usize],
+    clock: &mut Clock<'_>,
+    outline: &mut FileOutline,
+    notes: &mut Vec<String>,
+) -> Result<(Values, Vec<usize>), Error> {
+    let (mut times, mut unused) = (Vec::new(), Vec::new());
+    for (column, header) in sheet.header().iter().enumerate().filter(|(column, _)| !named.contains(column)) {
+        if clock.moment(header) == Err(Fault::Unknown) {
+            unused.extend((!header.is_empty()).then_some(header));
+            continue;
+        }
+        let time = match clock.read(sheet, column)? {
+            Time::Twice(earlier, later) => {
+                if outline.time_headers.contains_key(&earlier) {
+                    later
+                } else {
+                    earlier
+                }
+            }
+            Time::Once(time) => time,
+        };
+        outline.time_headers.insert(time, header.clone());
+        times.push((column, time));
+    }
+    if times.is_empty() {
+        let cause = format!("no header is a time, as the wide layout needs; they are {}", quote_list(sheet.header()));
+        return Err(sheet.at_header(Error::new(cause, "give time_format under [columns], or use the long layout")));
+    }
+    if !unused.is_empty() {
+        notes.push(format!("{}: not read, as their headers are not times: {}", sheet.name(), quote_list(unused)));
+    }
+    let columns = times.iter().map(|&(column, _)| column).collect();
+    Ok((Values::Wide(times), columns))
+}

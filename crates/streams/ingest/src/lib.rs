@@ -1,0 +1,33 @@
+//! Tables to a task's readings, and a task drafted from tables.
+//!
+//! Whatever is ambiguous or wrong is a [`Error`] that names the file, the line, the column and
+//! the fix. Whatever is skipped, rounded or clamped is counted in a note. `docs/input.md` lists
+//! the spellings.
+
+mod attributes;
+mod clock;
+mod consent;
+mod dataset;
+mod date;
+mod infer;
+mod layout;
+mod limits;
+mod notes;
+mod reader;
+mod row_log;
+mod settle;
+mod stream_id;
+
+pub use attributes::Memory;
+pub use dataset::{Dataset, Stream};
+pub use infer::{Draft, DraftOptions, draft_task, draft_task_with};
+use veilsum_common::Error;
+use veilsum_tabular::Source;
+use veilsum_task::Task;
+
+/// A task file's text, and the task.
+pub fn read_task(source: &Source) -> Result<(String, Task), Error> {
+    let text = source.read_text()?;
+    let task = Task::parse(&text).map_err(|problem| problem.at(source.name()))?;
+    Ok((text, task))
+}

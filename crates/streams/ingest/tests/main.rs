@@ -1,0 +1,7 @@
+//! The tests of `veilsum-ingest`, in one binary so that they are compiled and linked once.
+
+mod cells;
+mod common;
+mod files;
+mod init;
+mod parquet;

@@ -1,0 +1,158 @@
+//! Carrying messages between the roles.
+
+use std::mem::replace;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use getrandom::SysRng;
+use rayon::prelude::*;
+use veilsum_common::{Error, Progress, Reason, Stage, random_key};
+use veilsum_core::Role;
+use veilsum_core::codec::Decode;
+use veilsum_device::{Device, Enrolments};
+use veilsum_engine::{Draft, Pending};
+use veilsum_ingest::Dataset;
+use veilsum_protocol::Work;
+use veilsum_sql::{Prepared, Query, Table};
+use veilsum_tabular::Source;
+use veilsum_task::{Code, Round, Task};
+use veilsum_twoparty::play_both;
+
+use crate::server::Server;
+
+/// What one device sends: an enrolment for each server, and one upload for both.
+pub(crate) struct Sent {
+    pub(crate) enrolments: Enrolments,
+    pub(crate) upload: Vec<u8>,
+}
+
+impl Sent {
+    /// Plays one device from its enrolment to its last reading.
+    pub(crate) fn by_device(
+        task: &Task,
+        id: &str,
+        attributes: &[Code],
+        readings: &[Vec<(Round, i64)>],
+    ) -> Result<Sent, Error> {
+        let (mut device, enrolments) = Device::enrol(task, id, attributes, &mut SysRng)?;
+        Ok(Sent { enrolments, upload: device.upload(task, readings)? })
+    }
+}
+
+/// A leader and a helper that hold some files' readings, encrypted.
+#[derive(Debug)]
+pub struct Deployment {
+    leader: Server,
+    helper: Server,
+    streams: u64,
+    has_budget: bool,
+    notes: Vec<String>,
+}
+
+impl Deployment {
+    /// Reads the files, enrols a device for each stream, and sends its readings to both servers.
+    /// Attributes come from `streams` where it has them.
+    pub fn load(
+        task: &Task,
+        readings: &[Source],
+        streams: Option<&Source>,
+        progress: &dyn Progress,
+    ) -> Result<Self, Error> {
+        let mut dataset = Dataset::read(task, readings, streams, progress)?;
+
+        let mut deployment = Deployment::empty(task)?;
+        let total = dataset.streams_left() as u64;
+        while let Some(batch) = dataset.next_batch()? {
+            let sent = batch
+                .into_par_iter()
+                .map(|stream| Sent::by_device(task, &stream.id, &stream.attributes, &stream.readings));
+            deployment.deliver(&sent.collect::<Result<Vec<Sent>, Error>>()?)?;
+            progress.report(Stage::Encrypting, deployment.streams, total);
+        }
+        deployment.notes = dataset.notes();
+        Ok(deployment)
+    }
+
+    /// What was skipped, rounded, clamped or assumed while the files were read.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Those, and what else the reader of an answer to `query` should know.
+    pub fn notes_on(&self, query: &Query<'_>) -> Vec<String> {
+        let unkept =
+            "`run` keeps no record of the budget, and draws new noise each time; only a deployment enforces it";
+        let unkept = (self.has_budget && !query.is_explain()).then(|| unkept.to_owned());
+        self.notes.iter().chain(query.notes()).cloned().chain(unkept).collect()
+    }
+
+    /// Answers, or explains, a query over the same task. In dp mode the budget lasts as long as
+    /// this deployment.
+    pub fn answer(&self, query: &Query<'_>, progress: &dyn Progress) -> Result<Table, Error> {
+        if query.is_explain() {
+            let engine = &self.leader.engine;
+            // It refuses what an answer would, and then shows the exact counts.
+            query.plan(&engine.coverage(&query.rounds()))?;
+            let prepared = query.plan(&engine.unrounded_coverage(&query.rounds()))?;
+            let work = engine.work(prepared.message())?;
+            let budget_status = prepared.charge().map(|charge| self.leader.accounts().status(&charge));
+            return prepared.explain(&work, engine.time_for(Work::decode(&work)?.operations())?, budget_status);
+        }
+        let (prepared, [leader, helper]) = self.shares(query, progress)?;
+        prepared.combine(&leader, &helper)
+    }
+
+    pub(crate) fn empty(task: &Task) -> Result<Self, Error> {
+        let common_key = random_key(&mut SysRng)?;
+        let [leader, helper] = Role::BOTH.map(|role| Server::new(task, role, &common_key));
+        Ok(Deployment {
+            leader: leader?,
+            helper: helper?,
+            streams: 0,
+            has_budget: task.budget().is_some(),
+            notes: Vec::new(),
+        })
+    }
+
+    pub(crate) fn deliver(&mut self, sent: &[Sent]) -> Result<(), Error> {
+        let for_leader = sent.iter().map(|Sent { enrolments: [own, _], upload }| (own, upload));
+        let for_helper = sent.iter().map(|Sent { enrolments: [_, own], upload }| (own, upload));
+        let (leader, helper) = rayon::join(|| self.leader.receive(for_leader), || self.helper.receive(for_helper));
+        self.streams += sent.len() as u64;
+        leader.and(helper)
+    }
+
+    pub(crate) fn shares<'q>(
+        &self,
+        query: &'q Query<'_>,
+        progress: &dyn Progress,
+    ) -> Result<(Prepared<'q>, [Vec<u8>; 2]), Error> {
+        let prepared = query.plan(&self.leader.engine.coverage(&query.rounds()))?;
+        prepared.charge().iter().try_for_each(|charge| self.leader.accounts().check(charge))?;
+        let (plan, done) = (prepared.message(), AtomicU64::new(0));
+        let report = |streams: u64| {
+            progress.report(Stage::Answering, done.fetch_add(streams, Ordering::Relaxed) + streams, 2 * self.streams);
+        };
+        let cancellation = progress.cancellation();
+        let draft = |server: &Server| server.draft(plan, &report, &cancellation);
+        let (leader, helper) = rayon::join(|| draft(&self.leader), || draft(&self.helper));
+        cancellation.check()?;
+        let [leader, helper] = match (leader?, helper?) {
+            (Draft::Untruncated(leader), Draft::Untruncated(helper)) => {
+                play_both(leader.session(&mut SysRng)?, helper.session(&mut SysRng)?)?
+            }
+            (leader, helper) => [leader, helper],
+        };
+        let mut helper = ControlFlow::Continue(Pending::new(helper, &mut SysRng)?);
+        let take_turn = |message: Vec<u8>| {
+            let pending =
+                replace(&mut helper, ControlFlow::Break(Vec::new())).continue_value().ok_or(Reason::OutOfTurn)?;
+            let reply;
+            (reply, helper) = pending.follow(&message, |awaiting| self.helper.pay_and_release(awaiting))?;
+            Ok(reply)
+        };
+        let share =
+            Pending::new(leader, &mut SysRng)?.lead(|awaiting| self.leader.pay_and_release(awaiting), take_turn)?;
+        Ok((prepared, [share, helper.break_value().ok_or(Reason::OutOfTurn)?]))
+    }
+}

@@ -1,0 +1,9 @@
+//! The tests of `veilsum-local`, in one binary so that they are compiled and linked once.
+
+mod common;
+mod consent;
+mod duckdb;
+mod real_data;
+mod sql;
+mod sqlite;
+mod statistics;

@@ -1,0 +1,82 @@
+//! Variances and standard deviations, from a count, a sum and a sum of squares.
+
+use num_rational::BigRational;
+use num_traits::{Signed, Zero};
+use veilsum_common::Error;
+use veilsum_common::text::{printable, quote};
+use veilsum_task::Task;
+
+use super::{Entry, Function, NoiseOf};
+use crate::plan::{Recipe, RecipeBuilder};
+use crate::select::Aggregate;
+use crate::totals::RowTotals;
+use crate::value::power_of_ten;
+
+/// Far more than are shown.
+const ROOT_DECIMALS: i32 = 24;
+
+pub(super) const ENTRY: Entry = Entry {
+    names: &["variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"],
+    bind: |binder, name, call| {
+        let variance = Variance { is_sample: !name.ends_with("_pop"), is_root: name.starts_with("stddev") };
+        binder.unweighted(call)?.aggregate_of_number(variance, call)
+    },
+};
+
+#[derive(Debug)]
+struct Variance {
+    is_sample: bool,
+    /// The root of a variance is the standard deviation.
+    is_root: bool,
+}
+
+impl Function for Variance {
+    fn recipe(&self, builder: &mut RecipeBuilder<'_>) -> Result<Recipe, Error> {
+        let (count, sum) = (Some(builder.sum_of_powers(0)?), builder.sum_of_powers(1)?);
+        Ok(Recipe { count, sum, squares: builder.sum_of_powers(2)?, ..Recipe::default() })
+    }
+
+    /// Noise can make a variance negative, which is read as zero.
+    fn value(&self, row: &RowTotals<'_>) -> Option<BigRational> {
+        let (count, sum, squares) =
+            (row.positive_count()?, row.total(&row.recipe.sum)?, row.total(&row.recipe.squares)?);
+        let freedom =
+            Some(&count - BigRational::from_integer(u8::from(self.is_sample).into())).filter(Signed::is_positive)?;
+        let variance = ((squares - &sum * &sum / count) / freedom).max(BigRational::zero());
+        Some(if self.is_root { square_root(&variance) } else { variance })
+    }
+
+    fn noise(&self, recipe: &Recipe, decimals: u32, noise_of: NoiseOf<'_>) -> (String, String) {
+        let (sum, count) = (noise_of(&recipe.sum, decimals), noise_of(recipe.count(), 0));
+        let meaning = format!("in its sum of squares, {sum} in its sum, and {count} in its count");
+        (noise_of(&recipe.squares, 2 * decimals), meaning)
+    }
+
+    fn check(&self, task: &Task, aggregate: &Aggregate) -> Result<(), Error> {
+        let Some(measure) = aggregate.measure_in(task).filter(|measure| aggregate.is_linear && !measure.has_squares)
+        else {
+            return Ok(());
+        };
+        Err(Error::new(
+            format!(
+                "{} cannot be answered, as devices do not send the squares of {}",
+                aggregate.text,
+                quote(&measure.name)
+            ),
+            format!("give [measures.{}] in the task variance = true", printable(&measure.name)),
+        ))
+    }
+
+    /// The square of a sum is at most its count times its sum of squares.
+    fn is_possible(&self, row: &RowTotals<'_>) -> bool {
+        match [row.recipe.count(), &row.recipe.sum, &row.recipe.squares].map(|terms| row.total(terms)) {
+            [Some(count), Some(sum), Some(squares)] => &sum * &sum <= count * squares,
+            _ => true,
+        }
+    }
+}
+
+fn square_root(number: &BigRational) -> BigRational {
+    let digits = (number * power_of_ten(2 * ROOT_DECIMALS)).to_integer().sqrt();
+    BigRational::from_integer(digits) / power_of_ten(ROOT_DECIMALS)
+}

@@ -1,0 +1,148 @@
+//! An aggregate's argument, and the rule that decides which arguments servers can compute on.
+//!
+//! Servers can add a measure's values and count them, each under a public weight. So a term can be
+//! anything that is linear in one measure, with coefficients chosen by attributes, by time, or by
+//! whether the measure has a value. Or it can be a constant within each of that measure's buckets.
+
+use std::mem;
+
+use sqlparser::ast;
+use veilsum_common::Error;
+use veilsum_task::Consent;
+
+use super::expression::same_name;
+use super::function::Call;
+use super::{Binder, Typed, excerpt};
+use crate::aggregate::{Count, Function, Needs};
+use crate::expr::{Expr, Op};
+use crate::select::Aggregate;
+use crate::value::Type;
+
+/// How an expression depends on the value of a measure.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Degree {
+    Constant,
+    Linear,
+    Other,
+}
+
+impl Binder<'_> {
+    /// Refuses a function that divides by a count, if the task's consent has weights.
+    pub(crate) fn unweighted(&mut self, call: &Call<'_>) -> Result<&mut Self, Error> {
+        if self.task.consent().and_then(Consent::max_weight).is_none() {
+            return Ok(self);
+        }
+        let cause =
+            format!("{} cannot be answered, as the weights of consent scale sums and not counts", excerpt(call.source));
+        Err(Error::new(cause, "ask for SUM, which is weighted, and COUNT, which is not"))
+    }
+
+    /// Binds a call whose only argument is a number.
+    pub(crate) fn aggregate_of_number(
+        &mut self,
+        function: impl Function + 'static,
+        call: &Call<'_>,
+    ) -> Result<Typed, Error> {
+        self.aggregate(function, call, None, |binder| {
+            Ok(binder.number(call.only_argument()?.ok_or_else(|| call.misused())?)?.0)
+        })
+    }
+
+    /// Binds `function` of what `argument` gives for each row, under the call's `FILTER`. Messages quote the call, unless
+    /// there is a `text`.
+    pub(crate) fn aggregate(
+        &mut self,
+        function: impl Function + 'static,
+        call: &Call<'_>,
+        text: Option<String>,
+        argument: impl FnOnce(&mut Self) -> Result<Typed, Error>,
+    ) -> Result<Typed, Error> {
+        let text = text.unwrap_or_else(|| excerpt(call.source));
+        let outer = mem::replace(&mut self.per_row, true);
+        let bound = argument(self).and_then(|argument| self.filtered(argument, call));
+        self.per_row = outer;
+        let Typed { expr: term, ty } = bound?;
+        if term.has_aggregate() {
+            return Err(Error::new(
+                format!("{text} has an aggregate inside another"),
+                "use one, and work on the result",
+            ));
+        }
+        let measure = term.measures().next();
+        if term.measures().any(|other| Some(other) != measure) {
+            let fix = "aggregate each measure on its own, and combine the results, as in SUM(a) + SUM(b)";
+            return Err(Error::new(format!("{text} uses more than one measure"), fix));
+        }
+        let (degree, takes_measure) = (degree(&term), function.needs() != Needs::Nothing);
+        let is_stepped = takes_measure && self.is_stepped(&term, &text)?;
+        if (degree == Degree::Other && !is_stepped) || (measure.is_some() && !takes_measure) {
+            return Err(Error::new(
+                format!("{text} cannot be answered, as it tests or transforms single values, which no server sees"),
+                "scale the measure by constants, and choose them, or FILTER, by attributes and time; COUNT can also test it on bucket edges",
+            ));
+        }
+        let decimals = if let Type::Number(scale) = ty { scale.decimals() } else { 0 };
+        let (ty, is_linear) = (function.result_type(ty), degree == Degree::Linear);
+        let aggregate =
+            Aggregate { function: Box::new(function), term, measure, is_linear, is_stepped, decimals, text };
+        aggregate.function.check(self.task, &aggregate)?;
+        Ok(Typed { expr: Expr::Aggregate(self.register(aggregate)), ty })
+    }
+
+    /// The position of a plain `COUNT(*)`.
+    pub(super) fn row_count(&mut self) -> usize {
+        let (function, term, text) = (Box::new(Count::Rows), Typed::one().expr, excerpt("COUNT(*)"));
+        self.register(Aggregate {
+            function,
+            term,
+            measure: None,
+            is_linear: false,
+            is_stepped: false,
+            decimals: 0,
+            text,
+        })
+    }
+
+    fn register(&mut self, aggregate: Aggregate) -> usize {
+        let function = |aggregate: &Aggregate| format!("{:?}", aggregate.function);
+        let is_same = |other: &Aggregate| other.term == aggregate.term && function(other) == function(&aggregate);
+        self.aggregates.iter().position(is_same).unwrap_or_else(|| {
+            self.aggregates.push(aggregate);
+            self.aggregates.len() - 1
+        })
+    }
+
+    /// `argument`, made NULL wherever the call's `FILTER` does not hold.
+    fn filtered(&mut self, argument: Typed, call: &Call<'_>) -> Result<Typed, Error> {
+        let (Some(filter), ty) = (call.filter, argument.ty) else { return Ok(argument) };
+        let operands = [self.condition(filter)?, argument, Typed { expr: Expr::NULL, ty }];
+        Ok(self.apply(Op::Case, operands, ty))
+    }
+
+    pub(crate) fn is_stream(&self, source: &ast::Expr) -> bool {
+        match source {
+            ast::Expr::Nested(inner) => self.is_stream(inner),
+            ast::Expr::Identifier(name) => same_name(&name.value, "stream"),
+            ast::Expr::CompoundIdentifier(names) => {
+                matches!(&names[..], [table, name] if same_name(&table.value, &self.table) && same_name(&name.value, "stream"))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn degree(expr: &Expr) -> Degree {
+    let Expr::Apply(op, operands) = expr else {
+        return if matches!(expr, Expr::Measure(_)) { Degree::Linear } else { Degree::Constant };
+    };
+    let degrees: Vec<Degree> = operands.iter().map(degree).collect();
+    let highest = degrees.iter().copied().max().unwrap_or(Degree::Constant);
+    match (op, &degrees[..]) {
+        _ if highest != Degree::Linear => highest,
+        // A condition is never linear, so only a `CASE`'s results can be.
+        (Op::Add | Op::Subtract | Op::Case | Op::Coalesce, _) => Degree::Linear,
+        (Op::Multiply, [Degree::Constant, _]) | (Op::Multiply | Op::Divide, [_, Degree::Constant]) => Degree::Linear,
+        (Op::IsNull, _) => Degree::Constant,
+        _ => Degree::Other,
+    }
+}

@@ -1,0 +1,276 @@
+//! Names and operators.
+
+use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
+use veilsum_common::Error;
+use veilsum_common::text::{fold, quote, quote_list};
+use veilsum_task::Domain;
+
+use super::{Binder, MAX_DEPTH, Typed, excerpt, literal, too_complex, unsupported};
+use crate::expr::{Comparison, Expr, Op};
+use crate::value::{Scale, Type, Value};
+
+/// How alike a misspelling and a name must be for the name to be suggested.
+const SUGGESTION_LIKENESS: f64 = 0.8;
+
+pub(super) fn same_name(one: &str, other: &str) -> bool {
+    fold(one) == fold(other)
+}
+
+impl Binder<'_> {
+    pub(crate) fn expression(&mut self, source: &ast::Expr) -> Result<Typed, Error> {
+        if self.depth == MAX_DEPTH {
+            return Err(too_complex());
+        }
+        self.depth += 1;
+        let typed = self.construct(source);
+        self.depth -= 1;
+        typed
+    }
+
+    fn construct(&mut self, source: &ast::Expr) -> Result<Typed, Error> {
+        use ast::Expr as Sql;
+        match source {
+            Sql::Nested(inner) => self.expression(inner),
+            Sql::Identifier(name) => self.name(&name.value),
+            Sql::CompoundIdentifier(names) => match &names[..] {
+                [table, name] if same_name(&table.value, &self.table) => self.column(&name.value),
+                _ => Err(Error::new(format!("there is no column {}", excerpt(source)), "write its name alone")),
+            },
+            Sql::Value(value) => literal::value(&value.value),
+            Sql::TypedString(typed) => {
+                let value = literal::value(&typed.value.value)?;
+                self.cast(value, &typed.data_type)
+            }
+            Sql::Cast { kind: ast::CastKind::Cast | ast::CastKind::DoubleColon, expr, data_type, format: None } => {
+                let value = self.expression(expr)?;
+                self.cast(value, data_type)
+            }
+            Sql::UnaryOp { op: UnaryOperator::Not, expr } => {
+                let condition = self.condition(expr)?;
+                Ok(self.negate_if(true, condition))
+            }
+            Sql::UnaryOp { op: op @ (UnaryOperator::Plus | UnaryOperator::Minus), expr } => {
+                let sign = Value::integer(if *op == UnaryOperator::Minus { -1 } else { 1 });
+                let number = self.expression(expr)?;
+                self.arithmetic(Op::Multiply, Typed::constant(sign, Type::INTEGER), number)
+            }
+            Sql::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => self.connective(source, op),
+            Sql::BinaryOp { left, op, right } => self.binary(left, op, right),
+            Sql::IsNull(inner) | Sql::IsNotNull(inner) => {
+                let value = self.expression(inner)?;
+                Ok(self.negate_if(matches!(source, Sql::IsNotNull(_)), self.apply(Op::IsNull, [value], Type::Bool)))
+            }
+            Sql::IsTrue(inner) | Sql::IsNotTrue(inner) | Sql::IsFalse(inner) | Sql::IsNotFalse(inner) => {
+                let truth = Value::Bool(matches!(source, Sql::IsTrue(_) | Sql::IsNotTrue(_)));
+                let operands = [self.condition(inner)?, Typed::constant(truth, Type::Bool)];
+                let negated = matches!(source, Sql::IsNotTrue(_) | Sql::IsNotFalse(_));
+                Ok(self.negate_if(negated, self.apply(Op::Same, operands, Type::Bool)))
+            }
+            Sql::IsDistinctFrom(left, right) | Sql::IsNotDistinctFrom(left, right) => {
+                let operands = vec![self.expression(left)?, self.expression(right)?];
+                let same = self.apply(Op::Same, self.unify(operands)?.0, Type::Bool);
+                Ok(self.negate_if(matches!(source, Sql::IsDistinctFrom(..)), same))
+            }
+            Sql::Between { expr, negated, low, high } => {
+                let value = self.expression(expr)?;
+                let tests = [(Comparison::AT_LEAST, &**low), (Comparison::AT_MOST, &**high)];
+                let within = self.compare_each(&value, tests, Op::And)?;
+                Ok(self.negate_if(*negated, within))
+            }
+            Sql::In { expr, target: ast::InTarget::List(list), negated, global: false } => {
+                let value = self.expression(expr)?;
+                let among = self.compare_each(&value, list.iter().map(|item| (Comparison::EQUAL, item)), Op::Or)?;
+                Ok(self.negate_if(*negated, among))
+            }
+            Sql::Like { negated, any: false, expr, pattern, escape_char }
+            | Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
+                let escape = escape_char.as_deref().map(|escape| self.escape(escape)).transpose()?;
+                let operands = [self.typed_as(expr, Type::Text)?, self.typed_as(pattern, Type::Text)?];
+                let op = Op::Like { ignore_case: matches!(source, Sql::ILike { .. }), escape };
+                Ok(self.negate_if(*negated, self.apply(op, operands, Type::Bool)))
+            }
+            Sql::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            Sql::Extract { field, expr, .. } => self.extract(field.to_string().trim_matches('\''), expr),
+            Sql::Floor { expr, field } | Sql::Ceil { expr, field }
+                if *field == ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime) =>
+            {
+                let op = if matches!(source, Sql::Floor { .. }) { Op::Floor } else { Op::Ceiling };
+                let number = self.number(expr)?.0;
+                Ok(self.apply(op, [number], Type::INTEGER))
+            }
+            Sql::Function(function) => self.function(function),
+            Sql::Subquery(_) | Sql::Exists { .. } | Sql::In { .. } => {
+                Err(unsupported("a subquery", "run it first, and write its result into this query"))
+            }
+            Sql::Rollup(_) | Sql::Cube(_) | Sql::GroupingSets(_) => {
+                Err(unsupported(excerpt(source), "run one query for each grouping"))
+            }
+            Sql::AtTimeZone { .. } => Err(unsupported("AT TIME ZONE", "set `timezone` in the task")),
+            Sql::Interval(_) => {
+                Err(unsupported("an INTERVAL on its own", "add it to a time, or give it to time_bucket"))
+            }
+            _ => Err(unsupported(excerpt(source), "see docs/sql.md for the expressions that are")),
+        }
+    }
+
+    /// Flattens a chain of `AND`, or of `OR`, which the parser nests one level for each link.
+    fn connective(&mut self, source: &ast::Expr, connective: &BinaryOperator) -> Result<Typed, Error> {
+        let (mut pending, mut conditions) = (vec![source], Vec::new());
+        while let Some(next) = pending.pop() {
+            match next {
+                ast::Expr::BinaryOp { left, op, right } if op == connective => pending.extend([&**right, &**left]),
+                _ => conditions.push(self.condition(next)?),
+            }
+        }
+        Ok(self.apply(if *connective == BinaryOperator::And { Op::And } else { Op::Or }, conditions, Type::Bool))
+    }
+
+    fn binary(&mut self, left: &ast::Expr, operator: &BinaryOperator, right: &ast::Expr) -> Result<Typed, Error> {
+        let op = match operator {
+            BinaryOperator::Eq => Op::Compare(Comparison::EQUAL),
+            BinaryOperator::NotEq => Op::Compare(Comparison::EQUAL.negated()),
+            BinaryOperator::GtEq => Op::Compare(Comparison::AT_LEAST),
+            BinaryOperator::Lt => Op::Compare(Comparison::AT_LEAST.negated()),
+            BinaryOperator::LtEq => Op::Compare(Comparison::AT_MOST),
+            BinaryOperator::Gt => Op::Compare(Comparison::AT_MOST.negated()),
+            BinaryOperator::Plus => Op::Add,
+            BinaryOperator::Minus => Op::Subtract,
+            BinaryOperator::Multiply => Op::Multiply,
+            BinaryOperator::Divide => Op::Divide,
+            BinaryOperator::DuckIntegerDivide => Op::Quotient,
+            BinaryOperator::Modulo => Op::Remainder,
+            BinaryOperator::StringConcat => {
+                let operands = [self.typed_as(left, Type::Text)?, self.typed_as(right, Type::Text)?];
+                return Ok(self.apply(Op::Concat, operands, Type::Text));
+            }
+            _ => {
+                return Err(unsupported(
+                    format_args!("the operator {}", excerpt(operator)),
+                    "see docs/sql.md for those that are",
+                ));
+            }
+        };
+        let shift = match op {
+            Op::Add if literal::is_interval(left) => Some((right, Op::AddInterval(literal::interval(left)?))),
+            Op::Add if literal::is_interval(right) => Some((left, Op::AddInterval(literal::interval(right)?))),
+            Op::Subtract if literal::is_interval(right) => {
+                Some((left, Op::AddInterval(literal::interval(right)?.negated())))
+            }
+            _ => None,
+        };
+        if let Some((time, shift)) = shift {
+            let (time, ty) = self.moment(time)?;
+            return Ok(self.apply(shift, [time], ty));
+        }
+        let (left, right) = (self.expression(left)?, self.expression(right)?);
+        match op {
+            Op::Compare(comparison) => self.compare(comparison, left, right),
+            _ => self.arithmetic(op, left, right),
+        }
+    }
+
+    fn compare_each<'s>(
+        &mut self,
+        value: &Typed,
+        tests: impl IntoIterator<Item = (Comparison, &'s ast::Expr)>,
+        connective: Op,
+    ) -> Result<Typed, Error> {
+        let mut conditions = Vec::new();
+        for (comparison, other) in tests {
+            let (value, other) = (self.copy(value)?, self.expression(other)?);
+            conditions.push(self.compare(comparison, value, other)?);
+        }
+        Ok(self.apply(connective, conditions, Type::Bool))
+    }
+
+    fn case(
+        &mut self,
+        subject: Option<&ast::Expr>,
+        branches: &[ast::CaseWhen],
+        otherwise: Option<&ast::Expr>,
+    ) -> Result<Typed, Error> {
+        let subject = subject.map(|subject| self.expression(subject)).transpose()?;
+        let (mut conditions, mut results) = (Vec::new(), Vec::new());
+        for branch in branches {
+            conditions.push(match &subject {
+                Some(subject) => self.compare_each(subject, [(Comparison::EQUAL, &branch.condition)], Op::Or)?,
+                None => self.condition(&branch.condition)?,
+            });
+            results.push(self.expression(&branch.result)?);
+        }
+        results.push(otherwise.map_or(Ok(Typed::constant(Value::Null, Type::Null)), |source| self.expression(source))?);
+        let (results, ty) = self.unify(results)?;
+        let mut conditions = conditions.into_iter();
+        let operands = results.into_iter().flat_map(|result| conditions.next().into_iter().chain([result]));
+        Ok(self.apply(Op::Case, operands, ty))
+    }
+
+    fn escape(&mut self, source: &ast::Expr) -> Result<char, Error> {
+        let escape = self.expression(source)?.text().and_then(|text| text.parse().ok());
+        escape.ok_or_else(|| {
+            Error::new(format!("{} cannot be an ESCAPE", excerpt(source)), "give one character in quotes")
+        })
+    }
+
+    fn negate_if(&self, negated: bool, condition: Typed) -> Typed {
+        if negated { self.apply(Op::Not, [condition], Type::Bool) } else { condition }
+    }
+
+    /// A column comes before an alias of the same name, except where the column could not be meant.
+    fn name(&mut self, name: &str) -> Result<Typed, Error> {
+        match (self.column(name), self.alias(name)?) {
+            (Ok(_), Some(alias)) if !self.per_row && alias.expr.has_aggregate() => Ok(alias),
+            (Err(_), Some(alias)) => Ok(alias),
+            (column, _) => column,
+        }
+    }
+
+    pub(super) fn alias(&mut self, name: &str) -> Result<Option<Typed>, Error> {
+        let found = self.aliases.iter().rfind(|(alias, _)| same_name(alias, name)).map(|(_, typed)| typed.clone());
+        found.map(|typed| self.copy(&typed)).transpose()
+    }
+
+    fn columns(&self) -> impl Iterator<Item = (&str, Typed)> {
+        let attributes = self.task.attributes().iter().enumerate().map(|(position, attribute)| {
+            let ty = if matches!(attribute.domain, Domain::Categories(_)) { Type::Text } else { Type::INTEGER };
+            (&*attribute.name, Typed { expr: Expr::Attribute(position), ty })
+        });
+        let measures = self.task.measures().iter().zip(0..).map(|(measure, position)| {
+            (&*measure.name, Typed { expr: Expr::Measure(position), ty: Type::Number(Scale::Exact(measure.decimals)) })
+        });
+        [("time", Typed { expr: Expr::Time, ty: Type::Time })].into_iter().chain(attributes).chain(measures)
+    }
+
+    pub(super) fn column_name(&self, expr: &Expr) -> Option<&str> {
+        self.columns().find(|(_, column)| column.expr == *expr).map(|(name, _)| name)
+    }
+
+    fn column(&self, name: &str) -> Result<Typed, Error> {
+        if let Some((_, column)) = self.columns().find(|(column, _)| same_name(column, name)) {
+            return Ok(column);
+        }
+        if same_name(name, "stream") {
+            let fix =
+                "single streams cannot be read or picked out; use COUNT(DISTINCT stream), or group by an attribute";
+            return Err(unsupported("this use of `stream`", fix));
+        }
+        if self.task.consent().is_some_and(|consent| same_name(name, consent.column()) || same_name(name, "consent")) {
+            return Err(Error::new(
+                "consent cannot be selected, filtered on or grouped by, as no party may learn it",
+                "give --request; only the streams that admit it count",
+            ));
+        }
+        let names = || self.columns().map(|(name, _)| name);
+        let likeness = |column: &&str| strsim::jaro_winkler(&fold(column), &fold(name));
+        let fix = match names().max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
+            Some(nearest) if likeness(&nearest) >= SUGGESTION_LIKENESS => format!("did you mean {}?", quote(nearest)),
+            _ => format!(
+                "the columns are {}; text goes in 'single quotes', and a deployment gains a column by `veilsum amend`",
+                quote_list(names())
+            ),
+        };
+        Err(Error::new(format!("there is no column {}", quote(name)), fix))
+    }
+}

@@ -1,0 +1,115 @@
+//! From SQL text to a [`Select`]: names, types, and refusals of what cannot be answered.
+
+mod aggregate;
+mod buckets;
+mod clauses;
+mod expression;
+mod function;
+mod literal;
+mod syntax;
+mod typing;
+
+pub(crate) use buckets::edge_text;
+pub(crate) use function::Call;
+
+use crate::eval::Scope;
+use crate::expr::{Expr, Op};
+use crate::select::{Aggregate, Select};
+use crate::value::{Type, Value};
+use veilsum_common::Error;
+use veilsum_common::text::quote;
+use veilsum_common::time::Instant;
+use veilsum_task::Task;
+
+/// The most parts that a statement's expressions may have once aliases and `IN` are written out.
+const MAX_PARTS: usize = 50_000;
+
+/// The deepest that an expression may nest.
+const MAX_DEPTH: usize = 100;
+
+pub(crate) fn statement(task: &Task, sql: &str, now: Instant) -> Result<Select, Error> {
+    let statement = syntax::parse(sql)?;
+    let mut binder = Binder {
+        task,
+        now,
+        table: statement.table_name.clone(),
+        aliases: Vec::new(),
+        aggregates: Vec::new(),
+        per_row: false,
+        parts: 0,
+        depth: 0,
+        notes: Vec::new(),
+    };
+    binder.select(&statement)
+}
+
+/// An expression with its type.
+#[derive(Clone, Debug)]
+pub(crate) struct Typed {
+    pub(crate) expr: Expr,
+    pub(crate) ty: Type,
+}
+
+impl Typed {
+    fn constant(value: Value, ty: Type) -> Typed {
+        Typed { expr: Expr::Const(value), ty }
+    }
+
+    pub(crate) fn one() -> Typed {
+        Typed::constant(Value::integer(1), Type::INTEGER)
+    }
+
+    fn text(&self) -> Option<&str> {
+        match &self.expr {
+            Expr::Const(Value::Text(text)) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct Binder<'a> {
+    task: &'a Task,
+    now: Instant,
+    /// What may stand before a dot.
+    table: String,
+    aliases: Vec<(String, Typed)>,
+    aggregates: Vec<Aggregate>,
+    /// Whether names stand for one row's cells: in `WHERE`, `GROUP BY` or an aggregate.
+    per_row: bool,
+    parts: usize,
+    depth: usize,
+    notes: Vec<String>,
+}
+
+impl Binder<'_> {
+    pub(crate) fn apply(&self, op: Op, operands: impl IntoIterator<Item = Typed>, ty: Type) -> Typed {
+        let operands = operands.into_iter().map(|operand| operand.expr).collect();
+        Typed { expr: Scope::new(self.task).fold(op, operands), ty }
+    }
+
+    /// A second use of `typed`. Copies of copies grow exponentially, so they are counted.
+    fn copy(&mut self, typed: &Typed) -> Result<Typed, Error> {
+        self.parts += typed.expr.parts().count();
+        if self.parts > MAX_PARTS || self.depth + depth(&typed.expr) > 4 * MAX_DEPTH {
+            return Err(too_complex());
+        }
+        Ok(typed.clone())
+    }
+}
+
+fn depth(expr: &Expr) -> usize {
+    1 + expr.operands().iter().map(depth).max().unwrap_or(0)
+}
+
+fn too_complex() -> Error {
+    Error::new("the query is too long or nests too deeply", "simplify it, or split it into several queries")
+}
+
+fn unsupported(what: impl std::fmt::Display, fix: &str) -> Error {
+    Error::new(format!("{what} is not supported"), fix)
+}
+
+/// A piece of SQL, for a message.
+pub(crate) fn excerpt(sql: impl ToString) -> String {
+    quote(&sql.to_string())
+}

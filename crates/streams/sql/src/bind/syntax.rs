@@ -1,0 +1,137 @@
+//! Parsing, and the refusal of every clause that the binder would not read.
+//!
+//! The syntax tree's structs are taken apart in full, so that a clause which a later `sqlparser`
+//! adds fails to compile here and is never ignored.
+
+use sqlparser::ast::{self, SetExpr, TableFactor};
+use sqlparser::dialect::DuckDbDialect;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, Tokenizer};
+use veilsum_common::Error;
+use veilsum_common::text::printable;
+
+use super::{MAX_DEPTH, excerpt, too_complex, unsupported};
+
+const TABLE: &str = "readings";
+const MAX_BYTES: usize = 1 << 20;
+/// Words and operators. A chain of operators nests in the syntax tree without the parser recursing.
+const MAX_TOKENS: usize = 4096;
+const EXAMPLE: &str = "write a query such as: SELECT time::date AS day, COUNT(*) FROM readings GROUP BY day";
+
+pub(super) struct Statement {
+    pub(super) explain: bool,
+    pub(super) table_name: String,
+    pub(super) projection: Vec<ast::SelectItem>,
+    pub(super) selection: Option<ast::Expr>,
+    pub(super) group_by: ast::GroupByExpr,
+    pub(super) having: Option<ast::Expr>,
+    pub(super) order_by: Option<ast::OrderBy>,
+    pub(super) limit: Option<ast::LimitClause>,
+}
+
+pub(super) fn parse(sql: &str) -> Result<Statement, Error> {
+    let mut statements = parse_statements(sql)?;
+    if statements.len() != 1 {
+        return Err(Error::new(format!("there are {} statements, and one is needed", statements.len()), EXAMPLE));
+    }
+    let (explain, statement) = match statements.remove(0) {
+        ast::Statement::Explain { analyze: false, statement, format: None, options: None, .. } => (true, *statement),
+        ast::Statement::Explain { .. } => return Err(unsupported("EXPLAIN with options", "write EXPLAIN SELECT ...")),
+        statement => (false, statement),
+    };
+    match statement {
+        ast::Statement::Query(query) => from_query(*query, explain),
+        other => Err(unsupported(format_args!("the statement {}", excerpt(other)), EXAMPLE)),
+    }
+}
+
+fn parse_statements(sql: &str) -> Result<Vec<ast::Statement>, Error> {
+    let invalid = |message: &str| Error::new(format!("the SQL is not valid: {}", printable(message)), EXAMPLE);
+    if sql.len() > MAX_BYTES {
+        return Err(too_complex());
+    }
+    let dialect = DuckDbDialect {};
+    let tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(|error| invalid(&error.to_string()))?;
+    let is_data = |token: &Token| {
+        matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
+    };
+    if tokens.iter().filter(|token| !is_data(&token.token)).count() > MAX_TOKENS {
+        return Err(too_complex());
+    }
+    let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);
+    parser.parse_statements().map_err(|error| match error {
+        ParserError::RecursionLimitExceeded => too_complex(),
+        ParserError::TokenizerError(message) | ParserError::ParserError(message) => invalid(&message),
+    })
+}
+
+/// Refuses the first clause that is present.
+fn refuse_any(clauses: &[(bool, &str, &str)]) -> Result<(), Error> {
+    clauses.iter().find(|(present, ..)| *present).map_or(Ok(()), |(_, name, fix)| Err(unsupported(name, fix)))
+}
+
+const ONE_SELECT: &str = "write one SELECT over readings; FILTER (WHERE ...) puts different totals side by side";
+const PLAIN_CLAUSES: &str = "use SELECT, FROM, WHERE, GROUP BY, HAVING, ORDER BY and LIMIT only";
+
+fn from_query(query: ast::Query, explain: bool) -> Result<Statement, Error> {
+    let ast::Query {
+        with,
+        body,
+        order_by,
+        limit_clause,
+        fetch,
+        locks,
+        for_clause,
+        settings,
+        format_clause,
+        pipe_operators,
+    } = query;
+    refuse_any(&[
+        (with.is_some(), "WITH", ONE_SELECT),
+        (fetch.is_some(), "FETCH", "use LIMIT"),
+        (!locks.is_empty() || for_clause.is_some(), "FOR", PLAIN_CLAUSES),
+        (settings.is_some() || format_clause.is_some() || !pipe_operators.is_empty(), "the last clause", PLAIN_CLAUSES),
+    ])?;
+    let select = match *body {
+        SetExpr::Select(select) => *select,
+        SetExpr::SetOperation { op, .. } => return Err(unsupported(op, ONE_SELECT)),
+        other => return Err(unsupported(excerpt(other), ONE_SELECT)),
+    };
+    #[rustfmt::skip]
+    let ast::Select {
+        select_token: _, optimizer_hints: _, top_before_distinct: _, window_before_qualify: _, flavor: _,
+        distinct, select_modifiers, top, projection, exclude, into, from, lateral_views, prewhere, selection,
+        connect_by, group_by, cluster_by, distribute_by, sort_by, having, named_window, qualify, value_table_mode,
+    } = select;
+    let modified = select_modifiers.is_some() || exclude.is_some() || value_table_mode.is_some();
+    let rearranged = !(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty());
+    refuse_any(&[
+        (!matches!(distinct, None | Some(ast::Distinct::All)), "SELECT DISTINCT", "use GROUP BY"),
+        (top.is_some(), "TOP", "use LIMIT"),
+        (into.is_some(), "INTO", "use --format csv, and redirect the output"),
+        (!named_window.is_empty() || qualify.is_some(), "a window function", "use GROUP BY and HAVING"),
+        (!lateral_views.is_empty() || !connect_by.is_empty(), "a join", ONE_SELECT),
+        (modified || rearranged || prewhere.is_some(), "one of the clauses", PLAIN_CLAUSES),
+    ])?;
+    let table_name = table_name(&from)?;
+    Ok(Statement { explain, table_name, projection, selection, group_by, having, order_by, limit: limit_clause })
+}
+
+fn table_name(from: &[ast::TableWithJoins]) -> Result<String, Error> {
+    let relation = match from {
+        [] => return Err(Error::new("the query has no FROM", "add FROM readings")),
+        [ast::TableWithJoins { relation, joins }] if joins.is_empty() => relation,
+        _ => return Err(unsupported("a JOIN", "readings already has every attribute; filter or group by them")),
+    };
+    let TableFactor::Table { name, alias, .. } = relation else {
+        return Err(unsupported("a subquery or function in FROM", ONE_SELECT));
+    };
+    if !matches!(&name.0[..], [part] if part.as_ident().is_some_and(|part| part.value.eq_ignore_ascii_case(TABLE))) {
+        return Err(Error::new(format!("there is no table {}", excerpt(name)), "the one table is called readings"));
+    }
+    let plain = alias.as_ref().map_or_else(|| name.to_string(), |alias| format!("{name} {alias}"));
+    if relation.to_string() != plain || alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
+        return Err(unsupported(format_args!("FROM {}", excerpt(relation)), "write FROM readings"));
+    }
+    Ok(alias.as_ref().map_or(TABLE, |alias| &alias.name.value).to_owned())
+}

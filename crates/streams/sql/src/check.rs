@@ -1,0 +1,143 @@
+//! What a task's layout costs, and what to change where that is too much.
+
+use veilsum_common::Error;
+use veilsum_common::text::{quote, quote_list, thousands};
+use veilsum_task::{Index, Task};
+
+use crate::explain::{figures, line};
+use crate::plan::{MAX_LEAVES, all_nodes};
+use crate::table::Table;
+
+/// Past these a layout works, and is worth a second look.
+const MANY_NODES: u128 = 10_000;
+const MANY_READING_BYTES: usize = 1024;
+const MANY_KEY_BYTES: usize = 100_000;
+const FEW_READINGS: u128 = 1_000_000;
+
+/// A node takes a step down, its mask key, its indicator and two masks.
+const BLOCKS_PER_NODE: u128 = 5;
+
+/// The sizes and costs of a task.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Check {
+    /// The figures.
+    pub table: Table,
+    /// What is costly, and what to change.
+    pub warnings: Vec<Error>,
+    /// What makes it unusable, and what to change.
+    pub faults: Vec<Error>,
+}
+
+/// Works out a task's sizes and costs, from the task alone.
+pub fn check(task: &Task) -> Result<Check, Error> {
+    let request = task.consent().map(|consent| consent.request(&consent.example())).transpose()?;
+    let (mut warnings, mut faults) = (Vec::new(), Vec::new());
+    let key_bytes: usize = task.tree_layouts().map(|layout| task.key_len(layout)).sum();
+    let mut lines = vec![
+        line("trees", task.tree_layouts().count(), "for each stream: one for each index, times those of its consent"),
+        line("key bytes", key_bytes, "sent once to each server, and kept in its memory"),
+    ];
+    if key_bytes > MANY_KEY_BYTES {
+        let fix = if task.lattice().is_some() {
+            "use scheme = \"lanes\", or lower `max_readings`, `max` or the ranges"
+        } else {
+            "use fewer indexes, or lower `max`"
+        };
+        warnings.push(Error::new(
+            format!("each stream's key takes {} bytes on each server", thousands(key_bytes as u64)),
+            fix,
+        ));
+    }
+    for (measure, position) in task.measures().iter().zip(0..) {
+        let (width, name) = (task.width(position), quote(&measure.name));
+        let meaning = format!(
+            "8 × {} for the value with any square and buckets × {} for lanes and trees",
+            measure.parts(),
+            width / measure.parts()
+        );
+        lines.push(line(&format!("bytes per reading of {name}"), 8 * width, &meaning));
+        let most_readings =
+            (0..measure.parts()).map(|part| i64::MAX as u128 / task.magnitude(position, part).max(1)).min();
+        if let Some(most) = most_readings.filter(|&most| most < FEW_READINGS) {
+            let cause = format!("a total of {name} or of its squares could overflow past {} readings", thousands(most));
+            warnings.push(Error::new(cause, "narrow its range, or use fewer decimals"));
+        }
+        if 8 * width > MANY_READING_BYTES {
+            let fix = "use fewer buckets, indexes or labels, or give a wide attribute `lanes = false` if queries only ever ask for single values of it";
+            warnings
+                .push(Error::new(format!("each reading of {name} takes {} bytes", thousands(8 * width as u64)), fix));
+        }
+    }
+    if let Some(parameters) = task.lattice().map(|prf| prf.parameters()) {
+        lines.push(line(
+            "lattice dimension",
+            parameters.dimension(),
+            &format!("with p = 2^{} and q = 2^128", parameters.modulus_bits()),
+        ));
+        lines.push(line(
+            "lattice runs",
+            parameters.max_runs(),
+            "the most unbroken runs in one total, times any weight",
+        ));
+    }
+    for index in task.indexes() {
+        let names = quote_list(index.attributes().iter().map(|&position| &task.attributes()[position].name));
+        let (tree, nodes) = (&index.tree_layouts()[0].tree, all_nodes(task, index, request));
+        let (name, in_all_trees) =
+            (format!("index [{names}]"), nodes.saturating_mul(index.tree_layouts().len() as u128));
+        let per_node = BLOCKS_PER_NODE + task.lattice().map_or(0, |prf| 2 * prf.parameters().dimension() as u128);
+        let operations = in_all_trees
+            .saturating_mul(per_node)
+            .saturating_add(u128::from(tree.depth()) * index.tree_layouts().len() as u128);
+        lines.extend([
+            line(&format!("{name}: bits"), tree.depth(), "the depth of its trees"),
+            line(&format!("{name}: lanes"), tree.lanes().len(), "the depths at which a query can stop"),
+            line(
+                &format!("{name}: nodes"),
+                in_all_trees,
+                "visited for each stream by a query that filters on no attribute",
+            ),
+            line(
+                &format!("{name}: operations"),
+                operations,
+                "about, for each stream in such a query; a core does some 500 million a second",
+            ),
+        ]);
+        if nodes > MANY_NODES {
+            let cause = format!("a query through the {name} visits up to {} nodes for each stream", thousands(nodes));
+            let problem = |cause: String| Error::new(cause, advice(task, index));
+            if nodes > MAX_LEAVES {
+                faults.push(problem(format!("{cause}, and the limit is {}", thousands(MAX_LEAVES))))
+            } else {
+                warnings.push(problem(cause))
+            }
+        }
+    }
+    Ok(Check { table: figures(task, lines), warnings, faults })
+}
+
+/// What would most cut an index's nodes.
+fn advice(task: &Task, index: &Index) -> String {
+    let plain = &index.attributes()[..index.attributes().len() - usize::from(index.has_laned_attribute())];
+    let Some(widest) =
+        plain.iter().map(|&position| &task.attributes()[position]).max_by_key(|attribute| attribute.null_code())
+    else {
+        return "narrow the ranges".into();
+    };
+    let (name, values) = (quote(&widest.name), thousands(widest.null_code()));
+    match (widest.has_lanes, index.has_laned_attribute()) {
+        (true, true) => {
+            format!("only one attribute of an index has lanes, so put {name} in an index of its own, under [[indexes]]")
+        }
+        (true, false) => {
+            format!(
+                "a threshold of consent takes the lanes, so declare the {values} values of {name} as a few bands, or keep it to an index of its own"
+            )
+        }
+        _ if index.attributes().len() > 1 => format!(
+            "declare smaller [[indexes]] of the attributes that are used together, or cut the {values} values of {name}"
+        ),
+        _ => format!("declare the {values} values of {name} as a few bands, or if they are integers let it have lanes"),
+    }
+}

@@ -1,0 +1,114 @@
+//! The result of `EXPLAIN`.
+
+use std::time::Duration;
+
+use num_rational::BigRational;
+use veilsum_common::text::quote_list;
+use veilsum_protocol::{BudgetStatus, CountThresholds, Protection, Work};
+use veilsum_task::Task;
+
+use crate::Prepared;
+use crate::interval::{in_squares, reach};
+use crate::plan::{Term, shares};
+use crate::table::{Cell, Column, Kind, Table};
+use crate::value::{Scale, Type, Value};
+
+pub(crate) fn line(item: &str, value: impl ToString, meaning: &str) -> Vec<Cell> {
+    vec![Cell::Text(item.into()), Cell::Number(value.to_string()), Cell::Text(meaning.into())]
+}
+
+pub(crate) fn table(
+    prepared: &Prepared<'_>,
+    work: &Work,
+    time: Duration,
+    budget_status: Option<BudgetStatus>,
+) -> Table {
+    let (task, plan) = (prepared.query.task, &prepared.planned.plan);
+    let rounds: u64 = plan.segments.iter().map(|segment| segment.rounds.end.abs_diff(segment.rounds.start)).sum();
+    let among = if plan.protection == Protection::None {
+        "among those in which any stream reported"
+    } else {
+        "whether or not any stream reported in them"
+    };
+    let names =
+        task.indexes()[usize::from(plan.index)].attributes().iter().map(|&position| &task.attributes()[position].name);
+    let index =
+        if task.indexes().len() > 1 { format!(", of the index [{}]", quote_list(names)) } else { String::new() };
+    let which = if task.min_streams().is_some() { "enrolled" } else { "with readings" };
+    let verdict =
+        if work.operations() > Work::LIMIT { "over the limit, so it would be refused" } else { "within the limit" };
+    let mut lines = vec![
+        line("streams", prepared.coverage.streams, &format!("{which}; a server works on all, whichever match")),
+        line("nodes", work.nodes, &format!("visited in each stream's trees{index}")),
+        line("rounds", rounds, &format!("selected, {among}")),
+        line("boundaries", work.boundaries, "ends of runs, over all streams; each node unmasks each"),
+        line("rows", plan.rows().max(1), "at most, before HAVING and LIMIT"),
+        line("operations", work.operations(), &format!("on each server: {verdict}")),
+        line(
+            "estimated time",
+            format_args!("{:.3}", time.as_secs_f64()),
+            if plan.protection == Protection::None {
+                "seconds on each server"
+            } else {
+                "seconds on each server, before the totals are protected"
+            },
+        ),
+    ];
+    if let Protection::CountThresholds(gates) = &plan.protection {
+        let checks = plan.rows() * (plan.totals.len() - gates.gate_of.len()) + prepared.planned.cell_checks.count();
+        lines.push(line(
+            "checks",
+            checks,
+            &format!("against min_streams = {}; the limit is {}", gates.min_streams, CountThresholds::LIMIT),
+        ));
+    }
+    lines.extend(budget_status.and_then(|budget_status| cost(prepared, budget_status)).into_iter().flatten());
+    lines.extend(errors(prepared));
+
+    figures(task, lines)
+}
+
+pub(crate) fn figures(task: &Task, lines: Vec<Vec<Cell>>) -> Table {
+    let columns = [("item", Kind::Text), ("value", Kind::Number), ("meaning", Kind::Text)];
+    let columns = columns.map(|(name, kind)| Column::plain(name.into(), kind));
+    Table::new(columns.into(), lines, task.calendar().zone().clone(), Vec::new())
+}
+
+fn cost(prepared: &Prepared<'_>, budget_status: BudgetStatus) -> Option<[Vec<Cell>; 4]> {
+    let (accounting, epsilon) = (prepared.query.task.budget()?.accounting(), prepared.query.spending.as_ref()?.epsilon);
+    let outcome = match budget_status.left.checked_sub(budget_status.due) {
+        _ if budget_status.periods == 0 => "the query selects no reading, and costs nothing".into(),
+        _ if budget_status.due == 0 => "this was asked before, so it costs nothing and gets the same answer".into(),
+        Some(left) => format!("{} after this query", accounting.affordable(left)),
+        None => "too little, so the query would be refused".into(),
+    };
+    Some([
+        line("epsilon", epsilon, "charged to each period that the query touches"),
+        line("periods", budget_status.periods, "touched"),
+        line("budget left", accounting.affordable(budget_status.left), &format!("in the one with least: {outcome}")),
+        line(
+            "equal shares",
+            shares(&prepared.planned.plan),
+            "of epsilon: one for each sum, count or histogram in a row",
+        ),
+    ])
+}
+
+/// A line for each aggregate, in dp mode.
+fn errors(prepared: &Prepared<'_>) -> Vec<Vec<Cell>> {
+    let (query, planned) = (prepared.query, &prepared.planned);
+    let Protection::Noise { noise, .. } = &planned.plan.protection else { return Vec::new() };
+    let error = |terms: &[Term], decimals: u32| {
+        let effect = |term: &Term| &term.factor * BigRational::from_integer(reach(noise[term.total]).into());
+        let error = in_squares(terms.iter().map(effect).collect()).unwrap_or_default();
+        let Cell::Number(text) = Cell::new(Value::Number(error), Type::Number(Scale::Exact(decimals))) else {
+            unreachable!("a number makes a number's cell")
+        };
+        text
+    };
+    let lines = query.select.aggregates.iter().zip(&planned.recipes).map(|(aggregate, recipe)| {
+        let (size, meaning) = aggregate.function.noise(recipe, aggregate.decimals, &error);
+        line(&format!("error of {}", aggregate.text), size, &meaning)
+    });
+    lines.collect()
+}

@@ -1,0 +1,158 @@
+//! Expressions after names are resolved and types are checked.
+
+use std::cmp::Ordering;
+
+use crate::temporal::{Field, Interval, Unit, Width};
+use crate::value::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Expr {
+    Const(Value),
+    /// An attribute, by its position in the task.
+    Attribute(usize),
+    /// The start of the round.
+    Time,
+    /// A measure, by its position in the task.
+    Measure(u16),
+    /// An aggregate, by its position in the statement.
+    Aggregate(usize),
+    Apply(Op, Vec<Expr>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Op {
+    Not,
+    And,
+    Or,
+    IsNull,
+    /// Equality under which NULL equals NULL.
+    Same,
+    Compare(Comparison),
+    Like {
+        ignore_case: bool,
+        escape: Option<char>,
+    },
+    /// Conditions and results in turn, and then the `ELSE` result.
+    Case,
+    Coalesce,
+    Least,
+    Greatest,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Quotient,
+    Remainder,
+    Round(i32),
+    Floor,
+    Ceiling,
+    Abs,
+    Lower,
+    Upper,
+    Concat,
+    Truncate(Unit),
+    Bucket(Width),
+    Extract(Field),
+    AddInterval(Interval),
+    ToDate,
+    ToTime,
+}
+
+/// A comparison, as the orderings for which it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Comparison {
+    pub(crate) less: bool,
+    pub(crate) equal: bool,
+    pub(crate) greater: bool,
+}
+
+impl Comparison {
+    pub(crate) const EQUAL: Comparison = Comparison { less: false, equal: true, greater: false };
+    pub(crate) const AT_LEAST: Comparison = Comparison { less: false, equal: true, greater: true };
+    pub(crate) const AT_MOST: Comparison = Comparison { less: true, equal: true, greater: false };
+
+    pub(crate) fn holds(self, ordering: Ordering) -> bool {
+        match ordering {
+            Ordering::Less => self.less,
+            Ordering::Equal => self.equal,
+            Ordering::Greater => self.greater,
+        }
+    }
+
+    pub(crate) fn negated(self) -> Comparison {
+        Comparison { less: !self.less, equal: !self.equal, greater: !self.greater }
+    }
+
+    /// The same comparison with its operands swapped.
+    pub(crate) fn mirrored(self) -> Comparison {
+        Comparison { less: self.greater, equal: self.equal, greater: self.less }
+    }
+}
+
+/// What an expression's value depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    /// Attributes alone, or nothing.
+    Attributes,
+    Time,
+    Mixed,
+}
+
+impl Expr {
+    pub(crate) const TRUE: Expr = Expr::Const(Value::TRUE);
+    pub(crate) const NULL: Expr = Expr::Const(Value::Null);
+
+    pub(crate) fn operands(&self) -> &[Expr] {
+        match self {
+            Expr::Apply(_, operands) => operands,
+            _ => &[],
+        }
+    }
+
+    /// This expression and all that it contains, parents first.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Expr> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|part| pending.extend(part.operands().iter().rev())))
+    }
+
+    pub(crate) fn measures(&self) -> impl Iterator<Item = u16> {
+        self.parts().filter_map(|part| match part {
+            Expr::Measure(measure) => Some(*measure),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn aggregates(&self) -> impl Iterator<Item = usize> {
+        self.parts().filter_map(|part| if let Expr::Aggregate(position) = part { Some(*position) } else { None })
+    }
+
+    pub(crate) fn has_aggregate(&self) -> bool {
+        self.aggregates().next().is_some()
+    }
+
+    pub(crate) fn side(&self) -> Side {
+        let (mut attributes, mut time) = (false, false);
+        for part in self.parts() {
+            match part {
+                Expr::Attribute(_) => attributes = true,
+                Expr::Time => time = true,
+                Expr::Measure(_) | Expr::Aggregate(_) => return Side::Mixed,
+                Expr::Const(_) | Expr::Apply(..) => {}
+            }
+        }
+        match (attributes, time) {
+            (true, true) => Side::Mixed,
+            (false, true) => Side::Time,
+            (_, false) => Side::Attributes,
+        }
+    }
+
+    /// Collects the largest parts that depend on `side` alone, leaving out constants.
+    pub(crate) fn parts_on(&self, side: Side, found: &mut Vec<Expr>) {
+        match self.side() {
+            Side::Mixed => self.operands().iter().for_each(|operand| operand.parts_on(side, found)),
+            own if own == side && !matches!(self, Expr::Const(_)) && !found.contains(self) => found.push(self.clone()),
+            _ => {}
+        }
+    }
+}

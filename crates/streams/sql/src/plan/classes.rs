@@ -1,0 +1,77 @@
+//! Sorting leaves, or rounds, into the classes that a query treats alike.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use veilsum_protocol::Class;
+
+use crate::eval::Scope;
+use crate::expr::{Expr, Side};
+use crate::select::Select;
+use crate::value::Value;
+
+/// The classes of one side, with an example of each group and each profile.
+#[derive(Debug)]
+pub(crate) struct Classes<Example> {
+    pub(crate) classes: Vec<Class>,
+    pub(crate) groups: Vec<Example>,
+    pub(crate) profiles: Vec<Example>,
+}
+
+pub(super) struct Classifier<Example> {
+    pub(super) keys: Vec<Expr>,
+    pub(super) weight_parts: Vec<Expr>,
+    groups: HashMap<Vec<Value>, u32>,
+    profiles: HashMap<Vec<Value>, u32>,
+    classes: HashMap<Class, u32>,
+    found: Classes<Example>,
+}
+
+impl<Example> Classifier<Example> {
+    pub(super) fn new(select: &Select, side: Side) -> Self {
+        let keys = select.keys.iter().filter(|key| key.side() == side).cloned().collect();
+        let mut weight_parts = Vec::new();
+        for aggregate in &select.aggregates {
+            aggregate.term.parts_on(side, &mut weight_parts);
+        }
+        let found = Classes { classes: Vec::new(), groups: Vec::new(), profiles: Vec::new() };
+        Classifier {
+            keys,
+            weight_parts,
+            groups: HashMap::new(),
+            profiles: HashMap::new(),
+            classes: HashMap::new(),
+            found,
+        }
+    }
+
+    /// The position of the class of what `scope` describes.
+    pub(super) fn class_of(&mut self, scope: &Scope<'_>, example: impl Fn() -> Example) -> u32 {
+        let group = number(&mut self.groups, scope.eval_all(&self.keys), &mut self.found.groups, &example);
+        let profile =
+            number(&mut self.profiles, scope.eval_all(&self.weight_parts), &mut self.found.profiles, &example);
+        let class = Class { group, profile };
+        number(&mut self.classes, class, &mut self.found.classes, || class)
+    }
+
+    pub(super) fn groups(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub(super) fn finish(self) -> Classes<Example> {
+        self.found
+    }
+}
+
+/// Numbers keys in the order of their first appearance, and keeps an item for each.
+fn number<Key: Hash + Eq, Item>(
+    numbers: &mut HashMap<Key, u32>,
+    key: Key,
+    items: &mut Vec<Item>,
+    item: impl Fn() -> Item,
+) -> u32 {
+    *numbers.entry(key).or_insert_with(|| {
+        items.push(item());
+        items.len() as u32 - 1
+    })
+}

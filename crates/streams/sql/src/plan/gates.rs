@@ -1,0 +1,70 @@
+//! Exact mode: for each total, a count of the streams that go into it.
+
+use std::collections::HashMap;
+
+use veilsum_common::Error;
+use veilsum_common::text::thousands;
+use veilsum_protocol::{CellChecks, CountThresholds, Coverage, Plan, Protection, Statistic, Total, Weighting};
+use veilsum_task::Task;
+
+use super::Recipe;
+
+/// Appends the gates to the plan's totals, and sets its protection. If `is_grouped`, whole rows can be hidden.
+pub(super) fn add(
+    task: &Task,
+    plan: &mut Plan,
+    min_streams: u32,
+    is_grouped: bool,
+    recipes: &mut [Recipe],
+    coverage: &Coverage,
+) -> Result<CellChecks, Error> {
+    let (weighting, mut gates, mut numbers) = (Weighting::new(plan, &plan.totals), Vec::new(), HashMap::new());
+    let mut number_of = |total: &Total, guards_total: bool| {
+        let measure = total.statistic.measure().filter(|_| task.measures().len() > 1);
+        let weights = total.weights.iter().map(|&weight| (weight != 0).into()).collect();
+        let gate = Total { statistic: Statistic::Streams(measure), weights };
+        // A small cell closes the gate of a total. One that only asks for enough streams must not tell of that cell.
+        let checks_cells = guards_total && weighting.may_split(&gate);
+        *numbers.entry((gate, checks_cells)).or_insert_with_key(|(gate, _)| {
+            gates.push(gate.clone());
+            gates.len() as u32 - 1
+        })
+    };
+    let gate_of = plan.totals.iter().map(|total| number_of(total, true)).collect();
+    for zeros in recipes.iter_mut().flat_map(|recipe| &mut recipe.zeros) {
+        zeros.gate = number_of(&zeros.count, false);
+    }
+    let whole_row = || Total { statistic: Statistic::Rows, weights: vec![1; plan.cases()] };
+    let row_gate = is_grouped.then(|| number_of(&whole_row(), false));
+
+    check_count(task, plan.rows().saturating_mul(gates.len()), coverage)?;
+    plan.totals.extend(gates);
+    let bits = coverage.streams.max(min_streams.into()).ilog2() as u8 + 1;
+    plan.protection = Protection::CountThresholds(CountThresholds { min_streams, bits, gate_of, row_gate });
+    CellChecks::of(plan).ok_or_else(too_many_cells)
+}
+
+pub(super) fn check_count(task: &Task, checks: usize, coverage: &Coverage) -> Result<(), Error> {
+    if checks as u64 <= CountThresholds::LIMIT {
+        return Ok(());
+    }
+    let (limit, rounds) =
+        (thousands(CountThresholds::LIMIT), task.calendar().describe(&coverage.rounds).unwrap_or_default());
+    Err(Error::new(
+        format!(
+            "the query needs more than {limit} checks against `min_streams`: one or more for each row, even an empty one, {rounds}"
+        ),
+        "bound `time` closely on both sides in WHERE, use wider time buckets, or group by less",
+    ))
+}
+
+fn too_many_cells() -> Error {
+    let (checks, cases) = (thousands(CountThresholds::LIMIT), thousands(CellChecks::MAX_CASES));
+    Error::new(
+        format!(
+            "the query's filters and factors split its rows into too many cells: each takes two checks against \
+             `min_streams`, and the limit is {checks} checks over {cases} cases"
+        ),
+        "use fewer different factors inside aggregates, bound `time` closely on both sides in WHERE, or group by less",
+    )
+}

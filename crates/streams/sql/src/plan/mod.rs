@@ -1,0 +1,86 @@
+//! From a bound statement to the leaves, rounds and weights that servers work with.
+//!
+//! Attributes and time are planned apart. Each side is cut into *groups* by its `GROUP BY` keys,
+//! and into *profiles* by the parts of the aggregates that depend on it. One example of each stands
+//! for the rest, so the same evaluator gives the weights here and the result's cells later.
+
+mod budget;
+mod changes;
+mod classes;
+mod gates;
+mod leaves;
+mod overflow;
+mod restrict;
+mod segments;
+mod sensitivity;
+mod weights;
+pub(crate) mod window;
+
+pub(crate) use leaves::{Leaves, MAX_LEAVES, all_nodes};
+pub(crate) use overflow::{noise_margin, worst_case};
+pub(crate) use sensitivity::shares;
+pub(crate) use weights::{Part, Recipe, RecipeBuilder, Term, Zeros};
+
+use crate::Query;
+use veilsum_common::Error;
+use veilsum_common::time::Instant;
+use veilsum_protocol::{CellChecks, Coverage, Plan, Protection, Statistic, Total};
+use veilsum_task::{Measure, Task};
+
+#[derive(Debug)]
+pub(crate) struct Planned {
+    pub(crate) plan: Plan,
+    /// A time in each time group.
+    pub(crate) group_times: Vec<Instant>,
+    /// For each of the statement's aggregates, how to make it from the plan's totals.
+    pub(crate) recipes: Vec<Recipe>,
+    pub(crate) cell_checks: CellChecks,
+}
+
+impl Planned {
+    pub(crate) fn new(query: &Query<'_>, coverage: &Coverage) -> Result<Planned, Error> {
+        let Query { task, select, leaves, spending } = query;
+        let (segments, times) = segments::select(task, select, leaves.classes.groups.len(), coverage)?;
+        let (totals, mut recipes) = weights::totals(task, select, &leaves.classes.profiles, &times.profiles)?;
+        let mut plan = Plan {
+            task: task.digest(),
+            index: leaves.index,
+            leaves: leaves.leaves.clone(),
+            leaf_classes: leaves.classes.classes.clone(),
+            segments,
+            time_classes: times.classes,
+            totals,
+            protection: Protection::None,
+            earlier: leaves.earlier.clone(),
+        };
+        let cell_checks = match task.min_streams() {
+            Some(least) => gates::add(task, &mut plan, least, !select.keys.is_empty(), &mut recipes, coverage)?,
+            None => CellChecks::default(),
+        };
+        if let Some((budget, spending)) = task.budget().zip(spending.as_ref()) {
+            plan.protection = sensitivity::protection(task, budget, spending.cost, &plan)?;
+        }
+        overflow::check(task, select, &plan, &recipes, coverage)?;
+        Ok(Planned { plan, group_times: times.groups, recipes, cell_checks })
+    }
+}
+
+/// For each time profile, the size of the total's largest weight.
+fn heaviest_weights(plan: &Plan, total: &Total) -> Vec<u128> {
+    let mut heaviest = vec![0; plan.time_profiles()];
+    for weights in total.weights.chunks(heaviest.len().max(1)) {
+        for (heaviest, weight) in heaviest.iter_mut().zip(weights) {
+            *heaviest = u128::from(weight.unsigned_abs()).max(*heaviest);
+        }
+    }
+    heaviest
+}
+
+/// The most that one reading adds to a statistic, either way.
+pub(crate) fn magnitude(task: &Task, statistic: Statistic) -> u128 {
+    match statistic {
+        Statistic::Sum(measure) => task.magnitude(measure, 0),
+        Statistic::Squares(measure) => task.magnitude(measure, Measure::SQUARE),
+        _ => 1,
+    }
+}

@@ -1,0 +1,267 @@
+//! Aggregates as integer-weighted totals.
+//!
+//! For given attributes and time, a term is `a × value + b` where its measure has a value, and `c`
+//! where it has none. Its sum is then `a × SUM + (b − c) × COUNT(measure) + c × COUNT(*)`, and
+//! evaluating it at 1, 0 and NULL gives the three coefficients. Its square, and whether it is NULL, add up
+//! likewise. A term that tests the value on bucket edges is evaluated once in each bucket instead.
+
+use num_bigint::BigInt;
+use num_integer::Integer;
+use num_rational::BigRational;
+use num_traits::{One, Signed, ToPrimitive, Zero};
+use veilsum_common::Error;
+use veilsum_common::text::thousands;
+use veilsum_common::time::Instant;
+use veilsum_protocol::{Statistic, Total};
+use veilsum_task::{Code, Task};
+
+use crate::eval::Scope;
+use crate::select::{Aggregate, Select};
+use crate::value::{Value, power_of_ten};
+
+/// The most weights, over all aggregates.
+const MAX_WEIGHTS: usize = 1 << 20;
+
+/// Stops a common denominator from growing long after the weights have ceased to fit.
+const MAX_DENOMINATOR_BITS: u64 = 512;
+
+/// A multiple of one of the plan's totals.
+#[derive(Debug)]
+pub(crate) struct Term {
+    pub(crate) total: usize,
+    pub(crate) factor: BigRational,
+}
+
+/// What an aggregate is made from.
+#[derive(Debug, Default)]
+pub(crate) struct Recipe {
+    /// How many of the argument's values are not NULL, if the function needs to know.
+    pub(crate) count: Option<Vec<Term>>,
+    pub(crate) sum: Vec<Term>,
+    pub(crate) squares: Vec<Term>,
+    /// For a quantile, the count in each bucket.
+    pub(crate) buckets: Vec<Vec<Term>>,
+    /// For a sum in exact mode, the terms that are left out of `count`.
+    pub(crate) zeros: Vec<Zeros>,
+}
+
+/// Terms of a sum that the query itself makes zero. They only decide between 0 and NULL, for which it is enough to know
+/// that many streams have one. Their count is never released, as its being hidden would tell of a small cell.
+#[derive(Debug)]
+pub(crate) struct Zeros {
+    pub(super) count: Total,
+    /// The number of the gate that says so, once the plan has gates.
+    pub(crate) gate: u32,
+}
+
+impl Recipe {
+    pub(crate) fn count(&self) -> &[Term] {
+        self.count.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.count.iter().chain([&self.sum, &self.squares]).chain(&self.buckets).flatten()
+    }
+
+    fn terms_mut(&mut self) -> impl Iterator<Item = &mut Term> {
+        self.count.iter_mut().chain([&mut self.sum, &mut self.squares]).chain(&mut self.buckets).flatten()
+    }
+}
+
+/// A weight for each case of attributes and time.
+type Weights = Vec<BigRational>;
+
+/// `leaves` and `times` hold an example of each profile.
+pub(super) fn totals(
+    task: &Task,
+    select: &Select,
+    leaves: &[Vec<Code>],
+    times: &[Instant],
+) -> Result<(Vec<Total>, Vec<Recipe>), Error> {
+    let columns: usize = select.aggregates.iter().map(|aggregate| aggregate.buckets(task).max(1)).sum();
+    let weights = leaves.len().saturating_mul(times.len()).saturating_mul(columns);
+    if weights > MAX_WEIGHTS {
+        let (weights, limit) = (thousands(weights as u64), thousands(MAX_WEIGHTS as u64));
+        let cause =
+            format!("the aggregates tell {weights} cases of attributes and time apart, and the limit is {limit}");
+        return Err(Error::new(cause, "use fewer cases inside aggregates, or narrow WHERE"));
+    }
+    let scopes: Vec<Scope<'_>> =
+        leaves.iter().flat_map(|codes| times.iter().map(|&time| Scope { codes, time, ..Scope::new(task) })).collect();
+    let mut totals = Vec::new();
+    let recipes =
+        select.aggregates.iter().map(|aggregate| RecipeBuilder::new(task, aggregate, &scopes, &mut totals).build());
+    let mut recipes: Vec<Recipe> = recipes.collect::<Result<_, _>>()?;
+
+    // In one order, so that a question that is put in other words gets the same plan, and is free.
+    let mut sorted: Vec<(Total, usize)> = totals.into_iter().zip(0..).collect();
+    sorted.sort_unstable();
+    let mut places = vec![0; sorted.len()];
+    for (place, (_, before)) in sorted.iter().enumerate() {
+        places[*before] = place;
+    }
+    for term in recipes.iter_mut().flat_map(Recipe::terms_mut) {
+        term.total = places[term.total];
+    }
+    Ok((sorted.into_iter().map(|(total, _)| total).collect(), recipes))
+}
+
+/// A statistic under some weights.
+pub(crate) struct Part {
+    pub(crate) statistic: Statistic,
+    weights: Weights,
+}
+
+impl Part {
+    pub(crate) fn is_zero(&self) -> bool {
+        self.weights.iter().all(Zero::is_zero)
+    }
+}
+
+/// Turns one aggregate into totals. It has the aggregate's term in every case, at a few values of its measure.
+pub(crate) struct RecipeBuilder<'a> {
+    pub(crate) task: &'a Task,
+    pub(crate) aggregate: &'a Aggregate,
+    pub(crate) measure: u16,
+    /// The totals of all the query's aggregates so far.
+    totals: &'a mut Vec<Total>,
+    /// At zero and at one unit; or if the term is stepped, in each bucket.
+    present: Vec<Vec<Value>>,
+    missing: Vec<Value>,
+}
+
+impl<'a> RecipeBuilder<'a> {
+    fn new(task: &'a Task, aggregate: &'a Aggregate, scopes: &[Scope<'_>], totals: &'a mut Vec<Total>) -> Self {
+        let measure = aggregate.measure.unwrap_or(0);
+        let declared = &task.measures()[usize::from(measure)];
+        let at =
+            |measure: &Value| scopes.iter().map(|scope| Scope { measure, ..*scope }.eval(&aggregate.term)).collect();
+        let probes: Vec<i64> = match declared.edges.first() {
+            Some(first) if aggregate.is_stepped => [first - 1].iter().chain(&declared.edges).copied().collect(),
+            None if aggregate.is_stepped => vec![*declared.range.start()],
+            _ => vec![0, 1],
+        };
+        let present = probes
+            .into_iter()
+            .map(|units| {
+                at(&Value::Number(BigRational::from_integer(units.into()) * power_of_ten(-(declared.decimals as i32))))
+            })
+            .collect();
+        // A task's only measure is never missing from a row.
+        let missing = if task.measures().len() == 1 { vec![Value::Null; scopes.len()] } else { at(&Value::Null) };
+        RecipeBuilder { task, aggregate, measure, totals, present, missing }
+    }
+
+    fn build(mut self) -> Result<Recipe, Error> {
+        let is_negative = |part: &Part| part.weights.iter().any(Signed::is_negative);
+        if self.task.min_streams().is_some() && self.moment(0).iter().any(is_negative) {
+            let text = &self.aggregate.text;
+            return Err(Error::new(
+                format!("{text} selects rows by a missing value, and small groups of those cannot be hidden"),
+                "aggregate the rows that have the value; COUNT(*) - COUNT(measure) counts the others",
+            ));
+        }
+        self.aggregate.function.recipe(&mut self)
+    }
+
+    /// Adds `parts` to the plan's totals, and returns the multiples of those that make their sum.
+    pub(crate) fn terms(&mut self, parts: Vec<Part>) -> Result<Vec<Term>, Error> {
+        let terms = parts.iter().filter_map(|part| term(part.statistic, &part.weights, self.totals).transpose());
+        terms.collect::<Result<Vec<Term>, ()>>().map_err(|()| {
+            let cause = format!("the factors in {} do not fit 64 bits over a common denominator", self.aggregate.text);
+            Error::new(cause, "give them fewer digits, or divide outside the aggregate")
+        })
+    }
+
+    /// [`RecipeBuilder::terms`] of a [`RecipeBuilder::moment`].
+    pub(crate) fn sum_of_powers(&mut self, exponent: i32) -> Result<Vec<Term>, Error> {
+        self.terms(self.moment(exponent))
+    }
+
+    /// The terms of `statistic` over the cases in which the aggregate's argument is not NULL.
+    pub(crate) fn where_present(&mut self, statistic: Statistic) -> Result<Vec<Term>, Error> {
+        self.terms(vec![Part { statistic, weights: power(&self.present[0], 0) }])
+    }
+
+    /// The sum of the term's `exponent`-th powers, for an exponent up to 2.
+    pub(crate) fn moment(&self, exponent: i32) -> Vec<Part> {
+        let (measure, missing) = (self.measure, power(&self.missing, exponent));
+        let values = if self.task.measures().len() == 1 { Statistic::Rows } else { Statistic::Values(measure) };
+        let beyond_missing =
+            |terms: &Vec<Value>| pairwise(&power(terms, exponent), &missing, |own, missing| own - missing);
+        let mut parts = Vec::new();
+        if self.aggregate.is_stepped {
+            let (by_bucket, mut first): (Vec<Weights>, u16) = (self.present.iter().map(beyond_missing).collect(), 0);
+            for alike in by_bucket.chunk_by(|one, next| one == next) {
+                let end = first + alike.len() as u16;
+                let statistic =
+                    if alike.len() == by_bucket.len() { values } else { Statistic::Buckets(measure, [first, end]) };
+                parts.push((statistic, alike[0].clone()));
+                first = end;
+            }
+        } else {
+            let offsets = power(&self.present[0], 1);
+            let slopes = pairwise(&power(&self.present[1], 1), &offsets, |at_unit, offset| at_unit - offset);
+            parts.extend(match exponent {
+                0 => vec![],
+                1 => vec![(Statistic::Sum(measure), slopes)],
+                _ => vec![
+                    (Statistic::Sum(measure), pairwise(&slopes, &offsets, |slope, offset| (slope + slope) * offset)),
+                    (Statistic::Squares(measure), pairwise(&slopes, &slopes, |slope, _| slope * slope)),
+                ],
+            });
+            parts.push((values, beyond_missing(&self.present[0])));
+        }
+        parts.push((Statistic::Rows, missing));
+        parts.into_iter().map(|(statistic, weights)| Part { statistic, weights }).collect()
+    }
+}
+
+impl Zeros {
+    /// Takes out of `count` the cases in which no part of `sum` has any weight.
+    pub(crate) fn take(count: &mut Part, sum: &[Part]) -> Option<Zeros> {
+        let take = |(case, weight): (usize, &mut BigRational)| {
+            i64::from(sum.iter().all(|part| part.weights[case].is_zero()) && !std::mem::take(weight).is_zero())
+        };
+        let weights: Vec<i64> = count.weights.iter_mut().enumerate().map(take).collect();
+        weights.contains(&1).then_some(Zeros { count: Total { statistic: count.statistic, weights }, gate: 0 })
+    }
+}
+
+/// NULL gives 0, and for the exponent 0 anything else gives 1.
+fn power(terms: &[Value], exponent: i32) -> Weights {
+    let power = |term: &Value| match term {
+        Value::Null => BigRational::zero(),
+        Value::Number(number) if exponent > 0 => number.pow(exponent),
+        _ => BigRational::one(),
+    };
+    terms.iter().map(power).collect()
+}
+
+fn pairwise(one: &Weights, other: &Weights, combine: impl Fn(&BigRational, &BigRational) -> BigRational) -> Weights {
+    one.iter().zip(other).map(|(one, other)| combine(one, other)).collect()
+}
+
+/// Scales `weights` to the smallest integers, and finds or adds the total that has them.
+fn term(statistic: Statistic, weights: &[BigRational], totals: &mut Vec<Total>) -> Result<Option<Term>, ()> {
+    let (mut numerator, mut denominator) = (BigInt::zero(), BigInt::one());
+    for weight in weights {
+        numerator = numerator.gcd(weight.numer());
+        denominator = denominator.lcm(weight.denom());
+        if denominator.bits() > MAX_DENOMINATOR_BITS {
+            return Err(());
+        }
+    }
+    if numerator.is_zero() {
+        return Ok(None);
+    }
+    let factor = BigRational::new(numerator, denominator);
+    let weights =
+        weights.iter().map(|weight| (weight / &factor).to_integer().to_i64()).collect::<Option<_>>().ok_or(())?;
+    let total = Total { statistic, weights };
+    let position = totals.iter().position(|other| *other == total).unwrap_or_else(|| {
+        totals.push(total);
+        totals.len() - 1
+    });
+    Ok(Some(Term { total: position, factor }))
+}

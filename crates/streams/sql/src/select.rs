@@ -1,0 +1,78 @@
+//! A statement after binding: what the planner and the combiner work from.
+
+use veilsum_task::{Measure, Task};
+
+use crate::aggregate::{Function, Needs};
+use crate::expr::Expr;
+use crate::value::Type;
+
+#[derive(Debug)]
+pub(crate) struct Select {
+    pub(crate) explain: bool,
+    pub(crate) outputs: Vec<Output>,
+    /// `WHERE`, split into its conditions on attributes and on time.
+    pub(crate) filter: BySide<Expr>,
+    /// The `GROUP BY` expressions, in the order written.
+    pub(crate) keys: Vec<Expr>,
+    /// With `GROUP BY`, the position of the `COUNT(*)` that tells which groups have rows. Where small groups are
+    /// hidden a gate tells that instead, and in dp mode every group has one.
+    pub(crate) row_count: Option<usize>,
+    pub(crate) aggregates: Vec<Aggregate>,
+    pub(crate) having: Expr,
+    pub(crate) order: Vec<SortKey>,
+    pub(crate) offset: usize,
+    pub(crate) limit: usize,
+    pub(crate) notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct BySide<T> {
+    pub(crate) attributes: T,
+    pub(crate) time: T,
+}
+
+#[derive(Debug)]
+pub(crate) struct Output {
+    pub(crate) name: String,
+    pub(crate) expr: Expr,
+    pub(crate) ty: Type,
+    /// If it counts a bucket, the position of its histogram among the items of `SELECT`.
+    pub(crate) histogram: Option<usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct SortKey {
+    pub(crate) expr: Expr,
+    pub(crate) descending: bool,
+    pub(crate) nulls_first: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Aggregate {
+    pub(crate) function: Box<dyn Function>,
+    /// The argument, made NULL wherever the `FILTER` does not hold. For any attributes and time it
+    /// is `a × measure + b`, or NULL, where the measure has a value, and a constant where not.
+    pub(crate) term: Expr,
+    /// The one measure that the term uses, if any.
+    pub(crate) measure: Option<u16>,
+    /// Whether the term grows with the measure's value.
+    pub(crate) is_linear: bool,
+    /// Whether the term is instead a constant within each of the measure's buckets.
+    pub(crate) is_stepped: bool,
+    /// The term's decimals.
+    pub(crate) decimals: u32,
+    /// The aggregate as it was written, for messages.
+    pub(crate) text: String,
+}
+
+impl Aggregate {
+    pub(crate) fn measure_in<'t>(&self, task: &'t Task) -> Option<&'t Measure> {
+        self.measure.map(|position| &task.measures()[usize::from(position)])
+    }
+
+    /// How many of its measure's buckets the aggregate tells apart, which may be none.
+    pub(crate) fn buckets(&self, task: &Task) -> usize {
+        let uses_buckets = self.is_stepped || self.function.needs() == Needs::Buckets;
+        self.measure_in(task).filter(|_| uses_buckets).map_or(0, |measure| measure.edges.len() + 1)
+    }
+}

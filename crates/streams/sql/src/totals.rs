@@ -1,0 +1,181 @@
+//! Two shares to each row's totals, and totals to aggregates.
+
+use num_rational::BigRational;
+use num_traits::Signed;
+use veilsum_common::Error;
+use veilsum_core::Role;
+use veilsum_core::codec::Decode;
+use veilsum_protocol::{CountThresholds, Plan, Protection, Share, Total};
+use veilsum_task::{Measure, Task};
+
+use crate::plan::{Planned, Recipe, Term};
+use crate::select::Select;
+use crate::value::Value;
+use crate::{Prepared, bad_reply, plausible};
+
+/// The plan's totals in every row, as the servers released them.
+pub(crate) struct Totals<'a> {
+    task: &'a Task,
+    select: &'a Select,
+    planned: &'a Planned,
+    words: Vec<i64>,
+    /// For each total, the rows in which it has any weight, unless that is all of them.
+    weighted_rows: Vec<Option<Vec<bool>>>,
+}
+
+impl<'a> Totals<'a> {
+    pub(crate) fn new(prepared: &'a Prepared<'_>, shares: [&[u8]; 2]) -> Result<Totals<'a>, Error> {
+        let (planned, plan) = (&prepared.planned, &prepared.planned.plan);
+        let weighted_rows = plan.totals.iter().map(|total| weighted_rows(plan, total)).collect();
+        let mut totals = Totals {
+            task: prepared.query.task,
+            select: &prepared.query.select,
+            planned,
+            words: add_shares(prepared, shares)?,
+            weighted_rows,
+        };
+        plausible::check(prepared, &totals.words)?;
+        // The query itself makes these zero, so they are known without their noise.
+        for (total, rows) in totals.weighted_rows.iter().enumerate() {
+            for (row, _) in rows.iter().flatten().enumerate().filter(|(_, has_weight)| !**has_weight) {
+                totals.words[row * plan.totals.len() + total] = 0;
+            }
+        }
+        totals.check_aggregates()?;
+        Ok(totals)
+    }
+
+    fn check_aggregates(&self) -> Result<(), Error> {
+        for (position, aggregate) in self.select.aggregates.iter().enumerate().filter(|_| self.task.budget().is_none())
+        {
+            let is_possible =
+                |row: usize| aggregate.function.is_possible(&self.of_aggregate(position, row, self.of_row(row)));
+            if !(0..self.planned.plan.rows()).all(is_possible) {
+                return Err(plausible::impossible(&aggregate.text));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this row is in the result, before `HAVING`.
+    pub(crate) fn has_row(&self, row: usize) -> bool {
+        match self.gates().and_then(|gates| gates.row_gate) {
+            Some(gate) => self.is_open(row, gate),
+            None => self.select.row_count.is_none() || self.of_row(row).iter().any(|&word| word != 0),
+        }
+    }
+
+    /// Whether a row of the result has a total that a small cell may have hidden.
+    pub(crate) fn may_have_small_cells(&self) -> bool {
+        let gates_in_row = self.planned.plan.totals.len() - self.gates().map_or(0, |gates| gates.gate_of.len());
+        self.planned.cell_checks.vetoes.iter().any(|&(gate, _)| {
+            let row = gate as usize / gates_in_row;
+            self.has_row(row) && !self.is_open(row, gate % gates_in_row as u32)
+        })
+    }
+
+    pub(crate) fn of_row(&self, row: usize) -> &[i64] {
+        let width = self.planned.plan.totals.len();
+        &self.words[row * width..][..width]
+    }
+
+    /// Whether any reading could go into this total in this row.
+    pub(crate) fn has_weight(&self, row: usize, total: usize) -> bool {
+        self.weighted_rows[total].as_ref().is_none_or(|rows| rows[row])
+    }
+
+    /// The aggregate at this position in a row, were its totals `words`.
+    pub(crate) fn aggregate(&self, position: usize, row: usize, words: &[i64]) -> Value {
+        // A task with too few streams gets a plan with no rounds, whose totals would be wrong.
+        let has_rounds = self.gates().is_none() || self.planned.plan.rows() > 0;
+        let value = || self.select.aggregates[position].function.value(&self.of_aggregate(position, row, words));
+        has_rounds.then(value).flatten().map_or(Value::Null, Value::Number)
+    }
+
+    fn of_aggregate<'r>(&'r self, position: usize, row: usize, words: &'r [i64]) -> RowTotals<'r> {
+        let (recipe, measure) =
+            (&self.planned.recipes[position], self.select.aggregates[position].measure_in(self.task));
+        RowTotals { totals: self, row, words, recipe, measure }
+    }
+
+    fn gates(&self) -> Option<&CountThresholds> {
+        if let Protection::CountThresholds(gates) = &self.planned.plan.protection { Some(gates) } else { None }
+    }
+
+    fn is_open(&self, row: usize, gate: u32) -> bool {
+        self.gates().is_none_or(|gates| self.of_row(row)[gates.gate_of.len() + gate as usize] == 1)
+    }
+
+    fn is_hidden(&self, row: usize, total: usize) -> bool {
+        self.has_weight(row, total) && self.gates().is_some_and(|gates| !self.is_open(row, gates.gate_of[total]))
+    }
+}
+
+/// What one aggregate is worked out from, in one row.
+pub(crate) struct RowTotals<'a> {
+    totals: &'a Totals<'a>,
+    row: usize,
+    words: &'a [i64],
+    pub(crate) recipe: &'a Recipe,
+    pub(crate) measure: Option<&'a Measure>,
+}
+
+impl RowTotals<'_> {
+    /// The sum of `terms`, unless one is hidden: the rest would add up to a wrong number.
+    pub(crate) fn total(&self, terms: &[Term]) -> Option<BigRational> {
+        (!terms.iter().any(|term| self.totals.is_hidden(self.row, term.total))).then(|| add(terms, self.words))
+    }
+
+    pub(crate) fn positive_count(&self) -> Option<BigRational> {
+        self.total(self.recipe.count()).filter(Signed::is_positive)
+    }
+
+    /// Whether the argument has any value, as far as the released totals tell.
+    pub(crate) fn has_values(&self) -> bool {
+        self.recipe.count.as_ref().is_none_or(|count| add(count, self.words).is_positive())
+            || self.recipe.zeros.iter().any(|zeros| self.totals.is_open(self.row, zeros.gate))
+    }
+}
+
+fn add(terms: &[Term], words: &[i64]) -> BigRational {
+    let products = terms.iter().map(|term| &term.factor * BigRational::from_integer(words[term.total].into()));
+    products.reduce(|sum, product| sum + product).unwrap_or_default()
+}
+
+fn weighted_rows(plan: &Plan, total: &Total) -> Option<Vec<bool>> {
+    if plan.protection == Protection::None || !total.weights.contains(&0) {
+        return None;
+    }
+    let (time_groups, time_profiles) = (plan.time_groups(), plan.time_profiles());
+    let mut rows = vec![false; plan.rows()];
+    for leaves in &plan.leaf_classes {
+        let weights = &total.weights[leaves.profile as usize * time_profiles..];
+        for rounds in plan.time_classes.iter().filter(|rounds| weights[rounds.profile as usize] != 0) {
+            rows[leaves.group as usize * time_groups + rounds.group as usize] = true;
+        }
+    }
+    Some(rows)
+}
+
+fn add_shares(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Vec<i64>, Error> {
+    let plan = &prepared.planned.plan;
+    let digest = Plan::digest(&prepared.message);
+    let mut totals = vec![0i64; plan.rows() * plan.totals.len()];
+    let mut witnesses = Vec::new();
+    for (share, role) in shares.into_iter().zip(Role::BOTH) {
+        let share = Share::decode(share).map_err(bad_reply)?;
+        if (share.role, share.plan, share.words.len()) != (role, digest, totals.len()) {
+            let cause = format!("the {role}'s share is not its answer to this query");
+            return Err(Error::new(cause, "send both servers the same plan, and pass the leader's share first"));
+        }
+        witnesses.push(share.witness);
+        for (total, word) in totals.iter_mut().zip(share.words) {
+            *total = total.wrapping_add(word as i64);
+        }
+    }
+    if witnesses[0] != witnesses[1] {
+        let cause = "the servers answered from different data, so their shares would add up to noise";
+        return Err(Error::new(cause, "ask again; if it lasts, tell both servers' operators"));
+    }
+    Ok(totals)
+}

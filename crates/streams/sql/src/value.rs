@@ -1,0 +1,95 @@
+//! SQL's values and types. Numbers are exact fractions, so nothing is rounded until it is shown.
+
+use num_bigint::BigInt;
+use num_rational::BigRational;
+use veilsum_common::time::{Instant, Wall};
+
+/// Decimals shown for a ratio.
+const RATIO_DECIMALS: u32 = 6;
+
+/// The most decimals that a number can be given, as in DuckDB.
+pub(crate) const MAX_DECIMALS: u32 = 38;
+
+/// Values of one type order as SQL orders them, with NULL last.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Value {
+    Bool(bool),
+    Number(BigRational),
+    Text(String),
+    Time(Instant),
+    /// A timestamp without a zone, or a date as its midnight.
+    Wall(Wall),
+    Null,
+}
+
+impl Value {
+    pub(crate) const TRUE: Value = Value::Bool(true);
+
+    pub(crate) fn integer(integer: impl Into<BigInt>) -> Value {
+        Value::Number(BigRational::from_integer(integer.into()))
+    }
+
+    pub(crate) fn into_number(self) -> Option<BigRational> {
+        match self {
+            Value::Number(number) => Some(number),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Type {
+    /// Of a bare `NULL`, which fits any other type.
+    Null,
+    Bool,
+    Number(Scale),
+    Text,
+    /// An instant, which is SQL's `TIMESTAMPTZ`.
+    Time,
+    /// A time on the wall clock, in no zone.
+    Timestamp,
+    Date,
+}
+
+impl Type {
+    pub(crate) const INTEGER: Type = Type::Number(Scale::Exact(0));
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Type::Null => "NULL",
+            Type::Bool => "a condition",
+            Type::Number(_) => "a number",
+            Type::Text => "text",
+            Type::Time | Type::Timestamp => "a time",
+            Type::Date => "a date",
+        }
+    }
+}
+
+/// How a number is shown. The larger of two scales can show both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scale {
+    /// It has this many decimals at most, and shows them all.
+    Exact(u32),
+    Ratio,
+}
+
+impl Scale {
+    pub(crate) fn of_product(self, other: Scale) -> Scale {
+        match (self, other) {
+            (Scale::Exact(one), Scale::Exact(other)) if one + other <= MAX_DECIMALS => Scale::Exact(one + other),
+            _ => Scale::Ratio,
+        }
+    }
+
+    pub(crate) fn decimals(self) -> u32 {
+        match self {
+            Scale::Exact(decimals) => decimals,
+            Scale::Ratio => RATIO_DECIMALS,
+        }
+    }
+}
+
+pub(crate) fn power_of_ten(exponent: i32) -> BigRational {
+    BigRational::from_integer(10.into()).pow(exponent)
+}

@@ -1,0 +1,5 @@
+//! The tests of `veilsum-sql`, in one binary so that they are compiled and linked once.
+
+mod plans;
+mod plausible;
+mod window;

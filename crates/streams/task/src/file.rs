@@ -1,0 +1,385 @@
+//! Reading and checking the TOML.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::RangeInclusive;
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+use veilsum_common::Error;
+use veilsum_common::fixed_point::{self, DecimalMark, OutOfRange};
+use veilsum_common::rounding::Rounding;
+use veilsum_common::text::{fold, printable, quote};
+use veilsum_common::time::Zone;
+use veilsum_common::toml_text::number_text;
+use veilsum_sfss::lattice::{Parameters, Prf};
+
+use crate::consent::{self, Scheme};
+use crate::{
+    Attribute, Calendar, Columns, Combine, Consent, Domain, Index, Layout, Measure, Privacy, RepeatedHour, Round, Task,
+    digest, index, layout, privacy, service,
+};
+
+const MAX_DECIMALS: u32 = 18;
+const MAX_MEASURES: usize = 4096;
+const MAX_UNITS: i64 = 1 << 62;
+const MAX_EDGES: usize = 255;
+const MOST_UNLANED_VALUES: u64 = 256;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TaskFile {
+    #[serde(rename = "version")]
+    _version: Option<i64>,
+    name: String,
+    step: String,
+    timezone: Option<String>,
+    columns: ColumnsSection,
+    #[serde(default)]
+    attributes: BTreeMap<String, AttributeSection>,
+    #[serde(default)]
+    measures: BTreeMap<String, MeasureSection>,
+    #[serde(default)]
+    service: service::Section,
+    privacy: Option<privacy::Section>,
+    consent: Option<consent::Section>,
+    indexes: Option<Vec<index::Section>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ColumnsSection {
+    stream: Headers,
+    time: Option<Headers>,
+    time_format: Option<String>,
+    #[serde(default)]
+    layout: LayoutName,
+    decimal_mark: Option<DecimalMark>,
+    #[serde(default)]
+    repeated_hour: RepeatedHour,
+    ignore: Option<Headers>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a header in quotes, or a list of them")]
+enum Headers {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Headers {
+    fn into_list(self) -> Vec<String> {
+        match self {
+            Headers::One(header) => vec![header],
+            Headers::Several(headers) => headers,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum LayoutName {
+    #[default]
+    Long,
+    Wide,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AttributeSection {
+    column: Option<String>,
+    values: Option<Vec<String>>,
+    range: Option<Vec<i64>>,
+    lanes: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MeasureSection {
+    column: Option<String>,
+    #[serde(default)]
+    decimals: u32,
+    range: Vec<Spanned<Value>>,
+    #[serde(default)]
+    out_of_range: OutOfRange,
+    #[serde(default)]
+    combine: Combine,
+    #[serde(default)]
+    rounding: Rounding,
+    #[serde(default)]
+    variance: bool,
+    #[serde(default)]
+    buckets: Vec<Spanned<Value>>,
+}
+
+pub(crate) fn parse(source: &str) -> Result<Task, Error> {
+    let source = source.trim_start_matches('\u{feff}');
+    let file: TaskFile = veilsum_common::toml_text::parse_toml(source, "task", "docs/task.md")?;
+    check_names(file.attributes.keys().chain(file.measures.keys()))?;
+
+    let zone = Zone::named(file.timezone.as_deref().unwrap_or("UTC")).map_err(|problem| problem.at("timezone"))?;
+    let calendar = Calendar::new(&file.step, zone).map_err(|problem| problem.at("step"))?;
+    let attributes = sections("attributes", file.attributes, attribute)?;
+    let mut measures = sections("measures", file.measures, |name, section| measure(name, section, source))?;
+    if !(1..=MAX_MEASURES).contains(&measures.len()) {
+        return Err(Error::new(
+            format!("the task has {} measures", measures.len()),
+            format!("give it 1 to {MAX_MEASURES}, each in a section such as [measures.kwh] with range = [0, 400]"),
+        ));
+    }
+    let columns = columns(file.columns, measures.len()).map_err(|problem| problem.at("[columns]"))?;
+
+    let service = service::Service::new(file.service).map_err(|problem| problem.at("[service]"))?;
+
+    let privacy = file.privacy.map(|section| Privacy::new(section, &calendar, source));
+    let privacy = privacy.transpose().map_err(|problem| problem.at("[privacy]"))?;
+
+    let (consent, lattice) =
+        consent(file.consent, &columns, &attributes, &mut measures).map_err(|problem| problem.at("[consent]"))?;
+    let lists = index::attribute_lists(file.indexes, &attributes).map_err(|problem| problem.at("[[indexes]]"))?;
+    let indexes = lists.into_iter().map(|list| Index::new(list, &attributes, consent.as_ref())).collect();
+
+    let (name, digest) = (file.name, [0; 32]);
+    let mut task = Task {
+        name,
+        calendar,
+        columns,
+        attributes,
+        measures,
+        service,
+        privacy,
+        consent,
+        indexes,
+        lattice: None,
+        digest,
+        text: source.into(),
+        earlier: Vec::new(),
+        start: Round::MIN,
+    };
+    check_ignored(&task).map_err(|problem| problem.at("[columns]"))?;
+    task.digest = digest::digest(&task, lattice);
+    if let Some(consent) = &mut task.consent {
+        consent.salt = task.digest;
+    }
+    task.lattice = lattice.map(|parameters| Prf::new(task.digest, parameters));
+    Index::lay_out_trees(&mut task.indexes, task.digest, task.consent.as_ref(), lattice.is_some())?;
+    task.check_widths()?;
+    Ok(task)
+}
+
+fn consent(
+    section: Option<consent::Section>,
+    columns: &Columns,
+    attributes: &[Attribute],
+    measures: &mut [Measure],
+) -> Result<(Option<Consent>, Option<Parameters>), Error> {
+    let Some(section) = section else { return Ok((None, None)) };
+    let consent = Consent::new(&section)?;
+    if columns.stream.iter().any(|column| fold(column) == fold(consent.column())) {
+        let cause = format!("the column {} is part of the stream's id, which servers see", quote(consent.column()));
+        return Err(Error::new(cause, "take it out of `stream` under [columns]"));
+    }
+    if consent.max_weight().is_some() {
+        // No query could use them.
+        for measure in measures.iter_mut() {
+            measure.has_squares = false;
+        }
+    }
+    let mut columns =
+        attributes.iter().map(|attribute| &attribute.column).chain(measures.iter().map(|measure| &measure.column));
+    if columns.any(|column| fold(column) == fold(consent.column())) {
+        let cause = format!(
+            "the column {} is an attribute or a measure too, which would let queries read it",
+            quote(consent.column())
+        );
+        return Err(Error::new(cause, "remove that section"));
+    }
+    let weight = u128::from(consent.max_weight().unwrap_or(1));
+    if let Some(measure) = measures.iter().find(|measure| u128::from(measure.magnitude()) * weight > MAX_UNITS as u128)
+    {
+        let cause = format!("{} passes 2^62 units once it is weighted", quote(&measure.name));
+        return Err(Error::new(cause, "lower `max_weight`, or narrow the measure's range or decimals"));
+    }
+    let lattice = match (section.scheme, section.max_readings) {
+        (Scheme::Lanes, None) => None,
+        (Scheme::Lanes, Some(_)) => return Err(Error::new("`max_readings` is for the lattice scheme", "remove it")),
+        (Scheme::Lattice, readings) => Some(layout::lattice_parameters(measures, &consent, readings)?),
+    };
+    Ok((Some(consent), lattice))
+}
+
+fn check_names<'a>(names: impl Iterator<Item = &'a String>) -> Result<(), Error> {
+    let mut taken: HashSet<String> = ["", "stream", "time"].map(String::from).into();
+    for name in names {
+        if !taken.insert(fold(name)) {
+            return Err(Error::new(
+                format!(
+                    "the name {} is empty or taken: SQL ignores case, and has `stream` and `time` already",
+                    quote(name)
+                ),
+                "rename the attribute or measure, and keep its header with column = \"...\"",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn sections<Section, Checked>(
+    kind: &str,
+    sections: BTreeMap<String, Section>,
+    check: impl Fn(&str, Section) -> Result<Checked, Error>,
+) -> Result<Vec<Checked>, Error> {
+    let check = |(name, section): (String, Section)| {
+        check(&name, section).map_err(|problem| problem.at(format_args!("[{kind}.{}]", printable(&name))))
+    };
+    sections.into_iter().map(check).collect()
+}
+
+fn columns(section: ColumnsSection, measures: usize) -> Result<Columns, Error> {
+    let stream = section.stream.into_list();
+    if stream.is_empty() {
+        return Err(Error::new("`stream` lists no column", "name the column that identifies a stream"));
+    }
+    let layout = match (section.layout, section.time) {
+        (LayoutName::Long, Some(Headers::One(time))) => Layout::Long { time, time_of_day: None },
+        (LayoutName::Long, Some(Headers::Several(headers))) => {
+            let [time, time_of_day] = <[String; 2]>::try_from(headers).map_err(|_| {
+                Error::new("`time` lists other than two columns", "name one column, or the dates' and then the times'")
+            })?;
+            Layout::Long { time, time_of_day: Some(time_of_day) }
+        }
+        (LayoutName::Long, None) => {
+            let fix = "add time = \"HEADER\", or layout = \"wide\" if each time has its own column";
+            return Err(Error::new("`time` is missing", fix));
+        }
+        (LayoutName::Wide, None) if measures == 1 => Layout::Wide,
+        (LayoutName::Wide, _) => {
+            let cause = "the wide layout takes its times from the headers, and holds one measure";
+            return Err(Error::new(cause, "remove `time`, and keep one measure"));
+        }
+    };
+    let ColumnsSection { time_format, decimal_mark, repeated_hour, .. } = section;
+    let ignore = section.ignore.map_or_else(Vec::new, Headers::into_list);
+    Ok(Columns { stream, layout, time_format, decimal_mark, repeated_hour, ignore })
+}
+
+fn check_ignored(task: &Task) -> Result<(), Error> {
+    let ignored: HashSet<String> = task.columns.ignore.iter().map(|header| fold(header)).collect();
+    match task.headers().find(|header| ignored.contains(&fold(header))) {
+        Some(header) => {
+            Err(Error::new(format!("`ignore` lists {}, which the task reads", quote(header)), "take it off the list"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn attribute(name: &str, section: AttributeSection) -> Result<Attribute, Error> {
+    let domain = match (section.values, section.range) {
+        (Some(values), None) if !values.is_empty() => Domain::Categories(categories(values)?),
+        (None, Some(bounds)) => Domain::Integers(integers(&bounds)?),
+        _ => {
+            let fix = "write values = [\"a\", \"b\"] for categories, or range = [0, 15] for integers";
+            return Err(Error::new("an attribute needs either some `values` or a `range`", fix));
+        }
+    };
+    let has_lanes = match (&domain, section.lanes) {
+        (Domain::Integers(range), lanes) => {
+            lanes.unwrap_or(range.end().abs_diff(*range.start()) >= MOST_UNLANED_VALUES)
+        }
+        (_, Some(true)) => {
+            return Err(Error::new("categories have no order, so they cannot have lanes", "remove `lanes`"));
+        }
+        _ => false,
+    };
+    Ok(Attribute {
+        name: name.to_owned(),
+        column: section.column.unwrap_or_else(|| name.to_owned()),
+        domain,
+        has_lanes,
+    })
+}
+
+fn categories(values: Vec<String>) -> Result<Vec<String>, Error> {
+    let mut seen = HashSet::new();
+    for value in &values {
+        if value.trim().is_empty() {
+            return Err(Error::new("one of the values is empty", "remove it; an empty cell is always NULL"));
+        }
+        if !seen.insert(fold(value)) {
+            let cause = format!("{} is listed twice, ignoring case and outer spaces", quote(value));
+            return Err(Error::new(cause, "list it once"));
+        }
+    }
+    Ok(values)
+}
+
+fn measure(name: &str, section: MeasureSection, source: &str) -> Result<Measure, Error> {
+    let MeasureSection { column, decimals, range: bounds, out_of_range, combine, rounding, variance, buckets } =
+        section;
+    if decimals > MAX_DECIMALS {
+        return Err(Error::new(format!("decimals = {decimals} is too many"), format!("use {MAX_DECIMALS} at most")));
+    }
+    let bounds: Vec<i64> = bounds.iter().map(|bound| units(bound, source, decimals)).collect::<Result<_, _>>()?;
+    let column = column.unwrap_or_else(|| name.to_owned());
+    let edges = buckets
+        .iter()
+        .map(|edge| units(edge, source, decimals).map_err(|problem| problem.at("buckets")))
+        .collect::<Result<_, _>>()?;
+    let measure = Measure {
+        name: name.to_owned(),
+        column,
+        decimals,
+        range: range(&bounds)?,
+        out_of_range,
+        combine,
+        rounding,
+        has_squares: variance,
+        edges,
+    };
+    let faults = [
+        (measure.edges.iter().any(|edge| !measure.range.contains(edge)), "has an edge outside the range"),
+        (measure.edges.len() > MAX_EDGES, "has too many edges"),
+        (!measure.edges.is_sorted_by(|one, next| one < next), "has an edge that is not above the one before"),
+    ];
+    if let Some((_, fault)) = faults.into_iter().find(|&(is_there, _)| is_there) {
+        let fix = format!(
+            "list up to {MAX_EDGES} rising numbers within {}, each of which starts a bucket",
+            measure.range_text()
+        );
+        return Err(Error::new(format!("`buckets` {fault}"), fix));
+    }
+    if variance && u128::from(measure.magnitude()).pow(2) > MAX_UNITS as u128 {
+        return Err(Error::new(
+            "a value's square would pass 2^62 units",
+            "narrow the range, use fewer decimals, or remove `variance`",
+        ));
+    }
+    Ok(measure)
+}
+
+pub(crate) fn integers(bounds: &[i64]) -> Result<RangeInclusive<i64>, Error> {
+    let range = range(bounds)?;
+    if range.end().abs_diff(*range.start()) > u32::MAX.into() {
+        return Err(Error::new("the range holds more than 2^32 values", "narrow it, or put the values in bands"));
+    }
+    Ok(range)
+}
+
+fn units(bound: &Spanned<Value>, source: &str, decimals: u32) -> Result<i64, Error> {
+    let text = number_text(bound, source);
+    let (fault, fix) = match fixed_point::parse(text.as_bytes(), decimals) {
+        None => ("is not a finite number", "write the range as two numbers, such as [0, 400]"),
+        Some(scaled) if scaled.units.abs() > MAX_UNITS => {
+            ("passes 2^62 once its decimals are counted", "narrow the range, or use fewer decimals")
+        }
+        Some(scaled) if !scaled.exact => ("has more decimals than the measure", "round it, or raise `decimals`"),
+        Some(scaled) => return Ok(scaled.units),
+    };
+    Err(Error::new(format!("the bound {} {fault}", quote(&text)), fix))
+}
+
+fn range(bounds: &[i64]) -> Result<RangeInclusive<i64>, Error> {
+    match *bounds {
+        [low, high] if low <= high => Ok(low..=high),
+        _ => Err(Error::new("`range` is not a low bound and then a high one", "write it like range = [0, 400]")),
+    }
+}

@@ -1,0 +1,142 @@
+//! The task: what every party agrees on before any data flows.
+//!
+//! A task turns a stream's attributes and consent into points in trees, its values into integers and its
+//! times into rounds. `docs/task.md` describes the file.
+//!
+//! ```
+//! let task = veilsum_task::Task::parse(r#"
+//!     name = "meters"
+//!     step = "1d"
+//!     columns = { stream = "meter", time = "day" }
+//!     attributes.tariff = { values = ["flat", "night"] }
+//!     measures.kwh = { decimals = 3, range = [0, 400] }
+//! "#)?;
+//! assert_eq!(task.indexes()[0].tree_layouts()[0].tree.depth(), 2); // "flat", "night" and NULL
+//! # Ok::<(), veilsum_common::Error>(())
+//! ```
+
+mod accounting;
+mod amendment;
+mod attribute;
+mod calendar;
+mod columns;
+mod consent;
+mod digest;
+mod file;
+mod index;
+mod layout;
+mod measure;
+mod offsets;
+mod privacy;
+mod service;
+mod stream_id;
+mod versions;
+
+use std::sync::Arc;
+
+pub use accounting::Epsilon;
+#[doc(hidden)]
+pub use accounting::{Accounting, Cost, Sensitivity};
+pub use attribute::{Attribute, Code, Domain};
+pub use calendar::{Calendar, outside_calendar};
+#[doc(hidden)]
+pub use columns::{Columns, Layout, RepeatedHour};
+pub use consent::{Consent, Request};
+#[doc(hidden)]
+pub use index::{Index, TreeLayout};
+#[doc(hidden)]
+pub use measure::Combine;
+pub use measure::Measure;
+#[doc(hidden)]
+pub use offsets::{Offsets, ZoneDigest};
+pub use privacy::{Budget, Period, Privacy};
+pub use stream_id::{ID_SEPARATOR, show_stream};
+use veilsum_common::Error;
+pub use veilsum_sfss::Round;
+use veilsum_sfss::lattice::Prf;
+pub use versions::Version;
+
+/// A checked task file. Once a deployment has amended it, it also holds its earlier versions.
+#[derive(Clone, Debug)]
+pub struct Task {
+    name: String,
+    calendar: Calendar,
+    columns: Columns,
+    attributes: Vec<Attribute>,
+    measures: Vec<Measure>,
+    service: service::Service,
+    privacy: Option<Privacy>,
+    digest: [u8; 32],
+    consent: Option<Consent>,
+    indexes: Vec<Index>,
+    lattice: Option<Prf>,
+    text: Arc<str>,
+    /// The versions before this one, oldest first.
+    earlier: Vec<Arc<Task>>,
+    /// The first round that belongs to this version.
+    start: Round,
+}
+
+impl Task {
+    /// Reads and checks a task file.
+    pub fn parse(toml: &str) -> Result<Task, Error> {
+        file::parse(toml)
+    }
+
+    /// The file that it was read from.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The task's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The task's rounds and time zone.
+    pub fn calendar(&self) -> &Calendar {
+        &self.calendar
+    }
+
+    /// How its input files are laid out.
+    pub fn columns(&self) -> &Columns {
+        &self.columns
+    }
+
+    /// The headers that it names for reading.
+    #[doc(hidden)]
+    pub fn headers(&self) -> impl Iterator<Item = &str> {
+        let mut headers: Vec<&String> = self.columns.stream.iter().collect();
+        if let Layout::Long { time, time_of_day } = &self.columns.layout {
+            headers.extend(self.measures.iter().map(|measure| &measure.column).chain([time]).chain(time_of_day));
+        }
+        headers.extend(self.attributes.iter().map(|attribute| &attribute.column));
+        headers.into_iter().map(String::as_str).chain(self.consent().map(Consent::column))
+    }
+
+    /// The task's attributes, sorted by name.
+    pub fn attributes(&self) -> &[Attribute] {
+        &self.attributes
+    }
+
+    /// The task's measures, sorted by name. There is at least one.
+    pub fn measures(&self) -> &[Measure] {
+        &self.measures
+    }
+
+    /// Identifies everything that the parties must agree on. How files are read is left out, and
+    /// so is `[service]`, which each server enforces by itself.
+    pub fn digest(&self) -> [u8; 32] {
+        self.digest
+    }
+
+    /// The sets of attributes that a query can use together. There is at least one.
+    pub fn indexes(&self) -> &[Index] {
+        &self.indexes
+    }
+
+    /// What its streams can consent to, if they have a say.
+    pub fn consent(&self) -> Option<&Consent> {
+        self.consent.as_ref()
+    }
+}

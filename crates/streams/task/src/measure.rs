@@ -1,0 +1,92 @@
+//! Measures: the secret values that a stream sends each round.
+
+use std::ops::RangeInclusive;
+
+use serde::Deserialize;
+use veilsum_common::fixed_point::{self, OutOfRange};
+use veilsum_common::rounding::Rounding;
+
+/// What to do with several rows of one stream in one round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Combine {
+    /// Stop, unless they have the same time and value, in which case they count once.
+    #[default]
+    Error,
+    /// Add them up. The range applies to the total.
+    Sum,
+}
+
+/// One measure of a task.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Measure {
+    /// The measure's name in SQL.
+    pub name: String,
+    /// The measure's header in the files.
+    pub column: String,
+    /// Values are whole multiples, or *units*, of `10^-decimals`.
+    pub decimals: u32,
+    /// The values allowed in one round, in units.
+    pub range: RangeInclusive<i64>,
+    /// What to do with other values.
+    pub out_of_range: OutOfRange,
+    /// What to do with several values for one round.
+    pub combine: Combine,
+    /// What to do when rounding to `decimals` changes what its values say.
+    pub rounding: Rounding,
+    /// Whether each value goes with its square.
+    pub has_squares: bool,
+    /// Where each bucket but the first starts, in units and rising.
+    pub edges: Vec<i64>,
+}
+
+impl Measure {
+    /// The largest size that a value can have, in units.
+    pub fn magnitude(&self) -> u64 {
+        self.range.start().unsigned_abs().max(self.range.end().unsigned_abs())
+    }
+
+    /// The value that a round's `total` is sent as, or `None` if it is out of range and the task does not clamp.
+    pub fn bound(&self, total: i128) -> Option<i64> {
+        let nearest = total.clamp((*self.range.start()).into(), (*self.range.end()).into());
+        (nearest == total || self.out_of_range == OutOfRange::Clamp).then_some(nearest as i64)
+    }
+
+    /// How many numbers a device makes of each value: itself, any square, and for each edge whether it
+    /// lies below that.
+    pub fn parts(&self) -> usize {
+        self.part_below(self.edges.len())
+    }
+
+    /// The part that is the square, where there is one.
+    pub const SQUARE: usize = 1;
+
+    /// The part that tells whether a value lies below the edge at this position.
+    pub fn part_below(&self, edge: usize) -> usize {
+        1 + usize::from(self.has_squares) + edge
+    }
+
+    /// A part of a value that is within the range.
+    pub fn part_of(&self, part: usize, value: i64) -> i64 {
+        match part.checked_sub(self.part_below(0)) {
+            Some(edge) => (value < self.edges[edge]).into(),
+            None if part == Measure::SQUARE => value * value,
+            None => value,
+        }
+    }
+
+    pub(crate) fn magnitude_of(&self, part: usize) -> u64 {
+        if part < self.part_below(0) { self.part_of(part, self.magnitude() as i64) as u64 } else { 1 }
+    }
+
+    /// The number that keeps the masks of a part of the measure at this position apart from all others.
+    pub fn value_number(measure: u16, part: usize) -> u32 {
+        (part as u32) << 16 | u32::from(measure)
+    }
+
+    /// The range as the task file spells it.
+    pub fn range_text(&self) -> String {
+        fixed_point::format_range(&self.range, self.decimals)
+    }
+}

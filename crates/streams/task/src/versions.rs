@@ -1,0 +1,102 @@
+//! The versions of an amended task: which rounds belong to each, and how their codes and measures correspond.
+
+use std::ops::Range;
+
+use crate::consent::Kind;
+use crate::{Attribute, Code, Domain, Round, Task};
+
+/// The number of a version of a task. The first is 0, and users see it counted from 1.
+pub type Version = u16;
+
+impl Task {
+    /// The number of this version, which is also how many came before it.
+    pub fn version(&self) -> Version {
+        self.earlier.len() as Version
+    }
+
+    /// All versions up to this one, oldest first.
+    pub fn versions(&self) -> impl DoubleEndedIterator<Item = &Task> + Clone {
+        self.earlier.iter().map(|task| &**task).chain([self])
+    }
+
+    /// The task as it was in an earlier `version`, or else this one.
+    pub fn as_of(&self, version: Version) -> &Task {
+        self.earlier.get(usize::from(version)).map_or(self, |task| task)
+    }
+
+    /// The digest of the first version. Cards, signatures and databases are bound to it for good.
+    pub fn deployment(&self) -> [u8; 32] {
+        self.as_of(0).digest
+    }
+
+    /// The first round of this version, which is `Round::MIN` for the first.
+    pub fn start(&self) -> Round {
+        self.start
+    }
+
+    /// The rounds that belong to `version`.
+    pub fn rounds_of(&self, version: Version) -> Range<Round> {
+        let end = if version < self.version() { self.as_of(version + 1).start } else { Round::MAX };
+        self.as_of(version).start..end
+    }
+
+    /// The version that `round` belongs to.
+    pub fn version_of(&self, round: Round) -> Version {
+        self.versions().rfind(|task| task.start <= round).map_or(0, Task::version)
+    }
+
+    /// The position of the measure that another version calls `name`, if this one has it.
+    pub fn measure_named(&self, name: &str) -> Option<u16> {
+        self.measures.binary_search_by(|measure| measure.name.as_str().cmp(name)).ok().map(|position| position as u16)
+    }
+
+    /// The position of the attribute that another version calls `name`, if this one has it.
+    pub fn attribute_named(&self, name: &str) -> Option<usize> {
+        self.attributes.binary_search_by(|attribute| attribute.name.as_str().cmp(name)).ok()
+    }
+
+    /// A stream's codes in this version, from its `codes` in the `other`. An attribute that the other lacks is NULL. There
+    /// are none if this version cannot express one of its values, or as many labels.
+    pub fn codes_from(&self, other: &Task, codes: &[Code]) -> Option<Vec<Code>> {
+        let policy = codes.get(other.attributes.len()..)?;
+        let mut own = self.attribute_codes_from(other, codes)?;
+        own.extend(policy);
+        let has_labels = matches!(self.consent.as_ref().map(|consent| &consent.kind), Some(Kind::Labels { .. }));
+        // Padding, whose codes are zero, comes after the labels.
+        if has_labels && own.iter().skip(self.code_count()).all(|&code| code == 0) {
+            own.resize(self.code_count(), 0);
+        }
+        self.points(&own).map(|_| own)
+    }
+
+    /// [`Task::codes_from`] for the attributes alone.
+    pub fn attribute_codes_from(&self, other: &Task, codes: &[Code]) -> Option<Vec<Code>> {
+        let code = |attribute: &Attribute| match other.attribute_named(&attribute.name) {
+            Some(position) => attribute.code_from(&other.attributes[position], *codes.get(position)?),
+            None => Some(attribute.null_code()),
+        };
+        self.attributes.iter().map(code).collect()
+    }
+}
+
+impl Attribute {
+    /// The code of the value that has `code` in another version of this attribute.
+    fn code_from(&self, other: &Attribute, code: Code) -> Option<Code> {
+        match (&self.domain, &other.domain) {
+            _ if code >= other.null_code() => Some(self.null_code()),
+            (Domain::Categories(own), Domain::Categories(others)) => {
+                let value = &others[code as usize];
+                // Most amendments add categories at the end.
+                if own.get(code as usize) == Some(value) {
+                    return Some(code);
+                }
+                own.iter().position(|own| own == value).map(|position| position as Code)
+            }
+            (Domain::Integers(own), Domain::Integers(others)) => {
+                let value = others.start().wrapping_add_unsigned(code);
+                own.contains(&value).then(|| value.abs_diff(*own.start()))
+            }
+            _ => None,
+        }
+    }
+}
