@@ -50,7 +50,8 @@ class Site:
 
     def deploy(self, task, name="d"):
         (self.folder / "task.toml").write_text(task)
-        self.run("deploy", "task.toml", "--dir", name, "--leader", free_address(), "--helper", free_address())
+        self.leader = free_address()
+        self.run("deploy", "task.toml", "--dir", name, "--leader", self.leader, "--helper", free_address())
 
     def serve(self, folder, *group):
         with open(self.folder / "log", "a") as log:

@@ -1,6 +1,8 @@
 """A device, an analyst and pseudonyms, against real servers."""
 
+import select
 import signal
+import socket
 import threading
 from datetime import date
 from decimal import Decimal
@@ -54,8 +56,7 @@ def test_readings_are_revised_and_erased_and_the_task_is_amended(site):
         "name = 't'\nstep = '1d'\ncolumns = { stream = 'id', time = 'day' }\nmeasures.v.range = [0, 99]\n"
         "privacy = { mode = 'exact', min_streams = 1 }\n"
     )
-    (site.folder / "task.toml").write_text(task)
-    site.deploy(site.folder / "task.toml")
+    site.deploy(task)
     site.serve("d/helper")
     site.serve("d/leader")
     device, analyst = veilsum.Device(site.folder / "d/devices"), veilsum.Analyst(site.folder / "d/analyst")
@@ -112,16 +113,21 @@ def test_an_analyst_spends_a_budget(site):
 def test_ctrl_c_ends_an_upload_and_loses_nothing(site):
     site.deploy(TASK)
     files = EXAMPLES / "readings.csv", EXAMPLES / "homes.csv"
-    database = site.folder / "d/devices/veilsum.db"
-    thread = threading.Thread(target=lambda: wait_until(database.exists) and signal.raise_signal(signal.SIGINT))
-    with pytest.raises(KeyboardInterrupt):
-        thread.start()
-        veilsum.Device(database.parent, retry_for=1e6).upload(*files)
-    thread.join()
+    folder = site.folder / "d/devices"
+    with pytest.raises(veilsum.UploadError, match="outbox"):
+        veilsum.Device(folder, retry_for=0).upload(*files)
+
+    # A leader that takes the call and never answers.
+    host, port = site.leader.split(":")
+    with socket.create_server((host, int(port))) as leader:
+        thread = threading.Thread(target=lambda: select.select([leader], [], []) and signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            thread.start()
+            veilsum.Device(folder, retry_for=1e6).upload()
+        thread.join()
     site.serve("d/helper")
     site.serve("d/leader")
     wait_until(lambda: site.attempt("upload", "d/devices").returncode == 0)
-    veilsum.Device(database.parent).upload(*files)
     assert veilsum.Analyst(site.folder / "d/analyst").query(SQL) == veilsum.run(TASK, files[0], SQL, files[1])
 
 

@@ -26,7 +26,10 @@ attributes.region.range = [0, 15]
 measures = { kwh = { decimals = 2, range = [0, 99] }, steps.range = [0, 9] }
 privacy = { mode = "exact", min_streams = 10 }
 """
-ARCHIVE = '\n[archive]\npath = "archive"\nrounds_per_file = 8\nstreams_per_file = 50\n'
+# Spans end on 29 January and on 6 February, so only the rounds before the first date are old enough.
+IN_MEMORY_FROM = "2024-01-29"
+AFTER = (pd.Timestamp.now() - pd.Timestamp("2024-02-02")).days
+ARCHIVE = f'\n[archive]\npath = "archive"\nafter = "{AFTER}d"\nrounds_per_file = 8\nstreams_per_file = 50\n'
 SECRET = "shared-with-the-cluster"
 SPARK = f"""executor = "spark"
 python = '{sys.executable}'
@@ -55,6 +58,10 @@ class Fleet(Site):
         path.write_text(path.read_text().split("\n[archive]")[0] + settings)
         self.serve(f"d/{role}")
 
+    def archive(self, role, settings):
+        self.configure(role, settings)
+        wait_until(lambda: IN_MEMORY_FROM in str(self.status(f"d/{role}")["archived"]))
+
     def check(self, sql):
         assert self.analyst.query(sql) == veilsum.run(TASK, self.rows, sql)
 
@@ -74,7 +81,7 @@ def command_of(process):
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    """The leader has January in its archive, and the helper has no archive."""
+    """The leader has most of January in its archive, and the helper has no archive."""
     fleet, rng = Fleet(tmp_path_factory.mktemp("spark")), np.random.default_rng(1)
     streams = pd.DataFrame({"id": range(300), "region": rng.geometric(0.2, 300) % 16})
     rows = streams.merge(pd.DataFrame({"day": pd.date_range("2024-01-01", periods=45)}), how="cross")
@@ -83,11 +90,10 @@ def fleet(tmp_path_factory):
     try:
         fleet.deploy(TASK)
         fleet.configure("helper", "")
-        fleet.configure("leader", ARCHIVE + SPARK)
+        fleet.configure("leader", "")
         fleet.analyst = veilsum.Analyst(fleet.folder / "d/analyst", retry_for=0)
         veilsum.Device(fleet.folder / "d/devices").upload(fleet.rows)
-        fleet.check(SELECT.format("time < '2024-02-01'"))
-        wait_until(lambda: fleet.status("d/leader")["archived"])
+        fleet.archive("leader", ARCHIVE + SPARK)
         yield fleet
     finally:
         fleet.close()
@@ -129,9 +135,8 @@ def test_the_driver_takes_in_few_partial_shares_however_many_cores_there_are(mon
 
 def test_other_programs_read_the_archive(fleet):
     runs = f"read_parquet('{fleet.folder}/d/leader/archive/rounds/*/*/*/*.parquet', hive_partitioning = true)"
-    february = (pd.Timestamp("2024-02-01") - pd.Timestamp("2000-01-03")).days
-    sql = f"SELECT SUM(octet_length(ciphertexts)) // 8 FROM {runs} WHERE measure = 0 AND first_round < {february}"
-    assert duckdb.sql(sql).fetchall() == [((fleet.rows["day"] < "2024-02-01").sum(),)]
+    sql = f"SELECT SUM(octet_length(ciphertexts)) // 8 FROM {runs} WHERE measure = 0"
+    assert duckdb.sql(sql).fetchall() == [((fleet.rows["day"] < IN_MEMORY_FROM).sum(),)]
 
 
 def test_an_executor_that_is_killed_in_mid_job_changes_nothing(fleet):
@@ -180,8 +185,7 @@ def test_a_missing_or_changed_file_is_an_error(fleet):
 def test_the_archive_outlasts_kill_9_and_either_server_can_use_either_executor(fleet):
     fleet.configure("leader", ARCHIVE)
     wait_until(lambda: not any(command_of(process) for process in fleet.orphans))
-    fleet.configure("helper", ARCHIVE + SPARK)
-    wait_until(lambda: fleet.status("d/helper")["archived"])
+    fleet.archive("helper", ARCHIVE + SPARK)
     for sql in QUERIES:
         fleet.check(sql)
 
