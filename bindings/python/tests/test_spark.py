@@ -190,6 +190,32 @@ def test_the_archive_outlasts_kill_9_and_either_server_can_use_either_executor(f
         fleet.check(sql)
 
 
+def test_spark_follows_revisions_and_an_erasure_in_archived_rounds(fleet):
+    fleet.archive("helper", ARCHIVE + SPARK)
+    fleet.check(ARCHIVED)
+    device, rows = veilsum.Device(fleet.folder / "d/devices"), fleet.rows.copy()
+    revised = (rows["id"] % 7 == 1) & (rows["day"] == "2024-01-10")
+    rows.loc[revised, "kwh"] = 99
+    assert device.upload(rows[revised], revise=True).held == revised.sum()
+    device.erase("3")
+    fleet.check(ARCHIVED)
+
+    for role in ["helper", "leader"]:
+        veilsum.admit(fleet.folder / "d" / role)
+    fleet.rows = rows[rows["id"] != 3]
+
+    def files_have_both_changes():
+        files = f"{fleet.folder}/d/helper/archive/rounds/*/*/*/*.parquet"
+        sql = f"SELECT max(generation), bool_or('-erased' IN filename) FROM '{files}'"
+        # The server is writing and removing files meanwhile.
+        with suppress(duckdb.Error):
+            return duckdb.sql(sql).fetchall() == [(1, True)]
+
+    wait_until(files_have_both_changes)
+    for sql in QUERIES:
+        fleet.check(sql)
+
+
 def test_a_driver_that_fails_is_an_error_and_is_logged(fleet):
     fleet.configure("helper", ARCHIVE + SPARK.replace("local-cluster[2,1,1024]", "nonsense"))
     with pytest.raises(veilsum.UnavailableError, match="the helper has a fault: .* executor ended"):
