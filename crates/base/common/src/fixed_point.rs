@@ -57,7 +57,30 @@ pub struct Scaled {
 }
 
 /// Reads `[+-]digits[.digits][e[+-]digits]`, where either side of the point may be empty.
+#[inline]
 pub fn parse(text: &[u8], decimals: u32) -> Option<Scaled> {
+    let plain = parse_plain(text, decimals).map(|units| Scaled { units, exact: true, dropped: 0 });
+    plain.or_else(|| parse_any(text, decimals))
+}
+
+/// Most readings have no sign or exponent, need no rounding and are too short to overflow. One pass reads those.
+#[inline]
+fn parse_plain(text: &[u8], decimals: u32) -> Option<i64> {
+    if text.len() as u64 + u64::from(decimals) > u64::from(i64::MAX.ilog10()) || matches!(text, [] | [b'.']) {
+        return None;
+    }
+    let (mut units, mut places) = (0i64, None);
+    for (position, &byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => units = units * 10 + i64::from(byte - b'0'),
+            b'.' if places.is_none() => places = Some((text.len() - position - 1) as u32),
+            _ => return None,
+        }
+    }
+    Some(units * 10i64.pow(decimals.checked_sub(places.unwrap_or(0))?))
+}
+
+fn parse_any(text: &[u8], decimals: u32) -> Option<Scaled> {
     let (negative, text) = split_sign(text);
     let (whole, rest) = split_digits(text);
     let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), split_digits);
@@ -159,6 +182,20 @@ mod tests {
         for (text, decimals, units, exact) in cases {
             let scaled = parse(text.as_bytes(), decimals).unwrap();
             assert_eq!((scaled.units, scaled.exact), (units, exact), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_quick_way_agrees_with_the_general_one() {
+        let short = (0..=6).flat_map(|length| {
+            let spell = move |number: usize| (0..length).map(|at| b"019.-e"[number / 6usize.pow(at) % 6]).collect();
+            (0..6usize.pow(length)).map(spell)
+        });
+        let long = (15..22).map(|length| vec![b'9'; length]);
+        for text in short.chain(long).collect::<Vec<Vec<u8>>>() {
+            for decimals in [0, 1, 3, 12, 18] {
+                assert_eq!(parse(&text, decimals), parse_any(&text, decimals), "{}", text.escape_ascii());
+            }
         }
     }
 
