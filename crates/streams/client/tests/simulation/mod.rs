@@ -17,7 +17,7 @@ use history::{Events, History};
 
 #[test]
 fn every_accepted_reading_counts_once_and_every_answer_is_right_or_refused() {
-    let usual = if option_env!("VEILSUM_THOROUGH").is_some() { 600 } else { 300 };
+    let usual = if option_env!("VEILSUM_THOROUGH").is_some() { 600 } else { 350 };
     let histories = std::env::var("VEILSUM_HISTORIES").map_or(usual, |count| count.parse().unwrap());
     let first_seed: u64 = std::env::var("VEILSUM_FIRST_HISTORY").map_or(0, |seed| seed.parse().unwrap());
     let play = |seed: u64| {
