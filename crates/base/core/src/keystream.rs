@@ -12,6 +12,9 @@ use crate::{AesHash, Secret};
 /// Blocks that a kernel takes at once.
 pub(crate) const STRIDE: usize = 16;
 
+/// The same for the kernels of single trees, whose levels are often short.
+pub(crate) const GROUP: usize = 8;
+
 /// What [`Keystream::add_expansion`] adds beside the hashes.
 #[derive(Clone, Copy, Debug)]
 pub struct Corrections<'a> {
@@ -98,6 +101,49 @@ impl Keystream {
         on_padded(last_sums, |padded| add(counter + (sums.len() * STRIDE) as u128, padded));
     }
 
+    /// Replaces each of `secrets` with [`H(secret, tweak)`](AesHash).
+    pub fn hash_each(&self, secrets: &mut [u128], tweak: u128) {
+        match &self.0 {
+            Kernel::Portable(hash) => hash.hash_each(secrets, |_| tweak),
+            #[cfg(target_arch = "x86_64")]
+            Kernel::X86(support, keys) => {
+                let (groups, rest) = secrets.as_chunks_mut();
+                support.hash_each(keys.expose(), tweak, groups);
+                on_padded(rest, |padded| support.hash_each(keys.expose(), tweak, padded));
+            }
+        }
+    }
+
+    /// Adds the low 64 bits of [`H(secret, tweaks[n])`](AesHash) to `sums[n]` for each of `secrets`, modulo 2^64.
+    ///
+    /// # Panics
+    ///
+    /// If there is not one sum for each tweak.
+    pub fn add_hashes(&self, secrets: &[u128], tweaks: &[u128], sums: &mut [u64]) {
+        assert!(tweaks.len() == sums.len());
+        let done = match &self.0 {
+            Kernel::Portable(_) => 0,
+            #[cfg(target_arch = "x86_64")]
+            Kernel::X86(support, keys) => {
+                support.add_hashes(keys.expose(), secrets, tweaks.as_chunks().0, sums.as_chunks_mut().0);
+                tweaks.len() - tweaks.len() % GROUP
+            }
+        };
+        if done == tweaks.len() {
+            return;
+        }
+        // With too few tweaks to fill the pipeline, the secrets fill it.
+        let mut buffer = Secret::new([0; 4 * GROUP]);
+        for (&tweak, sum) in tweaks[done..].iter().zip(&mut sums[done..]) {
+            for secrets in secrets.chunks(4 * GROUP) {
+                let hashes = &mut buffer.expose_mut()[..secrets.len().next_multiple_of(GROUP)];
+                hashes[..secrets.len()].copy_from_slice(secrets);
+                self.hash_each(hashes, tweak);
+                *sum = hashes[..secrets.len()].iter().fold(*sum, |sum, &hash| sum.wrapping_add(hash as u64));
+            }
+        }
+    }
+
     /// The inner product of `words` and what [`Keystream::add_words`] would add, modulo 2^64 and in constant time.
     pub fn dot(&self, counter: u128, words: &[u64]) -> u64 {
         let (mut sum, mut done) = (0, 0);
@@ -162,6 +208,16 @@ mod tests {
                 product = product.wrapping_add(word.wrapping_mul(words[n]));
             }
             assert_eq!(stream.dot(tweak + 5, &words), product, "{backend} {len}");
+
+            let (mut hashes, tweaks) = (values.clone(), &before[..len * 7 % 20 % (len + 1)]);
+            stream.hash_each(&mut hashes, tweak);
+            assert!(hashes.into_iter().eq(values.iter().map(|&secret| hash.hash(secret, tweak))), "{backend} {len}");
+            let mut sums = words[..tweaks.len()].to_vec();
+            stream.add_hashes(&values, tweaks, &mut sums);
+            for ((sum, word), &tweak) in sums.into_iter().zip(words).zip(tweaks) {
+                let hashes = values.iter().map(|&secret| hash.hash(secret, tweak) as u64);
+                assert_eq!(sum, hashes.fold(word, u64::wrapping_add), "{backend} {len}");
+            }
         }
     }
 }

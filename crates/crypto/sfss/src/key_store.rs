@@ -7,7 +7,8 @@ use core::ops::Range;
 use veilsum_core::tile::{Child, Row, WIDTH};
 use veilsum_core::{Role, Secret};
 
-use crate::{Error, Key, Tree};
+use crate::packed_key::{AES_KEY, FIRST_LEVEL, ROOT};
+use crate::{Error, Key, PackedKey, Tree};
 
 /// One server's keys for many streams, numbered from 0 in the order of insertion.
 #[derive(Debug)]
@@ -18,18 +19,13 @@ pub struct KeyStore {
     tiles: Vec<Tile>,
 }
 
-/// The keys of [`WIDTH`] streams, one row for each field, so that a step down all their trees
-/// reads consecutive memory: AES keys, roots, a row for each level, flips for each 64 levels, and
-/// a row for each lane.
+/// The keys of [`WIDTH`] streams, with a row for each block of a [`PackedKey`], so that a step down all their trees reads
+/// consecutive memory.
 #[derive(Debug)]
 pub(crate) struct Tile {
     depth: usize,
     rows: Secret<Vec<Row>>,
 }
-
-const AES_KEYS: usize = 0;
-const ROOTS: usize = 1;
-const FIRST_LEVEL: usize = 2;
 
 impl KeyStore {
     /// An empty store for `role`'s keys of `tree`.
@@ -42,7 +38,7 @@ impl KeyStore {
         if key.role != self.role || !key.belongs_to(&self.tree) {
             return Err(Error::ForeignKey);
         }
-        Ok(self.push(Tile::fields_of(key)))
+        Ok(self.push(key.blocks()))
     }
 
     /// Adds a stream without a key, which keeps the numbers of later streams, and returns its number.
@@ -61,7 +57,7 @@ impl KeyStore {
         assert!(stream < self.streams, "no such stream");
         for (position, row) in self.tiles[stream / WIDTH].rows.expose_mut().iter_mut().enumerate() {
             // The root's control bit still says whose store this is, which `import` checks.
-            row.0[stream % WIDTH] = if position == ROOTS { self.role.index() as u128 } else { 0 };
+            row.0[stream % WIDTH] = if position == ROOT { self.role.index() as u128 } else { 0 };
         }
     }
 
@@ -72,7 +68,7 @@ impl KeyStore {
 
     /// The bytes of one key in [`KeyStore::export`].
     pub fn exported_len(&self) -> usize {
-        16 * Tile::height(&self.tree)
+        16 * PackedKey::len(&self.tree)
     }
 
     /// Some streams' keys as the kernels use them, one after the other, so that loading them takes no arithmetic.
@@ -90,9 +86,20 @@ impl KeyStore {
         bytes
     }
 
+    /// One stream's key.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such stream.
+    pub fn key(&self, stream: usize) -> PackedKey {
+        assert!(stream < self.streams, "no such stream");
+        let tile = &self.tiles[stream / WIDTH];
+        PackedKey::new(tile.depth, tile.rows().iter().map(|row| row.0[stream % WIDTH]))
+    }
+
     /// Adds one key that a store of the same tree exported. Only its size and its role can be checked.
     pub fn import(&mut self, key: &[u8]) -> Result<usize, Error> {
-        if key.len() != self.exported_len() || usize::from(key[16 * ROOTS] & 1) != self.role.index() {
+        if key.len() != self.exported_len() || usize::from(key[16 * ROOT] & 1) != self.role.index() {
             return Err(Error::ForeignKey);
         }
         Ok(self.push(key.as_chunks().0.iter().map(|&field| u128::from_le_bytes(field))))
@@ -132,22 +139,7 @@ impl KeyStore {
 
 impl Tile {
     fn new(tree: &Tree) -> Tile {
-        Tile { depth: tree.depth() as usize, rows: Secret::new(vec![Row::ZERO; Tile::height(tree)]) }
-    }
-
-    fn height(tree: &Tree) -> usize {
-        let depth = tree.depth() as usize;
-        FIRST_LEVEL + depth + depth.div_ceil(64) + tree.lanes().len()
-    }
-
-    fn fields_of(key: &Key) -> impl Iterator<Item = u128> {
-        let public = &key.public;
-        let flips = [public.flips, public.flips >> 64].into_iter().take(public.corrections.len().div_ceil(64));
-        [public.aes_key, *key.root.expose()]
-            .into_iter()
-            .chain(public.corrections.iter().copied())
-            .chain(flips)
-            .chain(public.outputs.iter().map(|&output| output.into()))
+        Tile { depth: tree.depth() as usize, rows: Secret::new(vec![Row::ZERO; PackedKey::len(tree)]) }
     }
 
     pub(crate) fn rows(&self) -> &[Row] {
@@ -155,11 +147,11 @@ impl Tile {
     }
 
     pub(crate) fn aes_keys(&self) -> &Row {
-        &self.rows()[AES_KEYS]
+        &self.rows()[AES_KEY]
     }
 
     pub(crate) fn roots(&self) -> &Row {
-        &self.rows()[ROOTS]
+        &self.rows()[ROOT]
     }
 
     pub(crate) fn corrections(&self, level: u32) -> &Row {

@@ -11,7 +11,7 @@ use core::arch::x86_64::__m128i;
 
 use super::kernels::{DEPTH, ROUND_CONSTANTS, next_round_key};
 use super::vector::Vector;
-use crate::keystream::STRIDE;
+use crate::keystream::{GROUP, STRIDE};
 
 #[inline(always)]
 pub(super) unsafe fn schedule<V: Vector>(key: u128, keys: &mut [u128; 11]) {
@@ -126,5 +126,65 @@ pub(super) unsafe fn dot<V: Vector>(keys: &[u128; 11], counter: u128, words: &[[
     }
     for (low, crossed) in lows.into_iter().zip(crosses) {
         *sum = sum.wrapping_add(low).wrapping_add(crossed.wrapping_add(crossed >> 32) << 32);
+    }
+}
+
+/// All of AES but its last round, on a group's blocks XORed with `offset`. Wide registers leave some of the array unused.
+#[inline(always)]
+unsafe fn early_rounds<V: Vector>(keys: &[u128; 11], blocks: &[u128; GROUP], offset: V) -> [V; GROUP] {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        let first_key = V::splat(&keys[0]).xor(offset);
+        let mut state = [first_key; GROUP];
+        for n in 0..GROUP / V::BLOCKS {
+            state[n] = V::load(blocks, n * V::BLOCKS).xor(first_key);
+        }
+        for key in &keys[1..10] {
+            let key = V::splat(key);
+            for n in 0..GROUP / V::BLOCKS {
+                state[n] = state[n].aes_round(key);
+            }
+        }
+        state
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn hash_each<V: Vector>(keys: &[u128; 11], tweak: u128, secrets: &mut [[u128; GROUP]]) {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe {
+        let (tweak, last_key) = (V::splat(&tweak), V::splat(&keys[10]));
+        for secrets in secrets {
+            let state = early_rounds(keys, secrets, tweak);
+            for n in 0..GROUP / V::BLOCKS {
+                state[n].aes_last_round(V::load(secrets, n * V::BLOCKS).xor(last_key)).store(secrets, n * V::BLOCKS);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn add_hashes<V: Vector>(
+    keys: &[u128; 11],
+    secrets: &[u128],
+    tweaks: &[[u128; GROUP]],
+    sums: &mut [[u64; GROUP]],
+) {
+    for (tweaks, sums) in tweaks.iter().zip(sums) {
+        let mut totals = [0; GROUP];
+        // SAFETY: the caller guarantees `V`'s features.
+        unsafe {
+            for secret in secrets {
+                let secret = V::splat(secret);
+                let (state, last_key) = (early_rounds(keys, tweaks, secret), V::splat(&keys[10]).xor(secret));
+                for n in 0..GROUP / V::BLOCKS {
+                    let total = V::load(&totals, n * V::BLOCKS).add_words(state[n].aes_last_round(last_key));
+                    total.store(&mut totals, n * V::BLOCKS);
+                }
+            }
+        }
+        for (sum, total) in sums.iter_mut().zip(totals) {
+            *sum = sum.wrapping_add(total as u64);
+        }
     }
 }

@@ -12,7 +12,7 @@ use alloc::boxed::Box;
 use core::arch::x86_64::{__m128i, __m256i};
 
 use super::{Child, Opened, Pair, Row, Sums};
-use crate::keystream::STRIDE;
+use crate::keystream::{GROUP, STRIDE};
 use kernels::RoundKeys;
 
 cpufeatures::new!(has_aes_ni, "aes", "avx");
@@ -93,6 +93,22 @@ impl Support {
 
     pub(crate) fn add_words(self, keys: &[u128; 11], first: u128, subtracts: bool, sums: &mut [[u64; 2 * STRIDE]]) {
         run!(self, counter::add_words(keys: &[u128; 11], first: u128, subtracts: bool, sums: &mut [[u64; 2 * STRIDE]]));
+    }
+
+    pub(crate) fn hash_each(self, keys: &[u128; 11], tweak: u128, secrets: &mut [[u128; GROUP]]) {
+        run!(self, counter::hash_each(keys: &[u128; 11], tweak: u128, secrets: &mut [[u128; GROUP]]));
+    }
+
+    pub(crate) fn add_hashes(
+        self,
+        keys: &[u128; 11],
+        secrets: &[u128],
+        tweaks: &[[u128; GROUP]],
+        sums: &mut [[u64; GROUP]],
+    ) {
+        run!(self, counter::add_hashes(
+            keys: &[u128; 11], secrets: &[u128], tweaks: &[[u128; GROUP]], sums: &mut [[u64; GROUP]]
+        ));
     }
 
     pub(crate) fn dot(self, keys: &[u128; 11], first: u128, words: &[[u64; 2 * STRIDE]], sum: &mut u64) {

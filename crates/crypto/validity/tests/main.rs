@@ -1,0 +1,6 @@
+//! The crate's tests, as one binary.
+
+mod common;
+mod honest;
+mod privacy;
+mod vectors;
