@@ -12,3 +12,4 @@ pip install --quiet --no-deps --force-reinstall target/wheels/*.whl
 # This builds the command as `cargo test` does, so that neither builds it again.
 cargo test --quiet --locked --no-run
 pytest "$@"
+[ $# -gt 0 ] || cargo test --quiet --locked --tests on_spark -- --ignored

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use veilsum_common::text::thousands;
 use veilsum_common::{Error, fixed_point};
-use veilsum_local::demo::Demo;
+use veilsum_local::demo::{Cheat, Demo};
 
 use crate::output::{grid, grid_of};
 use crate::{Outcome, print};
@@ -26,7 +26,7 @@ pub(crate) fn run() -> Outcome {
 
 fn write(demo: &Demo, out: &mut dyn Write) -> io::Result<()> {
     let (meters, readings) = (thousands(demo.meters), thousands(demo.readings));
-    writeln!(out, "{meters} made-up meters enrolled once, and sent {readings} hourly readings at 8 bytes each.\n")?;
+    writeln!(out, "{meters} made-up meters enrolled once, and sent {readings} hourly readings as 8 bytes each.\n")?;
 
     writeln!(out, "1. What one meter knows, and what a server sees of it")?;
     let mut views = grid(["", "the meter knows", "a server sees"]);
@@ -54,6 +54,22 @@ fn write(demo: &Demo, out: &mut dyn Write) -> io::Result<()> {
         out,
         "The totals equal those added up in the clear. Encrypting took {load:.2} s, and the query {query:.2} s.\n"
     )?;
+    let Cheat { meter, kwh, range, spoiled_total, verdicts, bytes_per_reading, .. } = &demo.cheat;
+    let [altered, honest] = verdicts.map(|verdict| match verdict {
+        Ok(()) => "accepted".to_owned(),
+        Err(reason) => format!("refused: {} ({})", reason.cause(), reason.slug()),
+    });
+    writeln!(
+        out,
+        "5. What a meter that cheats can do: {meter} hides {kwh} kWh in one reading, whose range is {range}"
+    )?;
+    writeln!(
+        out,
+        "   if servers trusted it   the total of step 3 would be {spoiled_total} kWh, and nobody could tell why"
+    )?;
+    writeln!(out, "   as they verify it       its upload is {altered}")?;
+    writeln!(out, "   its true readings       are {honest}, at {bytes_per_reading:.1} bytes each with their proof")?;
+    writeln!(out, "A deployment checks every upload in this way, and still sees no reading.\n")?;
     writeln!(out, "Next, with your own file:\n   veilsum init readings.csv > task.toml")?;
     writeln!(out, "   veilsum run task.toml readings.csv --sql \"SELECT COUNT(*) FROM readings\"")
 }

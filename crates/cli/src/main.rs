@@ -75,7 +75,8 @@ fn check(path: &Path, format: output::Format) -> Outcome {
     for warning in warnings.iter() {
         tell("warning", &warning.to_string());
     }
-    for problem in task.check_deployable().err().iter() {
+    let unverifiable = task.checks().err().filter(|_| task.lattice().is_none());
+    for problem in task.check_deployable().err().iter().chain(&unverifiable) {
         tell("note", &problem.to_string());
     }
     let last = faults.pop();

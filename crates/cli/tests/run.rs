@@ -127,6 +127,7 @@ fn refusals_exit_with_1_and_wrong_usage_with_2() {
 fn the_demo_needs_no_files_and_encrypts_afresh_each_time() {
     let [first, second] = [(); 2].map(|()| Folder::new().veilsum(&["demo"]).stdout());
     assert!(first.contains("SELECT") && first.contains("leader") && first.contains("analyst"), "{first}");
+    assert!(first.contains("its upload is refused") && first.contains("are accepted"), "{first}");
     assert_ne!(first, second);
 }
 
@@ -179,7 +180,7 @@ fn the_consent_example_counts_only_the_homes_that_agree() {
     for request in ["billing", "study-7"] {
         assert_eq!(ask(&["--request", request]).stdout(), format!("n\n{}\n", homes.matches(request).count()));
     }
-    assert_eq!(ask(&["--request", "advertising"]).stdout(), "n\n\"\"\n");
+    ask(&["--request", "advertising"]).assert_refused("not one of the task's labels");
     ask(&[]).assert_refused("--request");
 }
 

@@ -10,6 +10,7 @@ mod report;
 mod service;
 mod sfss;
 mod timing;
+mod validity;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,8 @@ enum Group {
     Service,
     /// Hidden thresholds under both schemes, and standing queries
     Consent,
+    /// The checks of verified devices
+    Validity,
     /// Sums through one aggregator
     Psa,
     /// Homomorphic secret sharing
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
     let outcome = groups.iter().try_for_each(|group| match group {
         Group::Sfss => sfss::run(&report, backend, arguments.full),
         Group::Consent => consent::run(&report, backend, arguments.full),
+        Group::Validity => validity::run(&report),
         Group::Psa => psa::run(&report, backend),
         Group::Hss => hss::run(&report),
         Group::Oprf => oprf::run(&report),

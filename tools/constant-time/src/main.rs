@@ -8,6 +8,7 @@ mod oprf;
 mod psa;
 mod sfss;
 mod twoparty;
+mod validity;
 
 use std::convert::Infallible;
 use std::hint::black_box;
@@ -21,6 +22,7 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 fn main() -> Outcome {
     match std::env::args().nth(1).as_deref() {
         Some("sfss") => sfss::run(),
+        Some("validity") => validity::run(),
         Some("twoparty") => twoparty::run(),
         Some("psa") => psa::run(),
         Some("hss") => hss::run(),
@@ -30,7 +32,7 @@ fn main() -> Outcome {
             black_box(black_box([0u8; 256])[usize::from(secret(7u8))]);
             Ok(())
         }
-        _ => Err("name a case: sfss, twoparty, psa, hss, oprf or leak".into()),
+        _ => Err("name a case: sfss, validity, twoparty, psa, hss, oprf or leak".into()),
     }
 }
 

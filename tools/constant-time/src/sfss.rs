@@ -22,7 +22,7 @@ pub(crate) fn run() -> Outcome {
 }
 
 /// Of a key that starts at `offset`, only the role and the nonce are public.
-fn delivered(mut key: Secret<Vec<u8>>, offset: usize) -> Secret<Vec<u8>> {
+pub(crate) fn delivered(mut key: Secret<Vec<u8>>, offset: usize) -> Secret<Vec<u8>> {
     mark_public(&mut key.expose_mut()[..offset + 19]);
     key
 }

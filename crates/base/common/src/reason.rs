@@ -97,6 +97,12 @@ reasons! {
         "have both operators run `veilsum admit`, and upload again";
     44 BeingErased "being-erased" 409: "the stream cannot rejoin before its erasure is complete",
         "upload again once both operators have run `veilsum admit`, or `erase_within` has passed";
+    45 InvalidKey "invalid-key" 422: "the device's keys have failed the servers' check",
+        "run the same version of veilsum everywhere; if that is so, the device is faulty or was tampered with";
+    46 InvalidUpload "invalid-upload" 422: "the readings have failed the servers' check",
+        "upload again; if that fails too, the device is faulty or was tampered with";
+    47 Expelled "expelled" 403: "the stream was expelled, as its keys or readings failed a query's check",
+        "mend the device, run `veilsum erase` for the stream, and upload with --rejoin and --re-enrol-from";
 }
 
 impl Reason {

@@ -2,7 +2,7 @@
 
 use crate::service::site::{HELPER, LEADER, Site, TASK};
 
-const CONSENT: &str = "consent = { kind = 'one_of', max = 2 }\n";
+const CONSENT: &str = "consent = { kind = 'one_of', max = 2, labels = ['ads', 'billing', 'study-7'] }\n";
 
 fn upload(site: &Site, rows: &str, more: &[&str]) -> crate::common::Ran {
     site.folder.write("rows.csv", &format!("id,day,kind,consent,v\n{rows}"));

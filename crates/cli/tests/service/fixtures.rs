@@ -84,6 +84,61 @@ fn a_deployment_keeps_its_archive_seals_withdrawal_and_outbox() {
 }
 
 #[test]
+fn a_deployment_stays_trusted_gains_parties_from_its_old_task_and_is_verified_by_an_amendment() {
+    let stored = Stored::unpack(&[7701, 7702]);
+    let _servers = ["serve exact/leader", "serve exact/helper"].map(|line| stored.start(line));
+    stored.run("upload exact/devices --retry-for 1m").stdout();
+    let old = stored.text("exact/leader/task.toml");
+    stored.0.write("old.toml", &old);
+    for (party, options) in [("devices", ""), ("analyst", " --request study --request billing")] {
+        stored.run(&format!("setup {party} old.toml --dir {party} --name new{options}")).stdout();
+        stored.run(&format!("trust {party} exact/leader exact/helper")).stdout();
+        for server in ["leader", "helper"] {
+            stored.run(&format!("trust exact/{server} {party}")).stdout();
+        }
+    }
+    let upload = |rows: &str| {
+        stored.0.write("rows.csv", &format!("id,day,kind,consent,v\n{rows}"));
+        stored.run("upload devices rows.csv")
+    };
+    let devices = || {
+        stored
+            .run("status exact/helper --format csv")
+            .stdout()
+            .lines()
+            .find(|line| line.starts_with("devices"))
+            .unwrap()
+            .to_owned()
+    };
+    upload("p,2024-01-20,x,study|billing,1\nq,2024-01-20,y,billing|study,2\n").stdout();
+    assert_eq!(devices(), "devices,trusted");
+
+    let amend = |server: &str, text: &str| {
+        stored.0.write("new.toml", text);
+        stored.run(&format!("amend exact/{server} new.toml --from 2024-02-01"))
+    };
+    amend("leader", &old).assert_refused("add devices = \"verified\"");
+    amend("leader", &format!("devices = 'verified'\n{old}")).assert_refused("does not declare its labels");
+    let verified = format!("devices = 'verified'\n{}", old.replace("max = 2", "max = 2, labels = ['study', 'ads']"));
+    for server in ["leader", "helper"] {
+        amend(server, &verified).stdout();
+    }
+    upload("p,2024-02-01,x,study|billing,10\n").assert_refused("not one of the task's labels");
+    // The second row is late, and goes under the trusted version.
+    upload("p,2024-02-01,x,study,10\np,2024-01-21,x,study,4\nq,2024-02-01,y,ads|study,20\n").stdout();
+    stored.0.write("rows.csv", "id,day,v\na,2024-02-01,50\n");
+    stored.run("upload exact/devices rows.csv").stdout();
+    assert_eq!(devices(), "devices,verified");
+
+    let ask = |request: &str, end: &str| {
+        let sql = format!("SELECT SUM(v) AS v FROM readings WHERE time >= '2024-01-20' AND time < '{end}'");
+        stored.run(&format!("query analyst --request {request} --format csv --sql \"{sql}\"")).stdout()
+    };
+    // A label that is no longer declared still counts for the rounds from before.
+    assert_eq!([ask("study", "2024-03-01"), ask("billing", "2024-02-01")], ["v\n87.0\n", "v\n7.0\n"]);
+}
+
+#[test]
 fn a_database_that_has_lost_the_list_of_its_archived_files_is_refused() {
     for first_lost in [2, 16] {
         let stored = Stored::unpack(&[7701, 7702]);

@@ -13,7 +13,7 @@ use veilsum_tabular::Source;
 use crate::service::site::{HELPER, LEADER, Site, TASK};
 
 /// The batch that an upload of `rows` sends, caught on its way to the leader.
-fn catch_batch(site: &Site, rows: &str) -> Vec<u8> {
+pub(crate) fn catch_batch(site: &Site, rows: &str) -> Vec<u8> {
     struct Catching<T>(T, RefCell<Vec<u8>>);
 
     impl<T: Transport> Transport for Catching<T> {

@@ -18,3 +18,4 @@ mod site;
 mod sums;
 mod uploads;
 mod usage;
+mod verification;

@@ -20,6 +20,8 @@ pub struct StatusReport {
     pub task_version: u16,
     /// When that version starts, unless it is the first.
     pub task_version_from: Option<String>,
+    /// Whether that version's devices are `verified` or `trusted`.
+    pub devices: String,
     /// When an amendment starts that this operator has approved, and that is not in force yet.
     pub amendment_from: Option<String>,
     /// What keeps it from taking effect, if anything does but the other operator's approval.
@@ -37,8 +39,18 @@ pub struct StatusReport {
     pub awaited_gateways: Vec<String>,
     /// Stream ids that have enrolled.
     pub streams: u64,
-    /// The streams that have withdrawn or been expelled.
+    /// The streams that have withdrawn, or that the leader's operator has revoked from some round on.
     pub streams_left: u64,
+    /// The enrolments that have failed the servers' checks.
+    pub invalid_enrolments: u64,
+    /// The uploads that have.
+    pub invalid_uploads: u64,
+    /// Up to ten streams whose uploads were the last to fail, since the server started.
+    pub last_invalid_streams: Vec<String>,
+    /// The streams that were expelled for failing a query's check.
+    pub streams_expelled: u64,
+    /// Up to ten of them.
+    pub expelled: Vec<String>,
     /// Revoked ids under which no stream has enrolled, which may be slips.
     pub revoked_but_unknown: Vec<String>,
     /// The streams that have readings.

@@ -14,6 +14,7 @@ use veilsum_core::codec::Encode;
 use veilsum_protocol::{Enrolment, EnrolmentId, MAX_STREAM_ID_BYTES, Upload};
 use veilsum_sfss::Generation;
 use veilsum_task::{Code, Round, Task, outside_calendar};
+use veilsum_validity::Prover;
 
 use masks::Masks;
 
@@ -25,6 +26,8 @@ pub type Enrolments = [Secret<Vec<u8>>; 2];
 pub struct Device {
     id: EnrolmentId,
     masks: Masks,
+    /// If the task's devices are verified.
+    prover: Option<Prover>,
 }
 
 impl Device {
@@ -54,11 +57,17 @@ impl Device {
         if stream.len() > MAX_STREAM_ID_BYTES {
             return Err(error::long_id(stream));
         }
-        let (masks, keys) = Masks::enrol(task, &task.points(attributes).ok_or_else(error::foreign_attributes)?, rng)?;
-        let id = id_for(&keys, rng)?;
-        let enrolments =
-            keys.map(|key| Enrolment { task: task.digest(), id, stream: stream.into(), key }.encode_secret());
-        Ok((Device { id, masks }, enrolments))
+        let points = task.points(attributes).ok_or_else(error::foreign_attributes)?;
+        let (masks, keys) = Masks::enrol(task, &points, rng)?;
+        let points = Secret::new(points.into_iter().map(|(point, _)| point).collect::<Vec<u128>>());
+        let proven = task.checks()?.map(|scheme| Prover::enrol(scheme, &keys.packed, points.expose(), rng));
+        let (prover, supplements) = proven.transpose()?.unzip();
+        let (id, mut supplements) = (id_for(&keys.encoded, rng)?, supplements.into_iter().flatten());
+        let enrolments = keys.encoded.map(|key| {
+            Enrolment { task: task.digest(), id, stream: stream.into(), key, supplement: supplements.next() }
+                .encode_secret()
+        });
+        Ok((Device { id, masks, prover }, enrolments))
     }
 
     /// Encrypts readings into an encoded [`Upload`] for both servers.
@@ -81,13 +90,28 @@ impl Device {
         self.encrypt(task, readings, 0).map(|upload| upload.encode())
     }
 
+    /// The [evidence](veilsum_protocol::Entry::evidence) for one of its own uploads, or any part of one, if the task's
+    /// devices are verified. It is the same each time, so it need not be kept.
+    pub fn prove(&self, task: &Task, upload: &Upload) -> Result<Option<Vec<u8>>, Error> {
+        let Some((prover, scheme)) = self.prover.as_ref().zip(task.checks()?) else { return Ok(None) };
+        if upload.enrolment != self.id || !upload.runs.iter().all(|run| run.fits(task)) {
+            return Err(veilsum_validity::Error::Unfitting.into());
+        }
+        let values = self.masks.plain_copies(task, scheme, &upload.runs)?;
+        Ok(Some(prover.prove(scheme, &upload.runs_to_check(), values.expose())?))
+    }
+
     /// Each run gets the lowest generation that it has not used, and at least `floor`.
+    ///
+    /// A value is out of range only if it was read from a ciphertext that the leader has altered. It is clamped, since a
+    /// refusal, here or by the servers, would tell the leader where in its range the true reading lies.
     fn encrypt(&mut self, task: &Task, readings: &[Vec<(Round, i64)>], floor: Generation) -> Result<Upload, Error> {
         let mut runs = Vec::new();
         let mut values = Secret::new(Vec::with_capacity(readings.iter().map(Vec::len).max().unwrap_or(0)));
         for (measure, run) in consecutive(readings) {
             values.expose_mut().clear();
-            values.expose_mut().extend(run.iter().map(|&(_, value)| value));
+            let range = &task.measures()[usize::from(measure)].range;
+            values.expose_mut().extend(run.iter().map(|&(_, value)| value.clamp(*range.start(), *range.end())));
             let generation = self.masks.next_generation(measure, &(run[0].0..run[run.len() - 1].0 + 1)).max(floor);
             runs.push(self.masks.encrypt(task, (measure, generation), run[0].0, values.expose())?);
         }

@@ -6,11 +6,17 @@ use rand_core::TryCryptoRng;
 use veilsum_core::Secret;
 use veilsum_core::codec::{DecodeError, DecodeWith, Encode, Reader, Writer};
 use veilsum_protocol::EncryptedRun;
-use veilsum_sfss::{Channel, Encryptor, Error, Generation, RoundSet, enrol, lattice};
+use veilsum_sfss::{Channel, Encryptor, Error, Generation, Key, PackedKey, RoundSet, enrol, lattice};
 use veilsum_task::{Measure, Round, Task};
+use veilsum_validity::Scheme;
 
-/// One server's key for each tree in turn.
-type EncodedKeys = Secret<Vec<u8>>;
+/// What an enrolment's trees give the servers.
+pub(crate) struct ServerKeys {
+    /// For each server, its key for each tree in turn.
+    pub(crate) encoded: [Secret<Vec<u8>>; 2],
+    /// Under the lanes scheme, each tree's two keys.
+    pub(crate) packed: Vec<[PackedKey; 2]>,
+}
 
 /// One tree under the lanes scheme.
 #[derive(Debug)]
@@ -30,14 +36,13 @@ pub(crate) enum Masks {
 }
 
 impl Masks {
-    /// Also returns each server's encoded keys, one after the other.
     pub(crate) fn enrol<R: TryCryptoRng + ?Sized>(
         task: &Task,
         points: &[(u128, u32)],
         rng: &mut R,
-    ) -> Result<(Masks, [EncodedKeys; 2]), Error> {
+    ) -> Result<(Masks, ServerKeys), Error> {
         let len = task.tree_layouts().map(|layout| task.key_len(layout)).sum();
-        let mut keys = [0, 1].map(|_| Secret::new(Vec::with_capacity(len)));
+        let (mut encoded, mut packed) = ([0, 1].map(|_| Secret::new(Vec::with_capacity(len))), Vec::new());
         let mut masks = task
             .lattice()
             .map_or(Ok(Masks::Lanes(Vec::new())), |prf| lattice::Encryptor::new(prf, rng).map(Masks::Lattice))?;
@@ -49,14 +54,15 @@ impl Masks {
                 Masks::Lanes(trees) => {
                     let (encryptor, pair) = enrol(&layout.tree, point, rng)?;
                     trees.push(Laned { encryptor, depth: layout.tree.depth(), weight: Secret::new(weight) });
+                    packed.push(pair.each_ref().map(Key::pack));
                     pair.map(|key| key.encode_secret())
                 }
             };
-            for (keys, key) in keys.iter_mut().zip(pair) {
+            for (keys, key) in encoded.iter_mut().zip(pair) {
                 keys.expose_mut().extend(key.expose());
             }
         }
-        Ok((masks, keys))
+        Ok((masks, ServerKeys { encoded, packed }))
     }
 
     pub(crate) fn check_unspent(&self, measure: u16, first: Round, count: usize) -> Result<(), Error> {
@@ -125,18 +131,16 @@ impl Masks {
 
     /// The values of one of its own runs.
     pub(crate) fn decrypt(&self, task: &Task, run: &EncryptedRun) -> Result<Secret<Vec<i64>>, Error> {
-        let column =
-            |word: usize| run.ciphertexts.iter().skip(word).step_by(run.width.into()).copied().collect::<Vec<u64>>();
         match self {
             Masks::Lattice(encryptor) => {
-                encryptor.decrypt(Measure::value_number(run.measure, 0), run.first, &column(0))
+                encryptor.decrypt(Measure::value_number(run.measure, 0), run.first, &column(run, 0))
             }
             Masks::Lanes(trees) => {
                 let leaves = task.tree_layouts().next().map_or(0, |layout| layout.tree.lanes().len() - 1);
                 let mut values = trees[0].encryptor.decrypt(
                     trees[0].leaf_channel(run.measure, run.generation),
                     run.first,
-                    &column(leaves),
+                    &column(run, leaves),
                 )?;
                 for value in values.expose_mut().iter_mut() {
                     *value /= i64::from(*trees[0].weight.expose());
@@ -144,6 +148,30 @@ impl Masks {
                 Ok(values)
             }
         }
+    }
+
+    /// What its own `runs` encrypt, in order of run, plain copy and round.
+    pub(crate) fn plain_copies(
+        &self,
+        task: &Task,
+        scheme: &Scheme,
+        runs: &[EncryptedRun],
+    ) -> Result<Secret<Vec<i64>>, Error> {
+        let Masks::Lanes(trees) = self else { return Err(Error::ForeignKey) };
+        let copies_of = |run: &EncryptedRun| &scheme.measures()[usize::from(run.measure)].copies;
+        let len = runs.iter().map(|run| copies_of(run).len() * run.ciphertexts.len() / usize::from(run.width)).sum();
+        let (mut values, layouts) = (Secret::new(Vec::with_capacity(len)), Vec::from_iter(task.tree_layouts()));
+        for run in runs {
+            for copy in copies_of(run) {
+                let (tree, word) = copy.trees[0];
+                let channel =
+                    Channel { depth: layouts[tree].tree.lanes()[0], value: copy.value, generation: run.generation };
+                values
+                    .expose_mut()
+                    .extend(trees[tree].encryptor.decrypt(channel, run.first, &column(run, word))?.expose());
+            }
+        }
+        Ok(values)
     }
 
     /// For each tree, or for the lattice scheme's one key, a weight and a state.
@@ -180,6 +208,11 @@ impl Masks {
         });
         trees.collect::<Result<_, _>>().map(Masks::Lanes)
     }
+}
+
+/// One of the words of each round.
+fn column(run: &EncryptedRun, word: usize) -> Vec<u64> {
+    run.ciphertexts.iter().skip(word).step_by(run.width.into()).copied().collect()
 }
 
 impl Laned {

@@ -42,6 +42,11 @@ impl Blinding {
         self.key = prf(&self.key, "repeat", &[data]);
     }
 
+    /// The key under which the servers hash what they find in wide lanes. No device can know it.
+    pub(crate) fn audit_key(&self, plan: &Digest) -> SymmetricKey {
+        prf(&self.key, "audit", &[plan])
+    }
+
     pub(crate) fn pad(&self, role: Role, plan: Digest) -> Pad {
         Pad {
             role,

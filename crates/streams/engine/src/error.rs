@@ -34,6 +34,14 @@ pub(crate) fn too_many_totals(count: u64, limit: u64) -> Error {
     )
 }
 
+/// The plan visits wide lanes in too many places.
+pub(crate) fn too_many_checked(nodes: u64, limit: u64) -> Error {
+    Error::new(
+        format!("the query checks {} nodes of each stream, and the limit is {}", thousands(nodes), thousands(limit)),
+        "filter and group a wide attribute by fewer ranges",
+    )
+}
+
 /// A total could be wrong under the task's lattice parameters, as it has too many of `what`.
 pub(crate) fn beyond_lattice(what: &str, count: u64, limit: u64) -> Error {
     let cause = |count: &str| {

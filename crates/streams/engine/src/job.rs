@@ -14,6 +14,7 @@ use veilsum_common::{Error, Reason};
 use veilsum_protocol::{CellChecks, Class, Plan, Protection, Segment, Statistic, Work};
 use veilsum_sfss::{Evaluator, NodeSet, Round, Run, Tally};
 use veilsum_task::{Measure, Task, Version};
+use veilsum_validity::wide::Paths;
 
 use crate::error;
 use crate::pass::{Pass, Source};
@@ -26,6 +27,9 @@ const MAX_TOTALS: u64 = 1 << 24;
 /// All the workers' tables together stay within this many bytes.
 const TABLE_MEMORY: usize = 1 << 30;
 
+/// The most nodes that a query checks in each tree.
+const MAX_CHECKED_NODES: u64 = 1 << 22;
+
 const PIECES_COUNTED: u64 = 1 << 30;
 
 /// A plan's work in one version of the task. Its jobs in all versions have the same passes and the same table.
@@ -36,6 +40,8 @@ pub(crate) struct Job {
     /// The position, in that version, of the index whose trees are walked.
     pub(crate) index: u16,
     pub(crate) nodes: NodeSet,
+    /// The ways to those of the nodes that no upload was checked at, if devices are verified and there are any.
+    pub(crate) paths: Option<Paths>,
     pub(crate) passes: Vec<Pass>,
     /// The trees that are walked.
     trees: u64,
@@ -110,6 +116,12 @@ impl Job {
             task.as_of(version).indexes().get(usize::from(index)).ok_or(Reason::OtherTask)?.tree_layouts();
         let nodes = leaves.iter().map(|leaf| (leaf.depth.into(), leaf.point, leaf.class));
         let nodes = NodeSet::across_lanes(&tree_layouts[0].tree, nodes)?;
+        let shape = task.as_of(version).checks()?.map(|scheme| &scheme.shapes()[tree_layouts[0].number]);
+        let paths = shape.map(|shape| Paths::new(shape, leaves.iter().map(|leaf| (leaf.depth.into(), leaf.point))));
+        let paths = paths.transpose()?.flatten();
+        if let Some(checked) = paths.as_ref().map(Paths::nodes).filter(|&checked| checked > MAX_CHECKED_NODES) {
+            return Err(error::too_many_checked(checked, MAX_CHECKED_NODES));
+        }
         check_size(&[plan.leaf_groups(), plan.time_groups(), plan.totals.len()])?;
 
         let (time_groups, time_profiles) = (plan.time_groups(), plan.time_profiles().max(1));
@@ -165,7 +177,7 @@ impl Job {
         let (trees, dimension) =
             (tree_layouts.len() as u64, task.lattice().map_or(0, |prf| prf.parameters().dimension() as u64));
         let workers = (TABLE_MEMORY / (nodes.groups() * cells * size_of::<Tally>()).max(1)).max(1);
-        Ok(Job { workers, passes, plan, version, index, nodes, trees, dimension, cells, readings, census })
+        Ok(Job { workers, passes, plan, version, index, nodes, paths, trees, dimension, cells, readings, census })
     }
 
     /// The work, counted stream by stream. Counting stops once it alone has taken seconds and the
@@ -246,7 +258,14 @@ impl Job {
             store.streams(),
         ]);
         let masks = if self.dimension > 0 { expansions.saturating_mul(2 * self.dimension) } else { boundaries };
-        let aes_blocks = walks.saturating_add(nodes.saturating_mul(masks)).saturating_mul(self.trees);
+        let audit = self.paths.as_ref().map_or(0, |paths| {
+            paths
+                .key_work()
+                .saturating_mul(store.streams() as u64)
+                .saturating_add(paths.nodes().saturating_mul(boundaries))
+        });
+        let aes_blocks =
+            walks.saturating_add(nodes.saturating_mul(masks)).saturating_add(audit).saturating_mul(self.trees);
         let additions = (self.nodes.stretches().max(1) as u64).saturating_mul(pieces).saturating_mul(self.trees);
         let weighings = product(&[self.plan.leaf_classes.len(), self.plan.time_classes.len(), self.plan.totals.len()])
             .saturating_add(self.census.additions());

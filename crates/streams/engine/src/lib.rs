@@ -7,6 +7,7 @@
 
 mod accounts;
 pub mod archive;
+mod audit;
 mod blinding;
 mod draft;
 mod error;
@@ -33,6 +34,7 @@ pub use replica::Standalone;
 pub use veilsum_core::tile::Backend;
 
 use archive::Archive;
+use audit::{Audit, Findings, KeyDigests};
 use evaluate::{Oversight, Scan};
 use job::Job;
 use store::Store;
@@ -52,6 +54,7 @@ pub struct Engine {
     /// One for each version of the task, oldest first.
     stores: Vec<Store>,
     walk_cache: Mutex<WalkCache>,
+    key_digests: Mutex<KeyDigests>,
     archive: OnceLock<Arc<Archive>>,
 }
 
@@ -61,6 +64,7 @@ impl Engine {
             backend,
             stores: task.versions().map(|version| Store::new(version, role)).collect(),
             walk_cache: Mutex::default(),
+            key_digests: Mutex::default(),
             archive: OnceLock::new(),
         }
     }
@@ -91,6 +95,10 @@ impl Engine {
 
     fn walk_cache(&self) -> MutexGuard<'_, WalkCache> {
         self.walk_cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn key_digests(&self) -> MutexGuard<'_, KeyDigests> {
+        self.key_digests.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The encoded [`Coverage`](veilsum_protocol::Coverage) of the data in a query's window, which the query is planned
@@ -126,7 +134,29 @@ impl Engine {
         progress: &(dyn Fn(u64) + Sync),
         cancellation: &Cancellation,
     ) -> Result<Draft, Error> {
-        let (mut jobs, oversight) = (self.check(plan, cancellation)?, Oversight { progress, cancellation });
+        self.evaluate(plan, blinding, Oversight { progress, cancellation }, None)
+    }
+
+    /// Like [`Engine::share_until`], and also checks the wide lanes that the plan visits. The draft may be used only if the
+    /// other server has the same findings.
+    fn audited_share(
+        &self,
+        plan: &[u8],
+        blinding: &Blinding,
+        cancellation: &Cancellation,
+    ) -> Result<(Draft, Findings), Error> {
+        let mut findings = Findings::default();
+        Ok((self.evaluate(plan, blinding, Oversight::silent(cancellation), Some(&mut findings))?, findings))
+    }
+
+    fn evaluate(
+        &self,
+        plan: &[u8],
+        blinding: &Blinding,
+        oversight: Oversight<'_>,
+        mut findings: Option<&mut Findings>,
+    ) -> Result<Draft, Error> {
+        let (mut jobs, cancellation) = (self.check(plan, oversight.cancellation)?, oversight.cancellation);
         let pad = blinding.pad(self.role(), Plan::digest(plan));
         let sources: Vec<(&Store, &Job)> = jobs.iter().map(|job| (self.store_of(job), job)).collect();
         let scan = |position: usize| {
@@ -140,10 +170,17 @@ impl Engine {
             return Ok(Draft::untruncated(jobs.remove(0), table, pad, prf.parameters()));
         }
         // The versions' shares are added up before any gate or noise sees them.
-        let mut totals = archive::totals(self, scan(0), plan, oversight)?;
-        for position in 1..sources.len() {
-            for (total, more) in totals.iter_mut().zip(archive::totals(self, scan(position), plan, oversight)?) {
-                *total = total.wrapping_add(more);
+        let (mut totals, audit_key) = (Vec::new(), blinding.audit_key(&pad.plan));
+        for scan in (0..sources.len()).map(scan) {
+            let audit =
+                scan.job.paths.as_ref().filter(|_| findings.is_some()).map(|paths| Audit::new(paths, &audit_key));
+            let (own, archived) = archive::totals(self, scan, plan, audit.as_ref(), oversight)?;
+            totals.resize(own.len(), 0u64);
+            totals.iter_mut().zip(own).for_each(|(total, own)| *total = total.wrapping_add(own));
+            if let Some((audit, findings)) = audit.zip(findings.as_deref_mut()) {
+                findings.digests.witness = pad.witness;
+                findings.digests.digests.extend(audit.digests(self, scan, archived, cancellation)?);
+                findings.stores.push((scan.job.version, scan.store.streams()));
             }
         }
         Ok(Draft::new(totals, Arc::clone(&jobs[0].plan), pad))

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use veilsum_common::Error;
 use veilsum_core::{Role, prefetch};
@@ -9,6 +10,7 @@ use veilsum_protocol::{Coverage, EncryptedRun, Stretch, Stretches};
 use veilsum_sfss::lattice::VectorKey;
 use veilsum_sfss::{Generation, KeyStore, Round, RoundSet};
 use veilsum_task::Task;
+use veilsum_validity::Verifier;
 
 use crate::archive::{Catalog, Offload};
 use crate::error;
@@ -29,6 +31,8 @@ pub(crate) struct Store {
     keys: Vec<KeyStore>,
     /// Under the lattice scheme, for each stream, its key for each tree.
     vector_keys: Vec<Vec<VectorKey>>,
+    /// For each stream, if devices are verified and it is not erased. An executor has none.
+    verifiers: Vec<Option<Arc<Verifier>>>,
     /// For each measure, each stream's series.
     series: Vec<Vec<Series>>,
     latest: Vec<Vec<Latest>>,
@@ -54,6 +58,7 @@ impl Store {
         Store {
             keys: task.tree_layouts().map(|layout| KeyStore::new(layout.tree.clone(), role)).collect(),
             vector_keys: Vec::new(),
+            verifiers: Vec::new(),
             task: task.clone(),
             revised: task.measures().iter().map(|_| Vec::new()).collect(),
             devices: Vec::new(),
@@ -74,6 +79,10 @@ impl Store {
 
     pub(crate) fn vector_key(&self, tree: usize, stream: usize) -> &VectorKey {
         &self.vector_keys[stream][tree]
+    }
+
+    pub(crate) fn verifier(&self, stream: usize) -> Option<&Verifier> {
+        self.verifiers[stream].as_deref()
     }
 
     pub(crate) fn role(&self) -> Role {
@@ -176,6 +185,7 @@ impl Store {
             }
             None => self.keys.iter_mut().for_each(|store| _ = store.insert_blank()),
         }
+        self.verifiers.push(keys.as_ref().and_then(Keys::verifier).cloned());
         if let Some(Keys::Lattice(keys)) = keys {
             self.vector_keys.push(keys);
         }
@@ -192,6 +202,7 @@ impl Store {
         for keys in &mut self.keys {
             keys.wipe(stream);
         }
+        self.verifiers[stream] = None;
     }
 
     /// The ciphertexts that a stream has in memory for one measure in `rounds`.
@@ -351,7 +362,7 @@ impl Store {
 pub(crate) fn check_runs(task: &Task, runs: &[EncryptedRun]) -> Result<(), Error> {
     let span = task.calendar().span();
     for run in runs {
-        if usize::from(run.measure) >= task.measures().len() || task.width(run.measure) != usize::from(run.width) {
+        if !run.fits(task) {
             return Err(error::no_such_measure(run.measure));
         }
         if run.first < span.start || run.rounds().end > span.end {

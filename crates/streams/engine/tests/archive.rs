@@ -31,7 +31,7 @@ struct Twins {
 impl Twins {
     fn new(file: &str, seed: u64, executor: Option<Box<dyn Executor>>) -> Twins {
         let (task, folder, mut rng) =
-            (Task::parse(file).unwrap(), TempDir::new().unwrap(), ChaCha8Rng::seed_from_u64(seed));
+            (Task::parse(file).unwrap().without_checks(), TempDir::new().unwrap(), ChaCha8Rng::seed_from_u64(seed));
         let engines = [(); 2].map(|()| Standalone::new(&task, Role::BOTH[seed as usize % 2], Backend::fastest()));
         let mut archive = Archive::new(folder.path(), file).unwrap();
         (archive.rounds_per_file, archive.streams_per_file, archive.executor) = (8, 33, executor);

@@ -25,7 +25,9 @@ impl Pair {
     fn new(consent: &str) -> Pair {
         let head =
             "name = 't'\nstep = '1d'\ncolumns = { stream = 'id', time = 'day' }\nattributes.kind.range = [0, 999]\n";
-        let task = Task::parse(&format!("{head}measures.v.range = [-9, 9]\nconsent = {{ {consent} }}")).unwrap();
+        let task = Task::parse(&format!("{head}measures.v.range = [-9, 9]\nconsent = {{ {consent} }}"))
+            .unwrap()
+            .without_checks();
         let engines = Role::BOTH.map(|role| Standalone::new(&task, role, Backend::fastest()));
         Pair { task, engines, rng: ChaCha8Rng::seed_from_u64(0), streams: 0 }
     }

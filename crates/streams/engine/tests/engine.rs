@@ -20,7 +20,7 @@ fn task(name: &str) -> Task {
         attributes.kind = { range = [0, 999999], lanes = false }
         measures = { a = { range = [-99, 99] }, b = { range = [0, 9] } }
     "#;
-    Task::parse(&format!("name = '{name}'{rest}")).unwrap()
+    Task::parse(&format!("name = '{name}'{rest}")).unwrap().without_checks()
 }
 
 fn blinding(entries: u8) -> Blinding {

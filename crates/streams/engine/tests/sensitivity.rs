@@ -47,7 +47,8 @@ const AGGREGATES: [(&str, bool); 19] = [
 fn worlds(task: &Task, period: i64, policy: &str) -> Vec<[Standalone; 2]> {
     let world = |kind: u64, [both, up]: [i64; 2]| {
         let codes = [vec![kind], task.consent().map_or(Vec::new(), |consent| consent.codes(policy).unwrap())].concat();
-        let (mut device, enrolments) = Device::enrol(task, "s", &codes, &mut ChaCha8Rng::seed_from_u64(kind)).unwrap();
+        let (mut device, enrolments) =
+            Device::enrol(&task.without_checks(), "s", &codes, &mut ChaCha8Rng::seed_from_u64(kind)).unwrap();
         // In the second period, one value is missing.
         let readings = [(both, 4 - period), (up, 4)]
             .map(|(value, rounds)| (0..rounds).map(|round| (4 * period + round, value)).collect());

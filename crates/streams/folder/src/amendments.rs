@@ -8,7 +8,7 @@ use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_party::{Directory, Mode, PublicKey, file, show};
 use veilsum_protocol::Amendments;
-use veilsum_task::Task;
+use veilsum_task::{Devices, Task};
 
 use crate::{Folder, Party};
 
@@ -33,19 +33,24 @@ pub(crate) fn not_bound(directory: &Directory) -> Error {
     Error::new(cause, fix).at(show(&directory.file(file::TASK)))
 }
 
-/// The task that `task.toml` `spelled`, with its earlier versions.
-pub(crate) fn with_versions(directory: &Directory, spelled: Task) -> Result<Task, Error> {
+/// The task that `task.toml` `spelled`, with its earlier versions. The first has the `devices` of the deployment, if the party
+/// knows its servers yet.
+pub(crate) fn with_versions(directory: &Directory, spelled: Task, devices: Option<Devices>) -> Result<Task, Error> {
+    let deployed = |first: Task| {
+        let devices = devices.unwrap_or(first.devices());
+        first.deployed_with(devices).map_err(|_| not_bound(directory))
+    };
     if !directory.has(FILE) {
-        return Ok(spelled);
+        return deployed(spelled);
     }
-    let (history, first): (History, _) = (directory.read(FILE)?, crate::read_task(directory, FIRST_TASK)?);
+    let (history, first): (History, _) = (directory.read(FILE)?, deployed(crate::read_task(directory, FIRST_TASK)?)?);
     let read = || {
         let Amendments(amendments) = Amendments::decode(&history.amendments)?;
         amendments.iter().try_fold(first, |task, signed| signed.amendment.apply_to(&task))
     };
     let task = read().map_err(|problem| problem.at(show(&directory.file(FILE))))?;
     // A crash between the two files has left `task.toml` behind.
-    let is_behind = task.versions().any(|version| version.digest() == spelled.digest());
+    let is_behind = task.versions().rev().skip(1).any(|version| version.digest() == spelled.digest());
     task.respelled(spelled).or(is_behind.then_some(task)).ok_or_else(|| not_bound(directory))
 }
 

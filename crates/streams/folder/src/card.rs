@@ -12,7 +12,7 @@ use veilsum_core::codec::Decode;
 use veilsum_party::{Address, PublicKey, file, fingerprint, read_public};
 use veilsum_protocol::Announcement;
 use veilsum_protocol::Announcements;
-use veilsum_task::Task;
+use veilsum_task::{Devices, Task};
 
 use crate::Folder;
 
@@ -91,6 +91,9 @@ pub struct ServerCard {
     /// The server's encoded [`Announcement`].
     #[serde(with = "hex")]
     pub(crate) enrolment_key: Vec<u8>,
+    /// Whether it verifies the devices of the task's first version. The task's file need not say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) verifies_devices: bool,
     /// In PEM: its TLS certificate, or that of the authority that issues it. No other is trusted.
     pub certificate: String,
 }
@@ -105,9 +108,10 @@ impl Card {
     pub fn fingerprint(&self) -> String {
         let mut parts = vec![self.party.to_string(), self.name.clone(), hex::encode(self.task), hex::encode(self.key)];
         parts.extend(self.requests.iter().cloned());
-        if let Some(ServerCard { address, exchange_key, enrolment_key, certificate }) = &self.server {
+        if let Some(ServerCard { address, exchange_key, enrolment_key, verifies_devices, certificate }) = &self.server {
             let certificate = certificate.split_whitespace().collect();
             parts.extend([address.to_string(), hex::encode(exchange_key), hex::encode(enrolment_key), certificate]);
+            parts.extend(verifies_devices.then(|| Devices::Verified.to_string()));
         }
         let digest = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(Sha256::digest(part))).finalize();
         fingerprint(&digest.into())

@@ -18,7 +18,7 @@ pub use trust::{Revocation, Trust};
 use veilsum_common::Error;
 use veilsum_core::Role;
 use veilsum_party::{Directory, Identity, file, show};
-use veilsum_task::Task;
+use veilsum_task::{Devices, Task};
 
 pub use secrets::{Secrets, ServerKey};
 
@@ -34,6 +34,10 @@ fn read_task(directory: &Directory, name: &str) -> Result<Task, Error> {
     Task::parse(directory.read_text(name)?.expose()).map_err(|problem| problem.at(show(&directory.file(name))))
 }
 
+fn devices_if(are_verified: bool) -> Devices {
+    if are_verified { Devices::Verified } else { Devices::Trusted }
+}
+
 impl Folder {
     /// Reads the settings and the task, and checks that the task is still the one it was made for.
     pub fn open(path: &Path) -> Result<Folder, Error> {
@@ -43,9 +47,14 @@ impl Folder {
             return Err(Error::new(format!("{} is not a party's folder", show(path)), fix));
         }
         let settings: Settings = directory.read(file::SETTINGS)?;
-        let task = read_task(&directory, file::TASK)?;
-        let folder = Folder { task: amendments::with_versions(&directory, task)?, directory, settings };
-        if folder.secrets()?.task != folder.task.deployment() {
+        let mut folder = Folder { task: read_task(&directory, file::TASK)?, directory, settings };
+        let secrets = folder.secrets()?;
+        let devices = match folder.settings.party.role() {
+            Some(_) => Some(devices_if(secrets.verifies_devices)),
+            None => folder.trusted()?.devices(),
+        };
+        folder.task = amendments::with_versions(&folder.directory, folder.task, devices)?;
+        if secrets.task != folder.task.deployment() {
             return Err(amendments::not_bound(&folder.directory));
         }
         Ok(folder)

@@ -18,6 +18,9 @@ pub struct Secrets {
     pub(crate) task: Digest,
     #[serde(with = "secret_hex")]
     seed: SymmetricKey,
+    /// Whether a server was set up to verify devices. That cannot change but by an amendment.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) verifies_devices: bool,
     /// A server's keys for enrolments, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub enrolment_keys: Vec<ServerKey>,
@@ -44,7 +47,7 @@ impl ServerKey {
 
 impl Secrets {
     pub(crate) fn generate(task: Digest) -> Result<Secrets, Error> {
-        Ok(Secrets { task, seed: random_secret()?, enrolment_keys: Vec::new() })
+        Ok(Secrets { task, seed: random_secret()?, verifies_devices: false, enrolment_keys: Vec::new() })
     }
 
     pub(crate) fn identity(&self) -> Identity {

@@ -25,6 +25,8 @@ impl Folder {
     ) -> Result<Folder, Error> {
         let task = Task::parse(task_text)?;
         task.check_deployable()?;
+        // The other parties learn from the servers' cards whether devices are verified.
+        let verifies_devices = party.role().is_some() && task.checks()?.is_some();
         if party.role().is_some() != address.is_some() {
             return Err(Error::new(
                 "the leader and the helper have an address, and no other party does",
@@ -35,6 +37,7 @@ impl Folder {
         let directory = Directory::create(path)?;
 
         let mut secrets = Secrets::generate(task.digest())?;
+        secrets.verifies_devices = verifies_devices;
         let server = address.map(|address| create_server(&directory, address, &mut secrets)).transpose()?;
         let card = Card {
             party,
@@ -63,6 +66,7 @@ fn create_server(directory: &Directory, address: &Address, secrets: &mut Secrets
         address: address.clone(),
         exchange_key: secrets.identity().exchange_key(),
         enrolment_key,
+        verifies_devices: secrets.verifies_devices,
         certificate,
     })
 }
@@ -86,17 +90,18 @@ pub fn deploy(
         let requests = if party == Party::Analyst { requests } else { &[] };
         Folder::create(&path.join(party.name()), task_text, party, party.name(), address, requests)
     };
-    let folders = [
+    let mut folders = [
         create(Party::Leader, Some(leader))?,
         create(Party::Helper, Some(helper))?,
         create(Party::Devices, None)?,
         create(Party::Analyst, None)?,
     ];
     let cards: Vec<Card> = folders.iter().map(Folder::card).collect::<Result<_, _>>()?;
-    for folder in &folders {
+    for folder in &mut folders {
         let own = folder.settings.party;
         let is_needed = |card: &&Card| card.party != own && own.role().or(card.party.role()).is_some();
         folder.trust(&cards.iter().filter(is_needed).cloned().collect::<Vec<Card>>())?;
+        *folder = Folder::open(folder.directory.path())?;
     }
     Ok(folders)
 }

@@ -5,9 +5,9 @@ use veilsum_common::Error;
 use veilsum_common::text::{quote, quote_list};
 use veilsum_core::Role;
 use veilsum_party::{Mode, TrustStore};
-use veilsum_task::Round;
+use veilsum_task::{Devices, Round};
 
-use crate::{Card, Folder, Party, ServerCard};
+use crate::{Card, Folder, Party, ServerCard, devices_if};
 
 /// `trust.toml`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,6 +23,13 @@ pub struct Trust {
     /// Devices that may send nothing more.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub revoked_streams: Vec<Revocation>,
+}
+
+impl Trust {
+    /// The devices that its servers were set up with, if it has the card of any.
+    pub(crate) fn devices(&self) -> Option<Devices> {
+        self.cards.iter().find_map(|card| card.server.as_ref()).map(|server| devices_if(server.verifies_devices))
+    }
 }
 
 /// A revoked device.
@@ -91,6 +98,18 @@ impl Folder {
         let is_server = card.party.role().is_some();
         if is_server {
             card.announcement()?;
+        }
+        if let Some(theirs) = card.server.as_ref().map(|server| devices_if(server.verifies_devices)) {
+            let first = self.task.as_of(0);
+            if let Some(others) =
+                own.role().map(|_| first.devices()).or(trust.devices()).filter(|&others| others != theirs)
+            {
+                return refuse(
+                    format!("its devices are {theirs}, and the other server's are {others}"),
+                    "set both servers up with the same version of veilsum, and the same `devices` in the task",
+                );
+            }
+            first.clone().deployed_with(theirs)?;
         }
         match trust
             .cards

@@ -2,7 +2,8 @@
 
 use veilsum_common::Digest;
 use veilsum_core::Secret;
-use veilsum_core::message;
+use veilsum_core::codec::{Decode, DecodeError, Encode, Reader, Writer};
+use veilsum_core::formatted;
 
 use crate::{EnrolmentId, check_stream_id};
 
@@ -18,6 +19,30 @@ pub struct Enrolment {
     /// An encoded [`Key`](veilsum_sfss::Key), or under the lattice scheme a
     /// [`VectorKey`](veilsum_sfss::lattice::VectorKey), for each of the task's trees in turn.
     pub key: Secret<Vec<u8>>,
+    /// From a verified device, what a [`Verifier`](veilsum_validity::Verifier) needs beside the keys.
+    pub supplement: Option<Secret<Vec<u8>>>,
 }
 
-message!(Enrolment = Enrolment.secret() { task, id, stream, key } if |enrolment| check_stream_id(&enrolment.stream));
+// Version 1 has no supplement, and serves trusted devices.
+formatted!(Enrolment = Enrolment.secret().versions(1..=2));
+
+impl Encode for Enrolment {
+    fn version(&self) -> u8 {
+        1 + u8::from(self.supplement.is_some())
+    }
+
+    fn write_fields(&self, writer: &mut Writer) {
+        writer.put(&(self.task, self.id));
+        writer.put(&self.stream);
+        writer.put(&self.key);
+        writer.put_all(self.supplement.as_slice());
+    }
+}
+
+impl Decode<'_> for Enrolment {
+    fn read_fields(reader: &mut Reader<'_>, version: u8) -> Result<Enrolment, DecodeError> {
+        let ((task, id), stream, key): (_, String, _) = (reader.get()?, reader.get()?, reader.get()?);
+        check_stream_id(&stream)?;
+        Ok(Enrolment { task, id, stream, key, supplement: (version > 1).then(|| reader.get()).transpose()? })
+    }
+}

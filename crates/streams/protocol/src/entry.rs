@@ -11,6 +11,7 @@ use veilsum_party::{Identity, Signature};
 
 const SIGNED: u8 = 1;
 const TAGGED: u8 = 2;
+const WITH_EVIDENCE: u8 = 4;
 
 /// HMAC-SHA-256, cut to 128 bits.
 #[derive(Clone, Copy, Debug, Eq)]
@@ -42,12 +43,14 @@ pub struct Entry {
     pub signature: Option<Signature>,
     /// An enrolled device's, for the leader and for the helper.
     pub tags: Option<[Tag; 2]>,
+    /// From a verified device, what shows that its upload is valid. The log does not keep it.
+    pub evidence: Option<Vec<u8>>,
 }
 
 impl Entry {
     /// A statement with no proof yet.
     pub fn new(statement: Vec<u8>) -> Entry {
-        Entry { statement, signature: None, tags: None }
+        Entry { statement, signature: None, tags: None, evidence: None }
     }
 
     /// Adds a signature.
@@ -55,7 +58,8 @@ impl Entry {
         Entry { signature: Some(signer.sign(&self.statement)), ..self }
     }
 
-    /// Adds tags under the keys that a device shares with the leader and with the helper.
+    /// Adds tags under the keys that a device shares with the leader and with the helper. They cover the evidence, since a
+    /// server that could alter that would test guesses at a reading.
     pub fn tagged(self, [leader, helper]: &[SymmetricKey; 2]) -> Entry {
         let for_helper = self.helpers_tag(helper);
         Entry { tags: Some([self.leaders_tag(leader, &for_helper), for_helper]), ..self }
@@ -71,11 +75,16 @@ impl Entry {
 
     /// It covers the helper's tag too, so that any damage on the way is noticed at once.
     fn leaders_tag(&self, key: &SymmetricKey, helpers: &Tag) -> Tag {
-        Tag::new(key, "leader", &[&self.statement, &helpers.0])
+        self.tag(key, "leader", Some(&helpers.0))
     }
 
     fn helpers_tag(&self, key: &SymmetricKey) -> Tag {
-        Tag::new(key, "helper", &[&self.statement])
+        self.tag(key, "helper", None)
+    }
+
+    fn tag(&self, key: &SymmetricKey, purpose: &str, last: Option<&[u8]>) -> Tag {
+        let parts = [Some(&self.statement[..]), self.evidence.as_deref(), last];
+        Tag::new(key, purpose, &parts.into_iter().flatten().collect::<Vec<&[u8]>>())
     }
 
     /// How many bytes the entry takes in a batch.
@@ -87,17 +96,20 @@ impl Entry {
 impl Field<'_> for Entry {
     fn write(&self, writer: &mut Writer) {
         writer.put(&self.statement);
-        writer.put(&(self.signature.as_ref().map_or(0, |_| SIGNED) | self.tags.map_or(0, |_| TAGGED)));
+        let evidence = self.evidence.as_ref().map_or(0, |_| WITH_EVIDENCE);
+        writer.put(&(self.signature.as_ref().map_or(0, |_| SIGNED) | self.tags.map_or(0, |_| TAGGED) | evidence));
         writer.put_all(self.signature.as_slice());
         writer.put_all(self.tags.as_slice().as_flattened());
+        writer.put_all(self.evidence.as_slice());
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         let (statement, proofs): (Vec<u8>, u8) = reader.get()?;
-        require(proofs & !(SIGNED | TAGGED) == 0, "kind of proof")?;
+        require(proofs & !(SIGNED | TAGGED | WITH_EVIDENCE) == 0, "kind of proof")?;
         let signature = if proofs & SIGNED == 0 { None } else { Some(reader.get()?) };
         let tags = if proofs & TAGGED == 0 { None } else { Some([reader.get()?, reader.get()?]) };
-        Ok(Entry { statement, signature, tags })
+        let evidence = if proofs & WITH_EVIDENCE == 0 { None } else { Some(reader.get()?) };
+        Ok(Entry { statement, signature, tags, evidence })
     }
 }
 

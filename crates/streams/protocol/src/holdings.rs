@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use veilsum_common::Digest;
 use veilsum_common::time::Instant;
+use veilsum_common::{Digest, Reason};
 use veilsum_core::codec::{Writer, require};
 use veilsum_core::fields;
 use veilsum_core::message;
@@ -95,19 +95,19 @@ pub struct Finding {
     pub first: Option<EnrolmentId>,
     /// All the stream's enrolments, oldest first, if the one that was looked up is among them.
     pub enrolments: Vec<HeldEnrolment>,
-    /// Whether the leader's operator has revoked the stream.
-    pub is_revoked: bool,
+    /// Why the stream may send nothing more, if the leader's operator has revoked it or a query has expelled it.
+    pub barred: Option<Reason>,
     /// Whether the enrolment that was looked up is erased.
     pub is_erased: bool,
     /// The newest values that both servers have in the rounds that were asked about, admitted or not.
     pub stored: Stretches,
-    /// Their ciphertexts, if they were wanted, except those in an archive or of a revoked stream.
+    /// Their ciphertexts, if they were wanted, except those in an archive or of a barred stream.
     pub runs: Vec<EncryptedRun>,
     /// The rounds that were asked about, and in which the leader has something that the helper has yet to judge.
     pub received: RoundSet,
 }
 
-fields!(Finding { first, enrolments, is_revoked, is_erased, stored, runs, received } if |finding| check_order(&finding.runs));
+fields!(Finding { first, enrolments, barred, is_erased, stored, runs, received } if |finding| check_order(&finding.runs));
 
 /// The leader's reply to a [`Survey`].
 #[derive(Clone, Debug, PartialEq, Eq)]

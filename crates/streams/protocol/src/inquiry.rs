@@ -189,7 +189,8 @@ message!(ShareOrder = ShareOrder.versions(2..=2) { position, request, repeats })
 pub struct TwoPartyMessage {
     /// The session's id. The helper draws one for each order, so that no message of another try is taken for this one's.
     pub session: [u8; 32],
-    /// A step of their two-party computation, or nothing.
+    /// A step of their two-party computation, or nothing. In the helper's first turn, its encoded
+    /// [`AuditDigests`](crate::AuditDigests).
     pub step: Vec<u8>,
     /// In the helper's last turn, its [`Share`](crate::Share), sealed to the question's key.
     pub envelope: Option<Vec<u8>>,

@@ -22,6 +22,7 @@ mod share;
 mod statement;
 mod stretches;
 mod upload;
+mod verification;
 mod work;
 
 pub use approval::{Amendment, Amendments, ApprovalRequest, Approvals, SignedAmendment};
@@ -45,6 +46,7 @@ pub use statement::{DeviceKeys, Erasure, Statement, Terms};
 pub use stretches::{Stretch, Stretches};
 pub use upload::{EncryptedRun, Upload};
 use veilsum_core::codec::{DecodeError, require};
+pub use verification::{AuditDigests, EntryCheck, Proposal};
 pub use work::{Work, roughly};
 
 /// Names one enrolment of one stream in one task. The device draws it at random.

@@ -62,7 +62,7 @@ pub const BUDGET: Route = Route::post("budget", "/v1/budget", "See what each per
 /// The leader keeps the helper's log level with its own.
 pub const PEER_LOG: Route = Route::post("append", "/v1/peer/log", "Extend, compare or repair the log")
     .only_for(Access::Peer)
-    .takes(Message("A record (L)."), MAX_PEER_BYTES)
+    .takes(Message("A proposal (0x9d): a record, and what checks its entries."), MAX_PEER_BYTES)
     .gives(Message("A reply (V)."))
     .within(20);
 
@@ -90,7 +90,7 @@ pub const PEER_ANSWERS: Route = Route::post("answers", "/v1/peer/answers", "Ask 
 pub const PEER_SHARES: Route = Route::post("share", "/v1/peer/shares", "Compute the helper's totals, and hold them")
     .only_for(Access::Peer)
     .takes(Message("An order (F)."), MAX_PEER_BYTES)
-    .gives(Message("The helper's first turn (&)."))
+    .gives(Message("The helper's first turn (&), with its digests of any wide lanes (0x9e)."))
     .within(QUERY_SECONDS);
 
 /// The servers hide small groups, or release noisy totals.

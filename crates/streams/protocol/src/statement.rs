@@ -86,6 +86,8 @@ pub enum Statement {
         /// The first round that no longer counts.
         from: Round,
     },
+    /// The leader says that these enrolments have failed a query's check of wide lanes. Their streams leave every round at once.
+    AuditFailures(Vec<EnrolmentId>),
     /// The leader says that the rounds before this one are past retention.
     Purge(Round),
     /// The leader says that both servers have an answer ready, and takes its price from the budget.
@@ -107,6 +109,7 @@ pub enum Statement {
 struct Admission(Terms, [(u32, Vec<u8>); 2], Version);
 struct DueErasures(Instant);
 struct LostErasures(Vec<ErasureMark>);
+struct AuditFailures(Vec<EnrolmentId>);
 struct Admit(u64);
 struct Withdrawal(EnrolmentId, Round);
 struct Expulsion(String, Round);
@@ -115,6 +118,7 @@ struct Balance;
 
 message!(DueErasures = DueErasures { 0 });
 message!(LostErasures = LostErasures { 0 });
+message!(AuditFailures = AuditFailures { 0 });
 message!(Admit = Admit { 0 });
 message!(Withdrawal = Withdrawal { 0, 1 });
 message!(Expulsion = Expulsion { 0, 1 } if |expulsion| check_stream_id(&expulsion.0));
@@ -158,6 +162,7 @@ impl Statement {
             Statement::Upload(upload) => upload.encode(),
             Statement::Withdrawal { enrolment, from } => Withdrawal(*enrolment, *from).encode(),
             Statement::Expulsion { stream, from } => Expulsion(stream.clone(), *from).encode(),
+            Statement::AuditFailures(ids) => AuditFailures(ids.clone()).encode(),
             Statement::Purge(before) => Purge(*before).encode(),
             Statement::Charge(charge) => charge.encode(),
             Statement::Recovery(lost) => lost.encode(),
@@ -185,6 +190,7 @@ impl Statement {
             Some(Kind::Expulsion) => {
                 Decode::decode(bytes).map(|Expulsion(stream, from)| Statement::Expulsion { stream, from })
             }
+            Some(Kind::AuditFailures) => Decode::decode(bytes).map(|AuditFailures(ids)| Statement::AuditFailures(ids)),
             Some(Kind::Purge) => Decode::decode(bytes).map(|Purge(before)| Statement::Purge(before)),
             Some(Kind::Charge) => Decode::decode(bytes).map(Statement::Charge),
             Some(Kind::Commitments) => Decode::decode(bytes).map(Statement::Recovery),

@@ -5,6 +5,8 @@ use std::ops::Range;
 use veilsum_core::codec::{Decode, DecodeError, Encode, Reader, Writer, require};
 use veilsum_core::{fields, formatted};
 use veilsum_sfss::{Generation, MAX_GENERATION, Round, RoundSet};
+use veilsum_task::Task;
+use veilsum_validity::Run;
 
 use crate::{EnrolmentId, Stretch, Stretches};
 
@@ -31,6 +33,11 @@ impl EncryptedRun {
         let rounds = words.checked_div(width).filter(|&rounds| rounds > 0 && rounds * width == words);
         require(rounds.and_then(|rounds| self.first.checked_add_unsigned(rounds as u64)).is_some(), "run")?;
         require(self.generation <= MAX_GENERATION, "generation")
+    }
+
+    /// Whether a version of the task has the run's measure, at its width.
+    pub fn fits(&self, task: &Task) -> bool {
+        usize::from(self.measure) < task.measures().len() && task.width(self.measure) == usize::from(self.width)
     }
 
     /// The run without its ciphertexts.
@@ -98,6 +105,28 @@ impl Upload {
     /// The rounds in which it has any value.
     pub fn rounds(&self) -> RoundSet {
         self.runs.iter().map(EncryptedRun::rounds).collect()
+    }
+
+    /// The runs, as the checks of verified devices take them.
+    pub fn runs_to_check(&self) -> Vec<Run<'_>> {
+        let runs = self.runs.iter();
+        runs.map(|&EncryptedRun { measure, generation, first, ref ciphertexts, .. }| Run {
+            measure,
+            generation,
+            first,
+            ciphertexts,
+        })
+        .collect()
+    }
+
+    /// All its ciphertexts, in order.
+    pub fn words(&self) -> impl Iterator<Item = &u64> {
+        self.runs.iter().flat_map(|run| &run.ciphertexts)
+    }
+
+    /// Each run's measure and number of rounds.
+    pub fn lengths(&self) -> impl Iterator<Item = (u16, usize)> + Clone {
+        self.runs.iter().map(|run| (run.measure, run.ciphertexts.len() / usize::from(run.width.max(1))))
     }
 
     /// The part of the upload that lies in `rounds`.

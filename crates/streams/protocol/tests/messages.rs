@@ -77,8 +77,13 @@ fn noise(totals: usize) -> Protection {
 
 #[test]
 fn every_message_is_strict() {
-    let enrolment = Enrolment { task: [1; 32], id: [2; 16], stream: "é".into(), key: Secret::new(vec![9; 40]) };
-    check(enrolment.encode_secret().expose(), |bytes| Ok(Enrolment::decode(bytes)?.encode_secret().expose().clone()));
+    for supplement in [None, Some(Secret::new(vec![8; 5]))] {
+        let enrolment =
+            Enrolment { task: [1; 32], id: [2; 16], stream: "é".into(), key: Secret::new(vec![9; 40]), supplement };
+        check(enrolment.encode_secret().expose(), |bytes| {
+            Ok(Enrolment::decode(bytes)?.encode_secret().expose().clone())
+        });
+    }
     check(&upload(&[(0, -1, 2), (0, 5, 1), (1, 0, 1)]), |bytes| Ok(Upload::decode(bytes)?.encode()));
     check(&revision(&[(0, -1, 2)], 7), |bytes| Ok(Upload::decode(bytes)?.encode()));
     let earlier = vec![Walk { version: 0, index: 0, leaves: vec![Leaf { depth: 2, point: 1, class: 1 }] }];
@@ -159,6 +164,7 @@ fn every_message_of_the_service_is_strict() {
         Statement::Amendment(signed.clone()),
         Statement::Withdrawal { enrolment: [1; 16], from: 4 },
         Statement::Expulsion { stream: "m".into(), from: 4 },
+        Statement::AuditFailures(vec![[1; 16], [2; 16]]),
         Statement::Purge(4),
         Statement::Charge(charge.clone()),
         Statement::Charge(Charge { answered, ..charge }),
@@ -189,6 +195,9 @@ fn every_message_of_the_service_is_strict() {
     let batch = Batch { task: [1; 32], entries: vec![proven, Entry::new(vec![3])] }.encode();
     check(&batch, |bytes| Ok(Batch::decode(bytes)?.encode()));
     assert_eq!(Batch::claimed_entries(&batch), 2);
+    let verified =
+        Entry { evidence: Some(vec![5; 3]), ..Entry::new(vec![1]) }.tagged(&[3, 4].map(|seed| Secret::new([seed; 32])));
+    check(&Batch { task: [1; 32], entries: vec![verified] }.encode(), |bytes| Ok(Batch::decode(bytes)?.encode()));
     let outcomes = vec![Outcome::Accepted, Outcome::Held, Outcome::Received, Outcome::Refused(Reason::Late)];
     let receipt = Receipt { outcomes: outcomes.clone(), helper_is_up: true, sealed: set(), head: Some(head) };
     check(&receipt.encode(), |bytes| Ok(Receipt::decode(bytes)?.encode()));
@@ -206,7 +215,7 @@ fn every_message_of_the_service_is_strict() {
             readings_end: 4,
             generation: 2,
         }],
-        is_revoked: true,
+        barred: Some(Reason::Revoked),
         is_erased: false,
         stored,
         runs: vec![run],
@@ -228,6 +237,14 @@ fn every_message_of_the_service_is_strict() {
 
     let verdicts = Verdicts { outcomes, mac: Tag([7; 16]) };
     let record = Append { after: head, batch, mac: Tag([8; 16]), verdicts: Some(verdicts.clone()) };
+    let checks = vec![
+        EntryCheck { entry: 0, evidence: None, share: Some(veilsum_validity::Share([4; 64])) },
+        EntryCheck { entry: 1, evidence: Some(vec![5; 3]), share: None },
+    ];
+    check(&Proposal { record: record.clone(), checks }.encode(), |bytes| Ok(Proposal::decode(bytes)?.encode()));
+    check(&AuditDigests { witness: [1; 32], digests: vec![0, 7] }.encode(), |bytes| {
+        Ok(AuditDigests::decode(bytes)?.encode())
+    });
     let short = Reply::Short(Loss { id: [1; 32], needs_refill: true }, lost);
     for reply in [Reply::Judged(verdicts), Reply::At(head), Reply::Ahead(record), short] {
         check(&reply.encode(), |bytes| Ok(Reply::decode(bytes)?.encode()));

@@ -61,6 +61,10 @@ impl Service for Node {
         report.awaited_gateways = status.awaited_gateways;
         report.streams = status.streams;
         report.streams_left = status.left;
+        report.devices = status.task.devices().to_string();
+        (report.invalid_enrolments, report.invalid_uploads) = (status.invalid_keys, status.invalid_uploads);
+        report.last_invalid_streams = status.last_invalid;
+        (report.streams_expelled, report.expelled) = (status.expelled, status.first_expelled);
         report.revoked_but_unknown = status.revoked_but_unknown;
         report.streams_reporting = status.reporting;
         report.readings = status.readings;
@@ -117,7 +121,14 @@ impl Service for Node {
             "Streams in the last round that any reported",
             report.streams_in_latest_round,
         );
-        gauges.set("streams_left", "Streams that have withdrawn or been expelled", report.streams_left);
+        gauges.set(
+            "streams_left",
+            "Streams that have withdrawn, or been revoked from some round on",
+            report.streams_left,
+        );
+        gauges.set("invalid_enrolments", "Enrolments that have failed the servers' checks", report.invalid_enrolments);
+        gauges.set("invalid_uploads", "Uploads that have failed the servers' checks", report.invalid_uploads);
+        gauges.set("streams_expelled", "Streams that have failed a query's check", report.streams_expelled);
         gauges.set("readings", "Pairs of a stream and a round that have any value", report.readings);
         gauges.set("held_readings", "Readings whose changes await admission", report.held_readings);
         gauges.set("held_streams", "Streams with changes that await admission", report.held_streams);

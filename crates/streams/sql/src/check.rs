@@ -6,7 +6,7 @@ use veilsum_task::{Index, Task};
 
 use crate::explain::{figures, line};
 use crate::plan::{MAX_LEAVES, all_nodes};
-use crate::table::Table;
+use crate::table::{Cell, Table};
 
 /// Past these a layout works, and is worth a second look.
 const MANY_NODES: u128 = 10_000;
@@ -16,6 +16,11 @@ const FEW_READINGS: u128 = 1_000_000;
 
 /// A node takes a step down, its mask key, its indicator and two masks.
 const BLOCKS_PER_NODE: u128 = 5;
+
+const BLOCKS_PER_MICROSECOND: f64 = 500.0;
+
+/// A day of half-hourly readings.
+const USUAL_UPLOAD: usize = 48;
 
 /// The sizes and costs of a task.
 #[derive(Debug)]
@@ -69,6 +74,7 @@ pub fn check(task: &Task) -> Result<Check, Error> {
                 .push(Error::new(format!("each reading of {name} takes {} bytes", thousands(8 * width as u64)), fix));
         }
     }
+    lines.extend(verification(task));
     if let Some(parameters) = task.lattice().map(|prf| prf.parameters()) {
         lines.push(line(
             "lattice dimension",
@@ -115,6 +121,42 @@ pub fn check(task: &Task) -> Result<Check, Error> {
         }
     }
     Ok(Check { table: figures(task, lines), warnings, faults })
+}
+
+/// What verified devices cost a deployment. `run` sends no proofs.
+fn verification(task: &Task) -> Vec<Vec<Cell>> {
+    let Ok(checks) = task.checks() else { return Vec::new() };
+    let Some(scheme) = checks else {
+        return vec![line("proof bytes", 0, "devices are trusted, so one that is faulty can spoil any total")];
+    };
+    let microseconds = |work: f64| format!("{:.1}", (work / BLOCKS_PER_MICROSECOND).max(0.1));
+    let mut lines = vec![
+        line(
+            "proof bytes for the keys",
+            scheme.supplement_len(),
+            "sent once to each server, as a deployment's devices are verified",
+        ),
+        line("µs to check the keys", microseconds(scheme.enrolment_work() as f64), "about, once on each server"),
+    ];
+    let measures = 0..task.measures().len() as u16;
+    let words: usize = measures.clone().map(|measure| task.width(measure)).sum();
+    let mut sizes = vec![1, USUAL_UPLOAD.min(task.most_checked_rounds().unwrap_or(1))];
+    sizes.dedup();
+    for rounds in sizes {
+        let (runs, upload) = (measures.clone().map(|measure| (measure, rounds)), format!("in uploads of {rounds}"));
+        let bytes = (8 * words) as f64 + scheme.evidence_len(runs.clone()) as f64 / rounds as f64;
+        let time = microseconds(scheme.upload_work(runs) as f64 / rounds as f64);
+        lines.extend([
+            line(&format!("bytes per round {upload}"), format!("{bytes:.1}"), "all measures, with their proof"),
+            line(&format!("µs per round {upload}"), time, "about, to check them on each server"),
+        ]);
+    }
+    if task.has_wide_lanes() {
+        let wide =
+            task.tree_layouts().zip(scheme.shapes()).map(|(own, shape)| own.tree.lanes().len() - shape.full_lanes());
+        lines.push(line("wide lanes", wide.sum::<usize>(), "checked by each query that visits them, which slows it"));
+    }
+    lines
 }
 
 /// What would most cut an index's nodes.

@@ -168,7 +168,12 @@ impl Prepared<'_> {
 fn request(task: &Task, text: Option<&str>) -> Result<Option<Request>, Error> {
     match (task.consent(), text) {
         (None, None) => Ok(None),
-        (Some(consent), Some(text)) => consent.request(text).map(Some),
+        (Some(consent), Some(text)) => {
+            let request = consent.request(text)?;
+            // A version from before any labels were declared may have streams with any.
+            let is_known = task.versions().filter_map(Task::consent).any(|own| own.check_declared(text).is_ok());
+            if is_known { Ok(()) } else { consent.check_declared(text) }.map(|()| Some(request))
+        }
         (Some(consent), None) => Err(Error::new(
             "the task has consent, so a query must say what it is for",
             format!("add --request, as in --request {}; only the streams that admit it count", consent.example()),

@@ -8,7 +8,8 @@ use veilsum_common::Error;
 use veilsum_common::text::{printable, quote};
 
 use crate::consent::Kind;
-use crate::{Attribute, Consent, Domain, Measure, Privacy, Round, Task, Version, outside_calendar};
+use crate::digest::digest;
+use crate::{Attribute, Consent, Devices, Domain, Measure, Privacy, Round, Task, Version, outside_calendar};
 
 /// A query is planned for each version in its window, and every party keeps the text of all.
 const MAX_VERSIONS: Version = 256;
@@ -22,9 +23,12 @@ impl Task {
         if text.len() > MAX_BYTES {
             return Err(Error::new("the new task is past the limit of 1 MiB", "list fewer categories"));
         }
-        let next = Task::parse(text)?;
+        let mut next = Task::parse(text)?;
+        next.devices = next.stated_devices.unwrap_or(self.devices);
         next.check_deployable()?;
         self.check_successor(&next)?;
+        // Trusting the devices is a way out only while they are trusted.
+        if self.devices == Devices::Verified { next.scheme().map(drop) } else { next.checks().map(drop) }?;
         self.check_start(start)?;
         let earlier = self.earlier.iter().cloned().chain([Arc::new(self.clone())]).collect();
         Ok(self.linked(next, earlier, start))
@@ -33,7 +37,8 @@ impl Task {
     /// This version as another file spells it, which may differ in `[service]` and in how files are read. There is none if
     /// `other` means something else.
     pub fn respelled(&self, other: Task) -> Option<Task> {
-        (other.digest == self.digest).then(|| self.linked(other, self.earlier.clone(), self.start))
+        let other = other.deployed_with(self.devices).ok().filter(|other| other.digest == self.digest)?;
+        Some(self.linked(other, self.earlier.clone(), self.start))
     }
 
     /// Whether two task files differ only in their comments and layout.
@@ -43,9 +48,7 @@ impl Task {
 
     fn linked(&self, mut task: Task, earlier: Vec<Arc<Task>>, start: Round) -> Task {
         // A label keeps its hash, so that a gateway can carry a policy over without the labels' names.
-        if let Some(consent) = &mut task.consent {
-            consent.salt = self.deployment();
-        }
+        task.salt_labels(self.deployment());
         Task { earlier, start, ..task }
     }
 
@@ -64,10 +67,16 @@ impl Task {
     }
 
     fn check_successor(&self, next: &Task) -> Result<(), Error> {
-        if self.versions().any(|version| version.digest == next.digest) {
+        if (self.devices, next.devices) == (Devices::Verified, Devices::Trusted) {
+            return Err(cannot("turn verification off", "remove `devices`, or make a new deployment"));
+        }
+        let is_same = self.devices == next.devices && digest(next, None, self.stated_devices) == self.digest;
+        if is_same || self.versions().any(|version| version.digest == next.digest) {
+            let verify =
+                if self.devices == Devices::Trusted { "; to verify devices, add devices = \"verified\"" } else { "" };
             return Err(Error::new(
                 "the new task means the same as the one in force, or an earlier one",
-                "to change [service], or how files are read, edit task.toml in the party's folder",
+                format!("to change [service], or how files are read, edit task.toml in the party's folder{verify}"),
             ));
         }
         let fixed = [
@@ -139,8 +148,14 @@ fn check_consent(old: Option<&Consent>, new: Option<&Consent>) -> Result<(), Err
         }
         _ => false,
     };
-    let fix = "only raise `max` or `max_weight`; a new label needs no amendment";
-    if is_allowed { Ok(()) } else { Err(cannot("change what streams have consented to", fix)) }
+    let Some((old, new)) = old.zip(new).filter(|_| is_allowed) else {
+        let fix = "only raise `max` or `max_weight`, or add to `labels`";
+        return if is_allowed { Ok(()) } else { Err(cannot("change what streams have consented to", fix)) };
+    };
+    old.labels
+        .iter()
+        .find(|label| new.labels.binary_search(label).is_err())
+        .map_or(Ok(()), |label| Err(cannot(format_args!("remove the label {}", quote(label)), "keep it in `labels`")))
 }
 
 fn check_privacy(old: Option<&Privacy>, new: Option<&Privacy>) -> Result<(), Error> {

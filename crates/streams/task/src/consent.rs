@@ -4,13 +4,15 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-use veilsum_common::text::{fold, quote};
+use veilsum_common::text::{fold, quote, quote_list};
 use veilsum_common::{Error, fixed_point};
 use veilsum_core::codec::Writer;
 
 use crate::Code;
+use crate::labels::LabelField;
 
 const MAX_LABELS: u16 = 64;
+const MAX_DECLARED_LABELS: usize = 4096;
 const MAX_WEIGHT: u32 = 65_535;
 
 /// In a credential, stands for every request.
@@ -24,6 +26,7 @@ pub(crate) struct Section {
     max: Option<i64>,
     range: Option<Vec<i64>>,
     max_weight: Option<i64>,
+    labels: Option<Vec<String>>,
     #[serde(default)]
     pub(crate) scheme: Scheme,
     pub(crate) max_readings: Option<u64>,
@@ -63,8 +66,11 @@ pub(crate) enum Kind {
 pub struct Consent {
     column: String,
     pub(crate) kind: Kind,
+    /// The declared labels, folded and sorted. If there are none, any label is taken.
+    pub(crate) labels: Vec<String>,
     /// The digest of the task's first version, which goes into each label's hash.
-    pub(crate) salt: [u8; 32],
+    salt: [u8; 32],
+    pub(crate) field: LabelField,
 }
 
 /// A checked request: a label's hash, or a number's place among the task's requests.
@@ -100,7 +106,18 @@ impl Consent {
                 return Err(Error::new("the keys do not fit the kind", format!("give this kind {keys}")));
             }
         };
-        Ok(Consent { column: section.column.clone().unwrap_or_else(|| "consent".into()), kind, salt: [0; 32] })
+        let labels = section.labels.as_ref().map(|labels| declared(labels, &kind)).transpose()?.unwrap_or_default();
+        let column = section.column.clone().unwrap_or_else(|| "consent".into());
+        Ok(Consent { column, kind, labels, salt: [0; 32], field: LabelField::default() })
+    }
+
+    /// Sets the salt, and returns the trees' field for labels if the kind has any.
+    pub(crate) fn salt_labels(&mut self, salt: [u8; 32]) -> Option<LabelField> {
+        self.salt = salt;
+        if !self.labels.is_empty() {
+            self.field = LabelField::declaring(self.labels.iter().map(|label| self.hash_folded(label)));
+        }
+        matches!(self.kind, Kind::Labels { .. }).then(|| self.field.clone())
     }
 
     pub(crate) fn write(writer: &mut Writer, consent: &Consent) {
@@ -165,6 +182,7 @@ impl Consent {
                 None => (item, 1),
             };
             let hash = self.hash(label)?;
+            self.check_declared(label)?;
             if labels.iter().any(|&[_, earlier]| earlier == hash) {
                 return Err(Error::new(
                     format!("the label {} is repeated", quote(label.trim())),
@@ -182,14 +200,24 @@ impl Consent {
     }
 
     fn hash(&self, label: &str) -> Result<u64, Error> {
-        let folded = fold(label);
-        if folded.is_empty() || folded.contains(['|', '=', ',', ';', '*']) {
-            let fix = "put one | between a cell's labels, and use names such as study-7, without any of = , ; *";
-            return Err(Error::new(format!("{} is not a label", quote(label)), fix));
-        }
+        folded_label(label).map(|folded| self.hash_folded(&folded))
+    }
+
+    fn hash_folded(&self, folded: &str) -> u64 {
         let digest =
             Sha256::new().chain_update(b"veilsum/v1/label").chain_update(self.salt).chain_update(folded).finalize();
-        Ok(u64::from_le_bytes(std::array::from_fn(|byte| digest[byte])))
+        u64::from_le_bytes(std::array::from_fn(|byte| digest[byte]))
+    }
+
+    /// Refuses a label that the task does not declare, if it declares any.
+    pub fn check_declared(&self, label: &str) -> Result<(), Error> {
+        if self.labels.is_empty() || self.labels.binary_search(&fold(label)).is_ok() {
+            return Ok(());
+        }
+        Err(Error::new(
+            format!("{} is not one of the task's labels", quote(label.trim())),
+            format!("use one of {}, or add it to `labels` under [consent]", quote_list(&self.labels)),
+        ))
     }
 
     /// Reads the purpose that an analyst puts to the streams' policies.
@@ -232,9 +260,39 @@ impl Consent {
     /// A request that the task takes, for estimates.
     pub fn example(&self) -> String {
         match &self.kind {
-            Kind::Labels { .. } => "study-7".into(),
+            Kind::Labels { .. } => self.labels.first().map_or("study-7", String::as_str).into(),
             Kind::Below(requests) | Kind::Between(requests) => requests.start().to_string(),
         }
+    }
+}
+
+fn folded_label(label: &str) -> Result<String, Error> {
+    let folded = fold(label);
+    if folded.is_empty() || folded.contains(['|', '=', ',', ';', '*']) {
+        let fix = "put one | between a cell's labels, and use names such as study-7, without any of = , ; *";
+        return Err(Error::new(format!("{} is not a label", quote(label)), fix));
+    }
+    Ok(folded)
+}
+
+fn declared(labels: &[String], kind: &Kind) -> Result<Vec<String>, Error> {
+    if !matches!(kind, Kind::Labels { .. }) {
+        return Err(Error::new("this kind of consent has no labels", "remove `labels`"));
+    }
+    if !(1..=MAX_DECLARED_LABELS).contains(&labels.len()) {
+        let fix = format!("list 1 to {MAX_DECLARED_LABELS}, as in labels = [\"study-7\", \"billing\"]");
+        return Err(Error::new(format!("`labels` has {} items", labels.len()), fix));
+    }
+    let one_each =
+        |problem: Error| Error::new(problem.cause(), "give each label as an item of its own, without any of | = , ; *");
+    let mut folded: Vec<String> =
+        labels.iter().map(|label| folded_label(label).map_err(one_each)).collect::<Result<_, _>>()?;
+    folded.sort_unstable();
+    match folded.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => {
+            Err(Error::new(format!("`labels` lists {} twice", quote(&pair[0])), "list it once; case does not matter"))
+        }
+        None => Ok(folded),
     }
 }
 

@@ -5,19 +5,24 @@ use veilsum_core::codec::{Encode, Writer};
 use veilsum_core::formatted;
 use veilsum_sfss::lattice::Parameters;
 
-use crate::{Consent, Domain, Privacy, Task};
+use crate::{Consent, Devices, Domain, Privacy, Task};
 
 const TAG: &[u8] = b"veilsum/task";
 
 /// Hashes what gives keys and ciphertexts their meaning and what devices were promised, and nothing
 /// of how the file spells it.
-pub(crate) fn digest(task: &Task, lattice: Option<Parameters>) -> [u8; 32] {
-    Sha256::new().chain_update(TAG).chain_update(Meaning { task, lattice }.encode()).finalize().into()
+///
+/// `devices` counts only if the file says "verified", which is how an amendment turns that on. A file that says nothing
+/// has one digest in every deployment, and the servers' cards say which kind that is.
+pub(crate) fn digest(task: &Task, lattice: Option<Parameters>, devices: Option<Devices>) -> [u8; 32] {
+    let meaning = Meaning { task, lattice, says_verified: devices == Some(Devices::Verified) };
+    Sha256::new().chain_update(TAG).chain_update(meaning.encode()).finalize().into()
 }
 
 struct Meaning<'a> {
     task: &'a Task,
     lattice: Option<Parameters>,
+    says_verified: bool,
 }
 
 formatted!(Meaning<'a> = Task);
@@ -54,5 +59,10 @@ impl Encode for Meaning<'_> {
         writer.option(self.lattice, |writer, parameters| {
             writer.put(&(parameters.dimension(), (parameters.modulus_bits(), parameters.scale_bits())));
         });
+        let labels = self.task.consent().map_or(&[][..], |consent| &consent.labels);
+        if self.says_verified || !labels.is_empty() {
+            writer.put(&self.says_verified);
+            writer.list(labels, Writer::put);
+        }
     }
 }

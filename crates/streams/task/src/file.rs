@@ -15,8 +15,8 @@ use veilsum_sfss::lattice::{Parameters, Prf};
 
 use crate::consent::{self, Scheme};
 use crate::{
-    Attribute, Calendar, Columns, Combine, Consent, Domain, Index, Layout, Measure, Privacy, RepeatedHour, Round, Task,
-    digest, index, layout, privacy, service,
+    Attribute, Calendar, Columns, Combine, Consent, Devices, Domain, Index, Layout, Measure, Privacy, RepeatedHour,
+    Round, Task, digest, index, layout, privacy, service,
 };
 
 const MAX_DECIMALS: u32 = 18;
@@ -33,6 +33,7 @@ struct TaskFile {
     name: String,
     step: String,
     timezone: Option<String>,
+    devices: Option<Devices>,
     columns: ColumnsSection,
     #[serde(default)]
     attributes: BTreeMap<String, AttributeSection>,
@@ -151,15 +152,16 @@ pub(crate) fn parse(source: &str) -> Result<Task, Error> {
         indexes,
         lattice: None,
         digest,
+        stated_devices: file.devices,
+        devices: file.devices.unwrap_or(Devices::Verified),
+        scheme: Default::default(),
         text: source.into(),
         earlier: Vec::new(),
         start: Round::MIN,
     };
     check_ignored(&task).map_err(|problem| problem.at("[columns]"))?;
-    task.digest = digest::digest(&task, lattice);
-    if let Some(consent) = &mut task.consent {
-        consent.salt = task.digest;
-    }
+    task.digest = digest::digest(&task, lattice, task.stated_devices);
+    task.salt_labels(task.digest);
     task.lattice = lattice.map(|parameters| Prf::new(task.digest, parameters));
     Index::lay_out_trees(&mut task.indexes, task.digest, task.consent.as_ref(), lattice.is_some())?;
     task.check_widths()?;

@@ -12,11 +12,8 @@ use veilsum_common::text::{fold, quote, quote_list};
 use veilsum_sfss::Tree;
 
 use crate::consent::{Kind, count_below};
+use crate::labels::LabelField;
 use crate::{Attribute, Code, Consent, Request};
-
-/// A label's hash, under a bit that is clear in the trees that only pad a policy.
-const LABEL_BITS: u32 = 65;
-const REAL: u128 = 1 << 64;
 
 /// Levels between two lanes. Each lane costs 8 bytes for each value, and up to 30 nodes for each range.
 const LANE_SPACING: u32 = 4;
@@ -40,7 +37,7 @@ pub struct Index {
     pub(crate) laned_null: Option<Code>,
     /// The number of requests, if consent has thresholds.
     thresholds: Option<Code>,
-    has_label: bool,
+    pub(crate) label: Option<LabelField>,
     tree_layouts: Vec<TreeLayout>,
 }
 
@@ -59,7 +56,7 @@ pub struct TreeLayout {
     /// What its counts, and its other sums, are multiplied by.
     pub for_counts: i64,
     /// Which label, or which end of an interval, it holds.
-    slot: usize,
+    pub(crate) slot: usize,
     /// Under the lattice scheme, the bit of a weight that it stands for.
     weight_bit: Option<u32>,
 }
@@ -102,14 +99,12 @@ pub(crate) fn attribute_lists(
 }
 
 impl Index {
-    /// An index without its trees, which need the task's digest. Its widest attribute that asks for lanes
+    /// An index without its trees and its label, which need the task's digest. Its widest attribute that asks for lanes
     /// gets them, unless a threshold needs that place.
     pub(crate) fn new(mut positions: Vec<usize>, attributes: &[Attribute], consent: Option<&Consent>) -> Index {
-        let (thresholds, has_label) = match consent.map(|consent| &consent.kind) {
-            Some(Kind::Below(requests) | Kind::Between(requests)) => {
-                (Some(count_below(requests, *requests.end()) + 1), false)
-            }
-            labels => (None, labels.is_some()),
+        let thresholds = match consent.map(|consent| &consent.kind) {
+            Some(Kind::Below(requests) | Kind::Between(requests)) => Some(count_below(requests, *requests.end()) + 1),
+            _ => None,
         };
         let wanting =
             positions.iter().copied().filter(|&position| attributes[position].has_lanes && thresholds.is_none());
@@ -117,7 +112,7 @@ impl Index {
         positions.sort_by_key(|&position| Some(position) == laned);
         let bits = positions.iter().map(|&position| attributes[position].bits()).collect();
         let laned_null = laned.map(|position| attributes[position].null_code());
-        Index { attributes: positions, bits, laned_null, thresholds, has_label, tree_layouts: Vec::new() }
+        Index { attributes: positions, bits, laned_null, thresholds, label: None, tree_layouts: Vec::new() }
     }
 
     /// Gives every index its trees.
@@ -155,8 +150,8 @@ impl Index {
 
     fn tree(&self, digest: [u8; 32], number: usize, is_lattice: bool) -> Result<Tree, Error> {
         let threshold_bits = self.thresholds.map_or(0, bits_of);
-        let depth = self.bits.iter().sum::<u32>() + threshold_bits + if self.has_label { LABEL_BITS } else { 0 };
-        let laned_bits = self.laned_null.or(self.thresholds).map_or(0, bits_of);
+        let depth = self.bits.iter().sum::<u32>() + threshold_bits + self.label.as_ref().map_or(0, LabelField::bits);
+        let (laned_bits, _) = self.laned_field();
         // The lattice scheme's lanes take no ciphertexts. The top stretch may be a level longer, to take NULL's bit.
         let (spacing, lanes) = if is_lattice && self.thresholds.is_some() {
             (1, laned_bits)
@@ -187,6 +182,12 @@ impl Index {
         self.laned_null.is_some()
     }
 
+    /// The bits and the last code of the field that has the lanes, which is the last. Both are zero if there is none.
+    pub(crate) fn laned_field(&self) -> (u32, Code) {
+        let last_code = self.laned_null.or(self.thresholds).unwrap_or(0);
+        (bits_of(last_code), last_code)
+    }
+
     /// The index's trees. There is at least one.
     pub fn tree_layouts(&self) -> &[TreeLayout] {
         &self.tree_layouts
@@ -202,7 +203,8 @@ impl Index {
             return (self.path(0, codes, self.bits.len()), 1);
         };
         let is_real = layout.weight_bit.map_or(u64::from(weight != 0), |bit| weight >> bit & 1);
-        (self.path(u128::from(is_real) * (REAL | u128::from(hash)), codes, self.bits.len()), weight.max(1) as u32)
+        let label = self.label.as_ref().and_then(|field| field.spell(hash)).unwrap_or(0);
+        (self.path(u128::from(is_real) * label, codes, self.bits.len()), weight.max(1) as u32)
     }
 
     /// `above`, followed by the codes of the first `count` attributes.
@@ -212,7 +214,7 @@ impl Index {
     }
 
     /// The nodes, each as a depth and a node, of the streams that have these `codes` and admit `request`.
-    /// An attribute with lanes may have any of `laned`.
+    /// An attribute with lanes may have any of `laned`. There are none for a label that the task does not declare.
     pub fn nodes(
         &self,
         request: Option<Request>,
@@ -220,7 +222,8 @@ impl Index {
         laned: &Range<Code>,
     ) -> impl Iterator<Item = (u32, u128)> {
         let (request, count) = (request.map_or(0, |Request(request)| request), self.bits.len());
-        let label = if self.has_label { REAL | u128::from(request) } else { 0 };
+        let spelt = self.label.as_ref().map_or(Some(0), |field| field.spell(request));
+        let label = spelt.unwrap_or(0);
         let (above, field, last_code): (u128, RangeInclusive<Code>, Code) = match (self.thresholds, self.laned_null) {
             (Some(thresholds), _) => (self.path(label, codes, count), request + 1..=thresholds, thresholds),
             (_, Some(null)) => (self.path(label, codes, count - 1), laned.start..=laned.end - 1, null),
@@ -230,7 +233,8 @@ impl Index {
         let point = move |code: Code| above << bits | u128::from(code);
         // No stream lies past the last code, so a node may reach beyond it.
         let end = if *field.end() == last_code { (1 << bits) - 1 } else { *field.end() };
-        let has_streams = move |&(depth, node): &(u32, u128)| node << (tree.depth() - depth) <= point(last_code);
+        let has_streams =
+            move |&(depth, node): &(u32, u128)| spelt.is_some() && node << (tree.depth() - depth) <= point(last_code);
         tree.cover(point(*field.start())..=point(end)).take_while(has_streams)
     }
 }

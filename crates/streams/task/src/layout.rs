@@ -1,7 +1,10 @@
 //! What a stream sends: a key for each tree, and for each reading a word for each part, tree and lane.
 
+use std::cmp::Reverse;
+
 use veilsum_common::Error;
 use veilsum_common::text::{quote, thousands};
+use veilsum_core::Secret;
 use veilsum_sfss::lattice::{Parameters, Prf, VectorKey};
 
 use crate::consent::Kind;
@@ -28,6 +31,8 @@ impl Task {
     /// A stream's point in each tree, with the weight of the label there; or `None` if the codes are not the task's.
     pub fn points(&self, codes: &[Code]) -> Option<Vec<(u128, u32)>> {
         let policy = codes.get(self.attributes.len()..).filter(|_| codes.len() == self.code_count())?;
+        let policy = self.in_order_of_trees(policy)?;
+        let policy = &policy.expose()[..];
         let is_policy = match self.consent.as_ref().map(|consent| &consent.kind) {
             None => true,
             Some(Kind::Labels { max_weight, .. }) => {
@@ -49,6 +54,18 @@ impl Task {
             .flat_map(|index| index.tree_layouts().iter().map(move |layout| index.point(layout, codes, policy)));
         (is_policy && self.attributes.iter().zip(codes).all(|(attribute, &code)| code <= attribute.null_code()))
             .then(|| points.collect())
+    }
+
+    /// Declared labels go into their trees in falling order, by which a verified device shows that none is there twice.
+    fn in_order_of_trees(&self, policy: &[Code]) -> Option<Secret<Vec<Code>>> {
+        let mut policy = Secret::new(policy.to_vec());
+        if let Some(field) = self.consent().map(|consent| &consent.field).filter(|field| field.declared().is_some()) {
+            let spelt = |&[weight, hash]: &[Code; 2]| if weight == 0 { Some(0) } else { field.spell(hash) };
+            let labels = policy.expose_mut().as_chunks_mut().0;
+            labels.iter().try_for_each(|label| spelt(label).map(drop))?;
+            labels.sort_unstable_by_key(|label| Reverse(spelt(label)));
+        }
+        Some(policy)
     }
 
     /// The function behind the masks, under the lattice scheme.

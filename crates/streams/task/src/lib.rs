@@ -24,15 +24,17 @@ mod consent;
 mod digest;
 mod file;
 mod index;
+mod labels;
 mod layout;
 mod measure;
 mod offsets;
 mod privacy;
 mod service;
 mod stream_id;
+mod verification;
 mod versions;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use accounting::Epsilon;
 #[doc(hidden)]
@@ -54,6 +56,9 @@ pub use stream_id::{ID_SEPARATOR, show_stream};
 use veilsum_common::Error;
 pub use veilsum_sfss::Round;
 use veilsum_sfss::lattice::Prf;
+pub use verification::Devices;
+#[doc(hidden)]
+pub use verification::{MAX_EVIDENCE_BYTES, MAX_UPLOAD_WORK};
 pub use versions::Version;
 
 /// A checked task file. Once a deployment has amended it, it also holds its earlier versions.
@@ -70,6 +75,11 @@ pub struct Task {
     consent: Option<Consent>,
     indexes: Vec<Index>,
     lattice: Option<Prf>,
+    /// What the file says, if anything, and what holds.
+    stated_devices: Option<Devices>,
+    devices: Devices,
+    /// Made on first use, as it lists every node.
+    scheme: Arc<OnceLock<Result<veilsum_validity::Scheme, Error>>>,
     text: Arc<str>,
     /// The versions before this one, oldest first.
     earlier: Vec<Arc<Task>>,
@@ -133,6 +143,14 @@ impl Task {
     /// The sets of attributes that a query can use together. There is at least one.
     pub fn indexes(&self) -> &[Index] {
         &self.indexes
+    }
+
+    /// Hashes its labels of consent under `salt`, the digest of the task's first version.
+    fn salt_labels(&mut self, salt: [u8; 32]) {
+        let field = self.consent.as_mut().and_then(|consent| consent.salt_labels(salt));
+        for index in &mut self.indexes {
+            index.label.clone_from(&field);
+        }
     }
 
     /// What its streams can consent to, if they have a say.

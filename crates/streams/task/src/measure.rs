@@ -76,6 +76,15 @@ impl Measure {
         }
     }
 
+    /// The values that a part can have.
+    pub(crate) fn range_of(&self, part: usize) -> RangeInclusive<i64> {
+        if part >= self.part_below(0) {
+            return 0..=1;
+        }
+        let nearest_zero = 0.clamp(*self.range.start(), *self.range.end());
+        if part == 0 { self.range.clone() } else { nearest_zero.pow(2)..=self.magnitude_of(part) as i64 }
+    }
+
     pub(crate) fn magnitude_of(&self, part: usize) -> u64 {
         if part < self.part_below(0) { self.part_of(part, self.magnitude() as i64) as u64 } else { 1 }
     }

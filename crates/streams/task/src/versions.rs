@@ -55,16 +55,20 @@ impl Task {
         self.attributes.binary_search_by(|attribute| attribute.name.as_str().cmp(name)).ok()
     }
 
-    /// A stream's codes in this version, from its `codes` in the `other`. An attribute that the other lacks is NULL. There
-    /// are none if this version cannot express one of its values, or as many labels.
+    /// A stream's codes in this version, from its `codes` in the `other`. An attribute that the other lacks is NULL, and a
+    /// label that this one does not declare is left out. There are none if this version cannot express one of the stream's
+    /// values, or as many labels.
     pub fn codes_from(&self, other: &Task, codes: &[Code]) -> Option<Vec<Code>> {
         let policy = codes.get(other.attributes.len()..)?;
         let mut own = self.attribute_codes_from(other, codes)?;
-        own.extend(policy);
-        let has_labels = matches!(self.consent.as_ref().map(|consent| &consent.kind), Some(Kind::Labels { .. }));
-        // Padding, whose codes are zero, comes after the labels.
-        if has_labels && own.iter().skip(self.code_count()).all(|&code| code == 0) {
-            own.resize(self.code_count(), 0);
+        match self.consent.as_ref().filter(|consent| matches!(consent.kind, Kind::Labels { .. })) {
+            Some(consent) => {
+                let is_kept = |&&[weight, hash]: &&[Code; 2]| weight != 0 && consent.field.spell(hash).is_some();
+                own.extend(policy.as_chunks().0.iter().filter(is_kept).flatten());
+                // Padding, whose codes are zero, comes after the labels.
+                own.resize(own.len().max(self.code_count()), 0);
+            }
+            None => own.extend(policy),
         }
         self.points(&own).map(|_| own)
     }

@@ -53,7 +53,8 @@ pub(crate) fn run(report: &Report, python: &str, fleets: &[usize]) -> Outcome {
 }
 
 fn measure(report: &Report, python: &str, streams: usize) -> Outcome<Vec<String>> {
-    let (task, folder, uses_spark) = (Task::parse(TASK)?, tempfile::tempdir()?, Arc::new(AtomicBool::new(true)));
+    let (task, folder, uses_spark) =
+        (Task::parse(TASK)?.without_checks(), tempfile::tempdir()?, Arc::new(AtomicBool::new(true)));
     let ([mut leader, helper], plain) = fleet(&task, streams)?;
     let mut command = Command::new(python);
     command.args(["-m", "veilsum.spark"]).env("VEILSUM_SPARK_CONF", SPARK).env("SPARK_LOCAL_IP", "127.0.0.1");

@@ -39,7 +39,7 @@ pub(super) struct Lanes {
 
 impl Lanes {
     pub(super) fn new(backend: Backend, requests: &[u32]) -> Outcome<Lanes> {
-        let (task, mut rng) = (Task::parse(TASK)?, ChaCha8Rng::seed_from_u64(3));
+        let (task, mut rng) = (Task::parse(TASK)?.without_checks(), ChaCha8Rng::seed_from_u64(3));
         let mut engines = Role::BOTH.map(|role| Standalone::new(&task, role, backend));
         for (number, (threshold, values)) in streams().enumerate() {
             let codes = task.consent().ok_or("the task has consent")?.codes(&threshold.to_string())?;

@@ -2,7 +2,7 @@
 
 use getrandom::SysRng;
 use veilsum_core::Role;
-use veilsum_task::Round;
+use veilsum_task::{Devices, Round};
 use veilsum_twoparty::{Party, Session, play_both};
 
 use super::site::{DEVICES, REGIONS, Site, value};
@@ -21,7 +21,8 @@ const SQL: &str = "SELECT region, time, SUM(value) FROM readings GROUP BY ALL";
 /// From the analyst's first request to its table. The window is open, so the servers gate three
 /// times as many rows as come out.
 pub(super) fn whole_query() -> Outcome<Row> {
-    let (mut sites, mut times) = ([Site::start(MIN_STREAMS)?, Site::start(1)?], [0.0; 2]);
+    let (mut sites, mut times) =
+        ([Site::start(Devices::Trusted, MIN_STREAMS)?, Site::start(Devices::Trusted, 1)?], [0.0; 2]);
     let in_region = |region: i64| (0..DEVICES).filter(move |device| device % REGIONS == region);
     let total = |row: i64| in_region(row / ROUNDS).map(|device| value(device, row % ROUNDS)).sum::<i64>().to_string();
     for site in &mut sites {

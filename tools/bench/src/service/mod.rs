@@ -3,7 +3,7 @@
 
 mod hiding;
 mod plain;
-mod site;
+pub(crate) mod site;
 mod wire;
 
 use std::thread;
@@ -11,7 +11,7 @@ use std::thread;
 use veilsum_core::codec::Encode;
 use veilsum_http::Connection;
 use veilsum_protocol::{Batch, Entry};
-use veilsum_task::Round;
+use veilsum_task::{Devices, Round};
 
 use crate::report::{Report, Row};
 use crate::{Outcome, timing};
@@ -24,8 +24,8 @@ const CONNECTIONS: usize = 64;
 const SQLITE: &str = "SQLite in the clear";
 
 pub(crate) fn run(report: &Report) -> Outcome {
-    report.text("service: a client and both servers on this machine, over HTTPS, durable\n");
-    let mut site = Site::start(10)?;
+    report.text("service: a client and both servers on this machine, over HTTPS, durable, with trusted devices\n");
+    let mut site = Site::start(Devices::Trusted, 10)?;
     report.row(&ingest(&mut site, "ingest", 100, 20)?);
     report.row(&ingest(&mut site, "ingest_one_each", 1, 50)?);
     report.row(&hiding::whole_query()?);
@@ -67,7 +67,7 @@ fn time(work: impl FnOnce() -> Outcome) -> Outcome<f64> {
 }
 
 /// One batch after the other, on one connection.
-fn ingest(site: &mut Site, name: &'static str, rounds: Round, batches: usize) -> Outcome<Row> {
+pub(crate) fn ingest(site: &mut Site, name: &'static str, rounds: Round, batches: usize) -> Outcome<Row> {
     let leader = site.connect(None)?;
     against_sqlite(site, name, rounds, batches, |site| {
         let batches = site.batches(batches, rounds)?;

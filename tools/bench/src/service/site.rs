@@ -19,7 +19,7 @@ use veilsum_protocol::{Batch, Outcome as Fate, Receipt, routes};
 use veilsum_server::Server;
 use veilsum_sfss::RoundSet;
 use veilsum_sql::Table;
-use veilsum_task::Round;
+use veilsum_task::{Devices, Round};
 
 use crate::{Outcome, check};
 
@@ -29,11 +29,11 @@ pub(super) const REGIONS: i64 = 16;
 const TASK: &str = "name = 'bench'\nstep = '10s'\ncolumns = { stream = 'id', time = 'time' }\n\
                     attributes.region.range = [0, 15]\nmeasures.value.range = [0, 65535]\nprivacy.mode = 'exact'\n";
 
-pub(super) fn value(device: i64, round: Round) -> i64 {
+pub(crate) fn value(device: i64, round: Round) -> i64 {
     (device * 7919 + round * 104_729) % 65_536
 }
 
-pub(super) struct Site {
+pub(crate) struct Site {
     servers: [Server; 2],
     devices: Folder,
     analyst: Folder,
@@ -61,19 +61,22 @@ impl Transport for Capture {
 
 impl Site {
     /// With its devices enrolled.
-    pub(super) fn start(min_streams: i64) -> Outcome<Site> {
+    pub(crate) fn start(devices: Devices, min_streams: i64) -> Outcome<Site> {
+        let mut site = Site::deploy(&format!("devices = '{devices}'\n{TASK}privacy.min_streams = {min_streams}"))?;
+        site.upload(1, &site.connect(None)?)?;
+        Ok(site)
+    }
+
+    /// For any task, with no device yet.
+    pub(crate) fn deploy(task: &str) -> Outcome<Site> {
         let folder = TempDir::new_in(std::env::current_exe()?.parent().ok_or("the program has no folder")?)?;
         let sockets = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
         let [leader, helper] =
             sockets.map(|socket| -> Outcome<Address> { Ok(socket.local_addr()?.to_string().parse()?) });
-        let task = format!("{TASK}privacy.min_streams = {min_streams}");
         let [leader, helper, devices, analyst] =
-            veilsum_folder::deploy(folder.path(), &task, [&leader?, &helper?], &[])?;
+            veilsum_folder::deploy(folder.path(), task, [&leader?, &helper?], &[])?;
         let servers = [Server::start(&helper)?, Server::start(&leader)?];
-        let mut site =
-            Site { servers, gateway: veilsum_client::open_gateway(&devices)?, devices, analyst, next_round: 0, folder };
-        site.upload(1, &site.connect(None)?)?;
-        Ok(site)
+        Ok(Site { servers, gateway: veilsum_client::open_gateway(&devices)?, devices, analyst, next_round: 0, folder })
     }
 
     pub(super) fn address(&self) -> Outcome<Address> {
@@ -81,14 +84,14 @@ impl Site {
     }
 
     /// To the leader, or to a relay in front of it.
-    pub(super) fn connect(&self, relay: Option<&Address>) -> Outcome<Connection> {
+    pub(crate) fn connect(&self, relay: Option<&Address>) -> Outcome<Connection> {
         let (_, leader) = self.devices.server(Role::Leader)?;
         Ok(Connection::new(Role::Leader, relay.unwrap_or(&leader.address), &leader.certificate, None)?)
     }
 
     /// Has every device record its next `rounds`, durably, and send them. Returns the rounds.
     pub(super) fn upload(&mut self, rounds: Round, leader: &dyn Transport) -> Outcome<Range<Round>> {
-        let (rounds, mut report) = (self.next_round..self.next_round + rounds, Report::default());
+        let rounds = self.next_round..self.next_round + rounds;
         let own = |device: i64| {
             (
                 format!("meter-{device}"),
@@ -98,11 +101,21 @@ impl Site {
         };
         let devices: Vec<_> = (0..DEVICES).map(own).collect();
         let readings = devices.iter().map(|(stream, attributes, values)| Readings::new(stream, attributes, values));
-        self.gateway.record(&readings.collect::<Vec<Readings<'_>>>(), Round::MAX, &mut SysRng, &mut report)?;
-        self.gateway.flush(leader, &mut SysRng, &mut report, &|_, _| {})?;
-        check("the count of accepted rows", report.accepted as i64, DEVICES * (rounds.end - rounds.start))?;
+        self.send(&readings.collect::<Vec<Readings<'_>>>(), leader)?;
         self.next_round = rounds.end;
         Ok(rounds)
+    }
+
+    /// Records and sends readings of one measure.
+    pub(crate) fn send(&mut self, readings: &[Readings<'_>], leader: &dyn Transport) -> Outcome {
+        let mut report = Report::default();
+        self.gateway.record(readings, Round::MAX, &mut SysRng, &mut report)?;
+        self.gateway.flush(leader, &mut SysRng, &mut report, &|_, _| {})?;
+        check(
+            "the count of accepted rows",
+            report.accepted as usize,
+            readings.iter().map(|own| own.values[0].len()).sum(),
+        )
     }
 
     /// The next `count` batches, each of `rounds` from every device, encrypted and not yet sent.
@@ -112,18 +125,22 @@ impl Site {
         Ok(capture.0.take())
     }
 
-    pub(super) fn ask(&self, sql: &str) -> Outcome<Table> {
+    pub(crate) fn ask(&self, sql: &str) -> Outcome<Table> {
         let (analyst, leader) =
             (Analyst::open(&self.analyst)?, veilsum_client::connect(&self.analyst, Duration::ZERO)?);
         Ok(analyst.preview(&leader, sql)?.answer(&leader, &mut SysRng)?)
     }
 
     /// Checks that the servers' total is that of everything encrypted, and stops them.
-    pub(super) fn finish(self) -> Outcome {
+    pub(crate) fn finish(self) -> Outcome {
         let table = self.ask("SELECT SUM(value) FROM readings")?;
         let plain: i64 =
             (0..DEVICES).flat_map(|device| (0..self.next_round).map(move |round| value(device, round))).sum();
         check("the servers' total", table.text(&table.rows()[0][0]).into_owned(), plain.to_string())?;
+        self.stop()
+    }
+
+    pub(crate) fn stop(self) -> Outcome {
         Ok(self.servers.into_iter().rev().try_for_each(Server::stop)?)
     }
 }

@@ -76,7 +76,7 @@ impl Fleet {
     pub(crate) fn new(backend: Backend, shape: Shape) -> Outcome<Fleet> {
         // NULL takes the last code, so this fills the tree exactly.
         let task = Task::parse(&format!(
-            "name = 'bench'\nstep = '1d'\ncolumns = {{ stream = 'id', time = 'day' }}\n\
+            "name = 'bench'\ndevices = 'trusted'\nstep = '1d'\ncolumns = {{ stream = 'id', time = 'day' }}\n\
              attributes.point = {{ range = [0, {}], lanes = false }}\nmeasures.value = {{ range = [0, 65535] }}",
             (1u64 << shape.bits) - 2
         ))?;

@@ -2,7 +2,7 @@
 
 mod fleet;
 pub(crate) mod paper;
-mod peers;
+pub(crate) mod peers;
 
 use rayon::ThreadPoolBuilder;
 use veilsum_core::tile::Backend;
@@ -104,7 +104,7 @@ impl Bench<'_> {
         let (ours, theirs) = timing::in_turn(|| question.leader_share(), || peer.aggregate(0));
         let row = per_stream("group_by_256", &fleet, ours, "one Mastic server", theirs * (STREAMS / REPORTS) as f64);
         let floor = self.with_floor(row, "group_by_256_floor", &question, STREAMS);
-        self.report.text("  Mastic also proves each report well formed, which streaming FSS does not.");
+        self.report.text("  Mastic also checks each report, which here is done at upload; see `validity`.");
         floor
     }
 

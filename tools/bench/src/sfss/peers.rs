@@ -88,14 +88,14 @@ struct MasticReport {
 }
 
 /// Reports of a 16-bit value under an 8-bit attribute, to be totalled for each of the 256.
-pub(super) struct MasticReports {
+pub(crate) struct MasticReports {
     scheme: Scheme,
     groups: MasticAggregationParam,
     reports: Vec<MasticReport>,
 }
 
 impl MasticReports {
-    pub(super) fn new(count: usize) -> Outcome<Self> {
+    pub(crate) fn new(count: usize) -> Outcome<Self> {
         let scheme = Mastic::new(0xffff_0002, Sum::new(65_535)?, 8)?;
         let groups =
             MasticAggregationParam::new((0..=255).map(|group| VidpfInput::from_bytes(&[group])).collect(), true)?;
@@ -116,7 +116,7 @@ impl MasticReports {
     }
 
     /// One server's work on every report.
-    pub(super) fn aggregate(&self, server: usize) -> Outcome<<Scheme as Vdaf>::AggregateShare> {
+    pub(crate) fn aggregate(&self, server: usize) -> Outcome<<Scheme as Vdaf>::AggregateShare> {
         let mut total = self.scheme.aggregate_init(&self.groups);
         for MasticReport { nonce, public, inputs, message } in &self.reports {
             let (state, _) =

@@ -34,8 +34,13 @@ const NOW: i64 = 1 << 50;
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&choice, input)) = input.split_first() else { return };
     let text = format!("{TASK}{}", PRIVACY[usize::from(choice) % 3]);
+    // With these, the query visits a wide lane.
+    let (text, sql) = match choice % 128 < 32 {
+        true => (text.replace("[0, 1]", "[0, 5000]"), SQL.replace("WHERE", "WHERE kind < 3 AND")),
+        false => (text, SQL.into()),
+    };
     let task = Task::parse(&text).unwrap();
-    let inquiry = Inquiry::from(SQL).with_epsilon(task.budget().and_then(|_| "1".parse().ok()));
+    let inquiry = Inquiry::from(sql).with_epsilon(task.budget().and_then(|_| "1".parse().ok()));
     if choice < 128 {
         run_damaged(input, |damage| unsigned(&task, &text, &inquiry, damage));
     } else {
@@ -156,7 +161,10 @@ fn deployed(task: &Task, inquiry: &Inquiry, damage: &Arc<Damage>) -> Outcome {
             let analyst = Analyst::new(task.clone(), identity(2), [0, 1].map(|server| identity(server).signing_key()));
             analyst.preview(way, inquiry.clone())?.answer(way, &mut rng())?;
             for replica in [servers.leader.replica(), servers.helper.replica()] {
-                replica.amend(&task.text().replace("[0, 1]", "[0, 2]"), 7)?;
+                replica.amend(
+                    &task.text().replace("[0, 99]", "[0, 100]").replace("kind.range = [0", "kind.range = [-1"),
+                    7,
+                )?;
             }
             let changed = [vec![(1, 9), (2, 3), (8, 4)]];
             let streams = ["a", "b"].map(|stream| Readings::new(stream, &[1], &changed).revising(true));

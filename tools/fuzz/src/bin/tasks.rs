@@ -7,7 +7,7 @@ use veilsum_task::Task;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(task) = Task::parse(text) {
-        drop((veilsum_sql::check(&task), task.check_deployable()));
+        drop((veilsum_sql::check(&task), task.check_deployable(), task.checks()));
     }
     drop(Charter::parse(text));
 });

@@ -84,6 +84,9 @@ kinds! {
     ApprovalRequest = 0x93, "a request for the helper's approvals";
     Approvals = 0x94, "the helper's approvals";
     EarlierAnswerRequest = 0x95, "a request for an earlier answer";
+    Proposal = 0x9d, "a proposed record of the log";
+    AuditDigests = 0x9e, "the helper's digests of wide lanes";
+    AuditFailures = 0x9f, "a list of streams that failed a check";
 
     // What servers and gateways store.
     Owner = b'o', "a database's owner";
@@ -103,6 +106,7 @@ kinds! {
     StoredApprovals = 0x9a, "an operator's approvals";
     StoredAnswer = 0x9b, "a stored noisy share";
     LostErasures = 0x9c, "a list of lost erasures";
+    StoredExpulsion = 0xa0, "the place of an expelled enrolment";
     HighWater = 0x88, "the log's high-water mark";
 
     // The archive.

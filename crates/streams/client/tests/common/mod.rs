@@ -1,6 +1,6 @@
 //! Both servers on pretend disks, under a clock and a network that the test controls.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,13 +9,15 @@ use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
 use veilsum_client::Analyst;
 use veilsum_common::{Cancellation, Error, Reason, Route, Transport};
-use veilsum_core::codec::{Decode, Encode};
+use veilsum_core::codec::{Decode, Encode, Kind};
 use veilsum_core::{Role, Secret};
 use veilsum_device::gateway::Gateway;
-use veilsum_engine::archive::Archive;
+use veilsum_engine::archive::{Archive, Executor};
 use veilsum_engine::replica::{Credential, EnrolmentKey, Helper, Leader, Policy, Replica, ReplicaIdentity, Stores};
 use veilsum_party::{Identity, PublicKey};
-use veilsum_protocol::{Announcement, Announcements, Append, Opener, Reply, ShareOrder, routes};
+use veilsum_protocol::{
+    Announcement, Announcements, Append, Batch, Opener, Outcome, Proposal, Reply, ShareOrder, Tag, routes,
+};
 use veilsum_store::{ALL, Memory, Store, Table};
 use veilsum_task::Task;
 
@@ -66,6 +68,8 @@ pub(crate) struct Servers {
     pub(crate) gateways_task: Task,
     /// The records of the log, as the helper judged them.
     pub(crate) log: Mutex<Vec<Append>>,
+    /// How often the helper has found an entry invalid, or been told of streams that have failed a query's check.
+    pub(crate) accusations: AtomicUsize,
     pub(crate) now: AtomicI64,
     pub(crate) disks: [Memory; 2],
     /// What a restore leaves alone.
@@ -75,6 +79,8 @@ pub(crate) struct Servers {
     pub(crate) helper: Helper,
     pub(crate) network: Arc<Mutex<Network>>,
     pub(crate) archives: [Option<TempDir>; 2],
+    /// Makes the executor of each archive, which otherwise is the server itself.
+    pub(crate) executor: Option<fn() -> Box<dyn Executor>>,
     task_file: String,
 }
 
@@ -137,9 +143,11 @@ impl Servers {
             operators: Default::default(),
             network: Arc::new(Mutex::new(network)),
             archives: Default::default(),
+            executor: None,
             task_file: task_file.into(),
             gateways_task: task.clone(),
             log: Mutex::default(),
+            accusations: AtomicUsize::default(),
             disks,
             high_waters,
             task,
@@ -180,6 +188,7 @@ impl Servers {
         if let Some(folder) = &self.archives[role.index()] {
             let mut archive = Archive::new(folder.path(), &self.task_file).unwrap();
             (archive.rounds_per_file, archive.streams_per_file, archive.loaded_bytes) = (4, 2, 40);
+            archive.executor = self.executor.map(|make| make());
             self.replica(role).set_archive(archive).unwrap();
         }
     }
@@ -213,6 +222,16 @@ impl Servers {
     /// The leader's and the helper's signing key.
     pub(crate) fn signing_keys(&self) -> [PublicKey; 2] {
         [0, 1].map(|party| identity(&self.task, party).signing_key())
+    }
+
+    /// What the leader would put on a record.
+    pub(crate) fn leaders_mac(&self, record: &Append) -> Tag {
+        Tag::new(&identity(&self.task, 0).private_key("stamps"), "stamp", &[&record.after.with_batch(&record.batch)])
+    }
+
+    /// The credential that enrols devices.
+    pub(crate) fn enroller(&self) -> Identity {
+        identity(&self.task, GATEWAY)
     }
 
     pub(crate) fn analyst(&self) -> Analyst {
@@ -283,7 +302,15 @@ impl Servers {
             routes::PEER_ANSWERS => self.helper.has_answer(body),
             routes::PEER_LOG => self.helper.append(body, helpers).inspect(|reply| {
                 if let Reply::Judged(verdicts) = Reply::decode(reply).unwrap() {
-                    let (record, log) = (Append::decode(body).unwrap(), &mut *self.log.lock().unwrap());
+                    let (record, log) = (Proposal::decode(body).unwrap().record, &mut *self.log.lock().unwrap());
+                    let is_invalid = |outcome: &&Outcome| {
+                        matches!(outcome, Outcome::Refused(Reason::InvalidKey | Reason::InvalidUpload))
+                    };
+                    let entries = Batch::decode(&record.batch).unwrap().entries;
+                    let expulsions =
+                        entries.iter().filter(|entry| Kind::of(&entry.statement) == Some(Kind::AuditFailures));
+                    let accusations = verdicts.outcomes.iter().filter(is_invalid).count() + expulsions.count();
+                    self.accusations.fetch_add(accusations, Ordering::Relaxed);
                     log.truncate(record.after.position as usize);
                     log.push(Append { verdicts: Some(verdicts), ..record });
                 }

@@ -29,8 +29,8 @@ fn old_rounds_leave_the_database_and_still_count_until_they_are_purged() {
     site.servers.pass(0);
     site.upload("a", &[]);
     site.upload("a", &[(10, 1), (98, 2)]);
-    let batch = site.last_sent();
-    let (old, recent) = (&batch[batch.len() - 63..][..8], &batch[batch.len() - 41..][..8]);
+    let (batch, words) = (site.last_sent(), site.last_words());
+    let (old, recent) = (&words[0], &words[1]);
     site.upload("b", &[(11, 10), (12, 20), (30, 40)]);
     archive(&site).unwrap();
 

@@ -9,8 +9,8 @@ use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_device::gateway::{Readings, Report};
 use veilsum_protocol::{
-    Append, Batch, Charge, Entry, Inquiry, Outcome, Price, Reply, ShareOrder, Statement, Tag, Terms, TwoPartyMessage,
-    routes,
+    Append, Batch, Charge, Entry, Inquiry, Outcome, Price, Proposal, Reply, ShareOrder, Statement, Tag, Terms,
+    TwoPartyMessage, routes,
 };
 use veilsum_store::Memory;
 
@@ -120,7 +120,7 @@ fn explain_shows_the_cost_and_the_error_and_spends_nothing() {
 }
 
 fn charge_in(route: Route, body: &[u8]) -> Option<Charge> {
-    let batch = Batch::decode(&Append::decode(body).ok().filter(|_| route == routes::PEER_LOG)?.batch).ok()?;
+    let batch = Batch::decode(&Proposal::decode(body).ok().filter(|_| route == routes::PEER_LOG)?.record.batch).ok()?;
     Charge::decode(&batch.entries.first()?.statement).ok()
 }
 
@@ -158,7 +158,8 @@ fn a_query_that_fails_before_a_share_leaves_costs_nothing() {
 fn append(servers: &Servers, entry: Entry) -> Outcome {
     let after = servers.helper.replica().status().unwrap().head;
     let batch = Batch { task: servers.task.digest(), entries: vec![entry] }.encode();
-    let reply = servers.deliver(routes::PEER_LOG, &Append { after, batch, mac: Tag([0; 16]), verdicts: None }.encode());
+    let record = Append { after, batch, mac: Tag([0; 16]), verdicts: None };
+    let reply = servers.deliver(routes::PEER_LOG, &Proposal { record, checks: Vec::new() }.encode());
     let Reply::Judged(verdicts) = Reply::decode(&reply.unwrap()).unwrap() else { panic!("it was not judged") };
     verdicts.outcomes[0]
 }

@@ -131,8 +131,8 @@ fn a_purge_erases_ciphertexts_and_replays_stay_refused() {
     site.upload("a", &[]);
     site.upload("a", &[(10, 1), (60, 2)]);
     site.servers.pass(45 * DAY);
-    let batch = site.last_sent();
-    let (old, recent) = (&batch[batch.len() - 63..][..8], &batch[batch.len() - 41..][..8]);
+    let (batch, words) = (site.last_sent(), site.last_words());
+    let (old, recent) = (&words[0], &words[1]);
     assert!(site.servers.disks.iter().all(|disk| holds(disk, old)));
     for _ in 0..3 {
         site.servers.pass(HOUR);

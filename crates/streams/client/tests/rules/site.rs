@@ -8,7 +8,7 @@ use veilsum_common::{Error, Reason, Route, Transport};
 use veilsum_core::Role;
 use veilsum_core::codec::Decode;
 use veilsum_device::gateway::{Gateway, Readings, Report};
-use veilsum_protocol::{Inquiry, Outcome, Receipt, routes};
+use veilsum_protocol::{Batch, Inquiry, Outcome, Receipt, Upload, routes};
 use veilsum_sql::Table;
 use veilsum_store::Memory;
 
@@ -142,6 +142,12 @@ impl Site {
 
     pub(crate) fn last_sent(&self) -> Vec<u8> {
         self.sent.borrow().last().unwrap().clone()
+    }
+
+    /// The first ciphertext of each run of the last upload.
+    pub(crate) fn last_words(&self) -> Vec<[u8; 8]> {
+        let upload = Upload::decode(&Batch::decode(&self.last_sent()).unwrap().entries[0].statement).unwrap();
+        upload.runs.iter().map(|run| run.ciphertexts[0].to_le_bytes()).collect()
     }
 
     pub(crate) fn set_helper_down(&self, is_down: bool) {

@@ -48,7 +48,8 @@ fn plain_sql(rows: &[Row], version: u16) -> Totals {
 fn select(version: u16, filter: &str) -> String {
     let (zone, aa) = (if version > 1 { "zone" } else { "kind + 0" }, if version > 0 { ", SUM(aa)" } else { "" });
     let totals = format!("SUM(a), SUM(b), COUNT(b), COUNT(*), COUNT(DISTINCT stream){aa}");
-    format!("SELECT kind, {zone}, {totals} FROM readings WHERE kind IS NOT NULL AND {filter} GROUP BY 1, 2")
+    let zones = if version > 1 { "(zone IS NULL OR zone < 2) AND " } else { "" };
+    format!("SELECT kind, {zone}, {totals} FROM readings WHERE kind IS NOT NULL AND {zones}{filter} GROUP BY 1, 2")
 }
 
 fn read(table: &Table, version: u16) -> Totals {

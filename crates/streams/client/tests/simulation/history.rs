@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering;
 
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -85,7 +86,12 @@ impl Transport for History {
 
 impl History {
     pub(crate) fn play(seed: u64) -> Events {
-        let setting = Setting { is_dp: seed % 7 < 2, has_retention: seed.is_multiple_of(3) };
+        let setting = Setting {
+            is_dp: seed % 7 < 2,
+            has_retention: seed.is_multiple_of(3),
+            verified_from: [1, 2, 3].get(seed as usize % 11).copied().unwrap_or(0),
+            has_wide_zone: seed % 13 < 7,
+        };
         let mut servers = Servers::new(&setting.task_file(0), 1000, seed);
         let (mut rng, disk) = (ChaCha8Rng::seed_from_u64(!seed), Memory::default());
         servers.operate(Role::Helper, |operator| operator.skew = rng.random_range(-4..=4) * MINUTE);
@@ -115,6 +121,7 @@ impl History {
         if (0..history.rng.random_range(STEPS)).all(|_| history.step()) {
             history.finish();
         }
+        assert_eq!(history.servers.accusations.load(Ordering::Relaxed), 0, "an honest device has failed a check");
         history.events.take()
     }
 

@@ -1,5 +1,7 @@
 //! The task of a history, its amendments, and what a row is in any version.
 
+use std::cmp::Ordering;
+
 use veilsum_task::{Code, Task, Version};
 
 pub(crate) const MEASURES: [&str; 3] = ["a", "aa", "b"];
@@ -23,16 +25,26 @@ pub(crate) struct Attributes {
 pub(crate) struct Setting {
     pub(crate) is_dp: bool,
     pub(crate) has_retention: bool,
+    /// The first version whose devices are verified, which may be none.
+    pub(crate) verified_from: Version,
+    /// Whether the zone has so many values that queries check its last lane.
+    pub(crate) has_wide_zone: bool,
 }
 
 impl Setting {
     /// The first amendment adds a kind, and a measure between the others. The second adds an attribute, and widens a range.
     pub(crate) fn task_file(self, version: Version) -> String {
         let (kinds, b) = (if version > 0 { 3 } else { 2 }, if version > 1 { 20 } else { 9 });
+        let zone = format!("attributes.zone.range = [0, {}]\n", if self.has_wide_zone { 1000 } else { 1 });
         let parts = [
             "name = 't'\nstep = '1h'\ncolumns = { stream = 'id', time = 'at' }\n",
+            match (version, version.cmp(&self.verified_from)) {
+                (0, Ordering::Less) => "devices = 'trusted'\n",
+                (1.., Ordering::Equal) => "devices = 'verified'\n",
+                _ => "",
+            },
             &format!("attributes.kind.range = [0, {kinds}]\n"),
-            if version > 1 { "attributes.zone.range = [0, 1]\n" } else { "" },
+            if version > 1 { &zone } else { "" },
             &format!("measures.a.range = [{}, {}]\n", -100 * UNIT, 100 * UNIT),
             if version > 0 { "measures.aa.range = [0, 9]\n" } else { "" },
             &format!("measures.b.range = [0, {b}]\n"),
@@ -55,7 +67,8 @@ impl Attributes {
     }
 
     pub(crate) fn codes(self, task: &Task) -> Vec<Code> {
-        [self.kind, self.zone.unwrap_or(2)][..task.attributes().len()].to_vec()
+        let zone = task.attributes().get(1).map(|zone| self.zone.unwrap_or(zone.null_code()));
+        [self.kind].into_iter().chain(zone).collect()
     }
 }
 

@@ -108,7 +108,9 @@ impl Gateway {
                 if finding.is_erased {
                     erased.push(device.number);
                 // An operator's expulsion is no withdrawal, and its rows are refused as revoked.
-                } else if !finding.is_revoked && self.adopt(&mut device, &finding.enrolments, rng, &mut transaction)? {
+                } else if finding.barred.is_none()
+                    && self.adopt(&mut device, &finding.enrolments, rng, &mut transaction)?
+                {
                     transaction.changes.push(device.put());
                 }
             }

@@ -69,7 +69,9 @@ impl Gateway {
                     });
                 if !theirs.runs.is_empty() && term.device.is_some() {
                     let key = device.next_key(&theirs.rounds());
-                    transaction.changes.push(StoredEntry::new(theirs.into()).in_history(key));
+                    transaction
+                        .changes
+                        .push(StoredEntry { has_adopted: true, ..StoredEntry::new(theirs.into()) }.in_history(key));
                 }
             }
             transaction.changes.push(device.put());

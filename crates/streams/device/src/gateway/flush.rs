@@ -23,6 +23,9 @@ const BATCH_ENTRIES: usize = 2000;
 /// At most what an entry grows by on its way from the outbox into a batch, with its envelopes, signature and tags.
 const PROOF_BYTES: usize = 256;
 
+/// A batch is also closed once checking it costs a server this many AES blocks, so that its receipt comes in time.
+const BATCH_WORK: u64 = 1 << 28;
+
 /// An entry of the outbox.
 pub(super) struct Item {
     pub(super) key: u64,
@@ -161,7 +164,7 @@ impl Gateway {
 impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
     /// A device's entries go in one batch if they fit one, so that no query sees its new enrolment without its readings.
     fn next_batch(&mut self) -> Result<Vec<Item>, Error> {
-        let (mut items, mut bytes) = (Vec::<Item>::new(), 0);
+        let (mut items, mut bytes, mut work) = (Vec::<Item>::new(), 0, 0);
         self.devices.clear();
         loop {
             let Some((key, stored)) = self.gateway.store.first(tables::OUTBOX, self.queue.1.clone())? else {
@@ -177,8 +180,10 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
                 (self.queue.1.start, self.is_short) = (key + 1, true);
                 continue;
             }
-            bytes += size;
-            if (bytes > self.gateway.request_bytes || items.len() == BATCH_ENTRIES) && !items.is_empty() {
+            let (evidence_bytes, own_work) = self.cost_of_checks(&item)?;
+            (bytes, work) = (bytes + size + evidence_bytes, work + own_work);
+            let is_full = bytes > self.gateway.request_bytes || items.len() == BATCH_ENTRIES || work > BATCH_WORK;
+            if is_full && !items.is_empty() {
                 let others = items.iter().rposition(|other| other.device() != item.device());
                 if let Some(last) = others.filter(|last| last + 1 < items.len() && self.helper_is_up != Some(false)) {
                     self.queue.1.start = items[last + 1].key;
@@ -187,10 +192,24 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
                 break;
             }
             self.queue.1.start = key + 1;
-            self.load(item.device())?;
             items.push(item);
         }
         Ok(items)
+    }
+
+    /// The bytes of an item's evidence, and a server's work in checking it. This loads its device.
+    fn cost_of_checks(&mut self, item: &Item) -> Result<(usize, u64), Error> {
+        let (id, upload) = match &item.entry.payload {
+            Payload::Admission(terms, _) => (Some(terms.id), None),
+            payload => (payload.upload().map(|upload| upload.enrolment), payload.upload()),
+        };
+        let device = self.load(item.device())?;
+        let Some(version) = id.and_then(|id| device.term(&id)).map(|term| term.version) else { return Ok((0, 0)) };
+        let Some(scheme) = self.gateway.task.as_of(version).checks()? else { return Ok((0, 0)) };
+        Ok(match upload {
+            Some(upload) => (scheme.evidence_len(upload.lengths()), scheme.upload_work(upload.lengths())),
+            None => (0, scheme.enrolment_work()),
+        })
     }
 
     fn load(&mut self, number: u32) -> Result<&DeviceState, Error> {
@@ -342,7 +361,11 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             }
         };
         Ok(match payload.author().and_then(|id| device.term(&id)) {
-            Some(term) => entry.tagged(&term.tag_keys),
+            Some(term) => {
+                let proven = term.device.as_ref().zip(payload.upload());
+                let evidence = proven.map(|(device, upload)| device.prove(task.as_of(term.version), upload));
+                Entry { evidence: evidence.transpose()?.flatten(), ..entry }.tagged(&term.tag_keys)
+            }
             None => entry,
         })
     }
@@ -365,7 +388,7 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
                 {
                     Fate::Rescreen
                 }
-                Reason::Revoked | Reason::AlreadyEnrolled => Fate::Bar(reason),
+                Reason::Revoked | Reason::Expelled | Reason::AlreadyEnrolled => Fate::Bar(reason),
                 _ => Fate::Keep(reason),
             },
         }

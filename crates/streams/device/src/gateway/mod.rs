@@ -97,6 +97,7 @@ impl Gateway {
         servers: [Announcement; 2],
         mut store: Box<dyn Store>,
     ) -> Result<Gateway, Error> {
+        task.as_of(0).checks()?;
         store.claim(&[task.deployment(), servers[0].signature.signer, servers[1].signature.signer])?;
         let known = store.load(tables::SERVERS, 0)?;
         let mut gateway = Gateway {

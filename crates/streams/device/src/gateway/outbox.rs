@@ -61,6 +61,9 @@ pub(super) struct StoredEntry {
     /// In the history, the rows that an upload was made from, if they are known. A round that came from one row at its
     /// very start is left out.
     pub(super) rows: Option<SourceRows>,
+    /// In the history, whether any of an upload's ciphertexts are known only from the leader. A verified device never proves
+    /// those: if the leader had shifted one, the verdict would tell it whether the reading is still in range.
+    pub(super) has_adopted: bool,
 }
 
 // Version 1 had only the payload, and whether the leader had received it.
@@ -72,7 +75,8 @@ impl Decode<'_> for StoredEntry {
             let stage = if reader.get()? { Stage::Received } else { Stage::Unscreened(None) };
             return Ok(StoredEntry { stage, ..StoredEntry::new(reader.get()?) });
         }
-        Ok(StoredEntry { stage: reader.get()?, intent: reader.get()?, payload: reader.get()?, rows: reader.get()? })
+        let ((stage, intent), payload) = (reader.get()?, reader.get()?);
+        Ok(StoredEntry { stage, intent, payload, rows: reader.get()?, has_adopted: reader.get()? })
     }
 }
 
@@ -88,12 +92,13 @@ impl Encode for NewEntry<'_> {
         writer.put(&(self.0.stage, self.0.intent));
         writer.put(&self.0.payload);
         writer.option(self.1, Writer::put);
+        writer.put(&self.0.has_adopted);
     }
 }
 
 impl StoredEntry {
     pub(super) fn new(payload: Payload) -> StoredEntry {
-        StoredEntry { payload, stage: Stage::Unscreened(None), intent: Intent::Add, rows: None }
+        StoredEntry { payload, stage: Stage::Unscreened(None), intent: Intent::Add, rows: None, has_adopted: false }
     }
 
     /// Puts it in the history, or takes it out if it is an upload with nothing left.

@@ -10,7 +10,7 @@ use veilsum_common::{Error, Reason};
 use veilsum_protocol::Upload;
 use veilsum_sfss::RoundSet;
 use veilsum_store::Change;
-use veilsum_task::{Code, Round};
+use veilsum_task::{Code, Round, Task};
 
 use super::history::Comparison;
 use super::outbox::{Intent, Stage, StoredEntry};
@@ -350,10 +350,8 @@ impl Gateway {
             let rows = rows
                 .map(|mut rows| SourceRows::new(by_version(&self.task, version, std::mem::take(rows.0.expose_mut()))));
             let payload = enrolled.encrypt(version, &by_version(&self.task, version, values), term.floor)?.into();
-            device.queue(
-                &StoredEntry { payload, stage: Stage::Unscreened(Some(self.zone_digest(&hull))), intent, rows },
-                changes,
-            );
+            let stage = Stage::Unscreened(Some(self.zone_digest(&hull)));
+            device.queue(&StoredEntry { stage, intent, rows, ..StoredEntry::new(payload) }, changes);
         }
         Ok(())
     }
@@ -362,7 +360,9 @@ impl Gateway {
     pub(super) fn upload_hulls(&self, rounds: &RoundSet) -> Vec<Range<Round>> {
         let rounds: Vec<Round> = rounds.ranges().flatten().collect();
         let row_words: usize = (0..self.task.measures().len() as u16).map(|measure| self.task.width(measure)).sum();
-        rounds.chunks((UPLOAD_WORDS / row_words).max(1)).map(|rounds| rounds[0]..rounds[rounds.len() - 1] + 1).collect()
+        let checked = self.task.versions().filter_map(Task::most_checked_rounds);
+        let most = checked.fold(UPLOAD_WORDS / row_words, usize::min).max(1);
+        rounds.chunks(most).map(|rounds| rounds[0]..rounds[rounds.len() - 1] + 1).collect()
     }
 }
 

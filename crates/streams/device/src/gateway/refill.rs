@@ -1,16 +1,20 @@
 //! Putting entries that both servers have lost into the outbox again, with the ciphertexts that they had.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use veilsum_common::{Error, Transport};
 use veilsum_protocol::{EnrolmentId, Finding, Lookup, Statement};
+use veilsum_sfss::RoundSet;
 use veilsum_store::{Change, Durability};
-use veilsum_task::Round;
+use veilsum_task::{Devices, Round};
 
 use super::catch_up::DEVICES_AT_ONCE;
 use super::outbox::{Intent, Payload, Stage, StoredEntry};
 use super::state::DeviceState;
 use super::{Gateway, tables};
+
+/// Rounds, by the position of their term.
+type Adopted = BTreeMap<usize, RoundSet>;
 
 impl Gateway {
     /// Makes the next flush compare every entry with what the servers hold, and send what they lack. A gateway does so
@@ -41,10 +45,18 @@ impl Gateway {
             }
             let holdings = self.survey(leader, &lookups, false)?;
             let mut findings = &holdings.findings[..];
-            for device in &devices {
+            for device in &mut devices {
                 let own = findings.split_off(..device.terms.len()).unwrap_or_default();
-                let changes = self.missing_entries(device, own, holdings.first_kept)?;
-                if !changes.is_empty() {
+                let (mut changes, adopted) = self.missing_entries(device, own, holdings.first_kept)?;
+                for (position, rounds) in &adopted {
+                    let sent = self.sent(device, &device.terms[*position], rounds, &changes)?;
+                    let (values, rows) = self.recollect(&sent, rounds).into_parts();
+                    self.encrypt(device, *position, (&values, rows.as_deref()), Intent::Revise, &mut changes)?;
+                }
+                if !adopted.is_empty() {
+                    changes.push(device.put());
+                    self.store.commit(&changes, Durability::Now)?;
+                } else if !changes.is_empty() {
                     self.store.commit(&changes, Durability::Later)?;
                 }
             }
@@ -52,13 +64,14 @@ impl Gateway {
         Ok(())
     }
 
-    /// `findings` has one for each of the device's terms.
+    /// Returns the changes that queue a device's missing entries, and what it must encrypt anew since it
+    /// [may not prove](StoredEntry::has_adopted) the old ciphertexts. `findings` has one for each of its terms.
     fn missing_entries(
         &self,
         device: &DeviceState,
         findings: &[Finding],
         first_kept: Round,
-    ) -> Result<Vec<Change>, Error> {
+    ) -> Result<(Vec<Change>, Adopted), Error> {
         let waiting = self.store.scan(tables::OUTBOX, device.keys()).map(|stored| stored.map(|(key, _)| key));
         let waiting: HashSet<u64> = waiting.collect::<Result<_, _>>()?;
         let finding = |id: &EnrolmentId| {
@@ -66,7 +79,7 @@ impl Gateway {
         };
         let end_of = |id: &EnrolmentId| Some(finding(id)?.enrolments.iter().find(|held| held.id == *id)?.rounds.end);
 
-        let mut changes = Vec::new();
+        let (mut changes, mut adopted) = (Vec::new(), Adopted::new());
         for stored in self.store.scan(tables::HISTORY, device.keys()) {
             let (key, stored) = stored?;
             let mut entry = StoredEntry { stage: Stage::Resent, ..veilsum_store::decode(&stored)? };
@@ -92,8 +105,16 @@ impl Gateway {
                 }
                 Payload::Statement(_) | Payload::Erasure(_) => false,
             };
-            changes.extend(is_missing.then(|| entry.in_outbox(key)));
+            let is_verified =
+                |&position: &usize| self.task.as_of(device.terms[position].version).devices() == Devices::Verified;
+            match entry.payload.author().and_then(|id| device.position(&id)).filter(is_verified) {
+                Some(position) if is_missing && entry.has_adopted => {
+                    let rounds = adopted.entry(position).or_default();
+                    *rounds = rounds.with(&entry.payload.rounds());
+                }
+                _ => changes.extend(is_missing.then(|| entry.in_outbox(key))),
+            }
         }
-        Ok(changes)
+        Ok((changes, adopted))
     }
 }

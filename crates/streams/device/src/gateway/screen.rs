@@ -113,7 +113,10 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         }
         let end = held.map_or(Round::MAX, |held| held.rounds.end);
         let closed = [
-            (Fault::Refused(Reason::Revoked), if finding.is_revoked { rounds.clone() } else { RoundSet::default() }),
+            (
+                Fault::Refused(finding.barred.unwrap_or(Reason::Revoked)),
+                if finding.barred.is_some() { rounds.clone() } else { RoundSet::default() },
+            ),
             (Fault::OutdatedZone, if is_disputed { rounds.clone() } else { RoundSet::default() }),
             (Fault::Refused(Reason::Purged), rounds.within(&(Round::MIN..holdings.first_kept))),
             (Fault::Refused(Reason::Withdrawn), rounds.within(&(end..Round::MAX))),
@@ -173,11 +176,7 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         let (term, task) = (&device.terms[position], gateway.task.as_of(device.terms[position].version));
         let enrolled = term.device.as_ref().ok_or_else(|| Error::damaged("an upload has no masks"))?;
         let theirs = Upload { enrolment: upload.enrolment, runs: finding.runs.clone() };
-        let theirs = theirs.select(|run| {
-            let fits =
-                usize::from(run.measure) < task.measures().len() && task.width(run.measure) == usize::from(run.width);
-            if fits { run.rounds().into() } else { RoundSet::default() }
-        });
+        let theirs = theirs.select(|run| if run.fits(task) { run.rounds().into() } else { RoundSet::default() });
         let (own_values, their_values) = (decrypted(task, enrolled, upload)?, decrypted(task, enrolled, &theirs)?);
         let (mut verdicts, mut is_behind) = (HashMap::<Place, Verdict>::new(), false);
         for (&place @ (measure, round), &(generation, value)) in &own_values {
@@ -213,7 +212,7 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             self.report.note_any(*fault, &device.stream, &open.shared_with(rounds));
             open = open.without(rounds);
         }
-        device.barred = device.barred.or(finding.is_revoked.then_some(Reason::Revoked));
+        device.barred = device.barred.or(finding.barred);
 
         let pick = |upload: &Upload, test: &dyn Fn(Place) -> bool| {
             upload.select(|run| {
@@ -232,9 +231,9 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
                 self.rng,
             )?;
         }
-        if let Some(enrolled) =
-            term.device.as_mut().filter(|_| to_send.runs.iter().any(|run| run.generation < term.floor))
-        {
+        // A confirmation's ciphertexts come from the history, which may have them from the leader.
+        let is_stale = |run: &EncryptedRun| run.generation < term.floor || intent == Intent::Confirm;
+        if let Some(enrolled) = term.device.as_mut().filter(|_| to_send.runs.iter().any(is_stale)) {
             let mut values: Values = vec![Vec::new(); task.measures().len()];
             for (&(measure, round), &(_, value)) in own_values.iter().filter(|(place, _)| is_sent(**place)) {
                 values[usize::from(measure)].push((round, value));
@@ -247,7 +246,9 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
                 && matches!(verdicts.get(&(measure, round)), Some(Verdict::Done | Verdict::Changed))
                 && replaced.meeting(measure, &(round..round + 1)).is_empty()
         };
-        let kept = Upload::sorted(upload.enrolment, [pick(&theirs, &is_adopted).runs, to_send.runs.clone()].concat());
+        let adopted = pick(&theirs, &is_adopted);
+        let has_adopted = !adopted.words().eq(upload.same_as(&adopted.stretches()).words());
+        let kept = Upload::sorted(upload.enrolment, [adopted.runs, to_send.runs.clone()].concat());
         let reserve = pick(upload, &|place| verdicts.get(&place) == Some(&Verdict::Skipped));
         if !reserve.runs.is_empty() && intent != Intent::Confirm {
             let key = device.next_key(&reserve.rounds());
@@ -256,9 +257,9 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         let intent = if intent == Intent::Confirm { Intent::Revise } else { intent };
         let stage = Stage::Unscreened(to_send.rounds().hull().map(|hull| gateway.leaders_zone_digest(&hull)));
         let (is_empty, entry) =
-            (to_send.runs.is_empty(), StoredEntry { payload: to_send.into(), stage, intent, rows: None });
+            (to_send.runs.is_empty(), StoredEntry { stage, intent, ..StoredEntry::new(to_send.into()) });
         changes.extend([
-            StoredEntry { payload: kept.into(), stage, intent, rows }.in_history(item.key),
+            StoredEntry { payload: kept.into(), stage, intent, rows, has_adopted }.in_history(item.key),
             entry.in_outbox(item.key),
             device.put(),
         ]);

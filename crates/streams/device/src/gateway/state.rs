@@ -227,7 +227,10 @@ impl Encode for DeviceState {
         writer.put(&(self.entries, self.barred));
         writer.list(&self.terms, |writer, term| {
             writer.put(&(term.id, term.version));
-            writer.option(term.device.as_ref(), |writer, device| device.masks.write(writer));
+            writer.option(term.device.as_ref(), |writer, device| {
+                device.masks.write(writer);
+                writer.put(&device.prover);
+            });
             writer.put(&term.rounds);
             writer.put(&term.attributes);
             writer.put(&term.tag_keys);
@@ -248,10 +251,11 @@ impl DecodeWith<(&Task, u32)> for DeviceState {
             let (id, (version, has_masks)) = (reader.get()?, if format == 1 { (0, true) } else { reader.get()? });
             require(version <= task.version(), "version of the task")?;
             let masks = has_masks.then(|| Masks::read(task.as_of(version), reader)).transpose()?;
+            let prover = if has_masks && format > 1 { reader.get()? } else { None };
             let (rounds, attributes, tag_keys) = (reader.get()?, reader.get()?, reader.get()?);
             let mut term = Term {
                 attributes,
-                device: masks.map(|masks| Device { id, masks }),
+                device: masks.map(|masks| Device { id, masks, prover }),
                 ..Term::new(id, version, rounds, tag_keys)
             };
             if format > 1 {

@@ -27,14 +27,17 @@ pub use driver::{Driver, Executor};
 pub use fault::ExecutorFault;
 pub use parts::{add, evaluate};
 
+use crate::audit::{Audit, Residues, cells_where};
 use crate::evaluate::{Oversight, Scan};
 use crate::store::Store;
 use crate::{Engine, evaluate as passes};
 use parts::{ExecutorOrder, Partial};
 use veilsum_common::Error;
 use veilsum_common::time::DAY;
+use veilsum_core::Secret;
 use veilsum_core::codec::{Decode, Encode};
-use veilsum_task::{Round, Task};
+use veilsum_sfss::RoundSet;
+use veilsum_task::{Devices, Round, Task};
 
 /// With these, a file has up to 128 MiB.
 const DEFAULT_STREAMS: usize = 1 << 14;
@@ -112,7 +115,8 @@ pub(crate) fn configured(engine: &Engine) -> Result<&Arc<Archive>, Error> {
     engine.archive.get().ok_or_else(unset)
 }
 
-/// This server's shares of a job's totals, from memory and from the archive at once.
+/// This server's shares of a job's totals, from memory and from the archive at once. For an `audit`, it also gives what
+/// the archived rounds have come to.
 ///
 /// Distinct streams do not add up over time. So the files give them only if they have the whole window, and then memory
 /// has only to take back the devices that counted under two enrolments.
@@ -120,16 +124,27 @@ pub(crate) fn totals(
     engine: &Engine,
     scan: Scan<'_>,
     plan: &[u8],
+    audit: Option<&Audit<'_>>,
     oversight: Oversight<'_>,
-) -> Result<Vec<u64>, Error> {
+) -> Result<(Vec<u64>, Residues), Error> {
     let (catalog, job, cancellation) = (&scan.store.catalog, scan.job, oversight.cancellation);
     let is_archived =
         |rounds: &Range<Round>| catalog.archived.count_within(rounds) == rounds.end.abs_diff(rounds.start);
     let is_whole = job.passes.iter().flat_map(|pass| pass.windows()).all(|(rounds, _)| is_archived(rounds));
-    let parts: Vec<Vec<u8>> = catalog.parts(scan, parts::choice(is_whole)).map(|part| part.encode()).collect();
+    let parts: Vec<Part> = catalog.parts(scan, parts::choice(is_whole)).collect();
     if parts.is_empty() {
-        return Ok(job.totals(&engine.table(scan, oversight)?));
+        return Ok((job.totals(&engine.table(scan, oversight)?), Residues::default()));
     }
+    let mut open = Vec::new();
+    if let Some(audit) = audit {
+        // These are the cells that may have rounds both in files and in memory.
+        let filed: RoundSet = parts.iter().flat_map(|part| &part.shard.rounds).map(|file| file.span.clone()).collect();
+        let in_files = cells_where(job, |rounds| filed.first_within(rounds).is_some());
+        open = cells_where(job, |rounds| !is_archived(rounds));
+        open.retain(|cell| in_files.binary_search(cell).is_ok());
+        audit.open_words(scan, &open)?;
+    }
+    let parts: Vec<Vec<u8>> = parts.iter().map(Part::encode).collect();
     let archive = configured(engine)?;
     let order = ExecutorOrder {
         versions: engine.task().versions().map(|task| (task.start(), task.text())).collect(),
@@ -139,6 +154,8 @@ pub(crate) fn totals(
         plan,
         is_whole,
         loaded_bytes: archive.loaded_bytes,
+        is_verified: engine.task().as_of(0).devices() == Devices::Verified,
+        audit: audit.map(|audit| (Secret::new(*audit.key.expose()), open.clone())),
     }
     .encode();
     let in_memory = || -> Result<Vec<u64>, Error> {
@@ -156,8 +173,12 @@ pub(crate) fn totals(
     // A cancellation is no fault of the archive.
     cancellation.check()?;
     let own = own?;
-    let totals =
-        partial.and_then(|partial| Partial::decode(&partial).map_err(parts::misfit)?.complete(&order, &parts, own));
+    let totals = partial.and_then(|partial| {
+        let (totals, shards) = Partial::decode(&partial).map_err(parts::misfit)?.complete(&order, &parts, own)?;
+        let Some(audit) = audit else { return Ok((totals, Residues::default())) };
+        let residues = (shards.len() == parts.len()).then(|| audit.join(scan, open, shards)).flatten();
+        Ok((totals, residues.ok_or_else(|| parts::misfit("its residues do not fit the query"))?))
+    });
     (archive.watch)(totals.as_ref().err());
     totals
 }

@@ -8,15 +8,17 @@ use veilsum_common::{Cancellation, Error};
 use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_core::message;
+use veilsum_core::prf::SymmetricKey;
 use veilsum_protocol::{EncryptedRun, Plan};
 use veilsum_sfss::RoundSet;
-use veilsum_task::{Round, Task, Version};
+use veilsum_task::{Devices, Round, Task, Version};
 
 use super::Part;
 use super::catalog::RoundFile;
 use super::fault::private;
 use crate::Backend;
 use crate::archive::directory::{Directory, Files};
+use crate::audit::{Audit, Residues, cells_where};
 use crate::evaluate::{Choice, Oversight, Scan, table};
 use crate::job::Job;
 use crate::pass::Source;
@@ -33,17 +35,24 @@ pub(super) struct ExecutorOrder<'a> {
     /// Whether the files have the whole window.
     pub(super) is_whole: bool,
     pub(super) loaded_bytes: u32,
+    /// Whether the devices of the task's first version are.
+    pub(super) is_verified: bool,
+    /// If wide lanes are checked, the key for that, and the cells that are to stay open.
+    pub(super) audit: Option<(SymmetricKey, Vec<usize>)>,
 }
 
-message!(ExecutorOrder<'a> = ExecutorOrder.versions(2..=2) { versions, version, path, plan, role, is_whole, loaded_bytes });
+message!(ExecutorOrder<'a> = ExecutorOrder.versions(2..=2) { versions, version, path, plan, role, is_whole, loaded_bytes, is_verified, audit });
 
 impl ExecutorOrder<'_> {
     /// The job, and the version of the task that it is for.
     fn job(&self) -> Result<(Job, Task), Error> {
         let ((_, first), later) = self.versions.split_first().ok_or_else(|| misfit("it has no task"))?;
+        let devices = if self.is_verified { Devices::Verified } else { Devices::Trusted };
         let task = later
             .iter()
-            .try_fold(archivable(Task::parse(first)?)?, |task, &(start, text)| task.amended(text, start))?;
+            .try_fold(archivable(Task::parse(first)?.deployed_with(devices)?)?, |task, &(start, text)| {
+                task.amended(text, start)
+            })?;
         let plan = Plan::decode(self.plan).map_err(misfit)?;
         let planned = task
             .versions()
@@ -65,9 +74,11 @@ pub(super) struct Partial {
     receipt: u128,
     /// The shares of the totals, which are empty if no part went in.
     totals: Vec<u64>,
+    /// If wide lanes are checked, those of each part.
+    residues: Vec<Residues>,
 }
 
-message!(Partial = PartialShare { receipt, totals });
+message!(Partial = PartialShare.versions(2..=2) { receipt, totals, residues });
 
 impl Partial {
     fn receipt(order: &blake3::Hash, part: &[u8]) -> u128 {
@@ -77,6 +88,7 @@ impl Partial {
 
     fn add(mut self, other: Partial) -> Result<Partial, Error> {
         self.receipt = self.receipt.wrapping_add(other.receipt);
+        self.residues.extend(other.residues);
         if self.totals.is_empty() {
             self.totals = other.totals;
         } else if [0, self.totals.len()].contains(&other.totals.len()) {
@@ -89,8 +101,13 @@ impl Partial {
         Ok(self)
     }
 
-    /// Adds the server's `own` totals, if this is of exactly `parts`.
-    pub(super) fn complete(self, order: &[u8], parts: &[Vec<u8>], own: Vec<u64>) -> Result<Vec<u64>, Error> {
+    /// Adds the server's `own` totals, if this is of exactly `parts`. Also returns its residues.
+    pub(super) fn complete(
+        self,
+        order: &[u8],
+        parts: &[Vec<u8>],
+        own: Vec<u64>,
+    ) -> Result<(Vec<u64>, Vec<Residues>), Error> {
         let order = blake3::hash(order);
         let due = parts.iter().map(|part| Partial::receipt(&order, part)).fold(0, u128::wrapping_add);
         if (self.receipt, self.totals.len()) != (due, own.len()) {
@@ -99,7 +116,7 @@ impl Partial {
                 "ask again",
             ));
         }
-        Ok(self.add(Partial { receipt: 0, totals: own })?.totals)
+        self.add(Partial { totals: own, ..Partial::default() }).map(|all| (all.totals, all.residues))
     }
 }
 
@@ -118,13 +135,19 @@ pub(super) fn evaluate_until(
     let ((mut job, task), directory) = (order.job()?, Directory::new(order.path.as_ref())?);
     // Threads take whole shards. One that waited for help with its own would start on another meanwhile.
     let workers = std::mem::replace(&mut job.workers, 1).min(rayon::current_num_threads());
+    let audit = order.audit.as_ref().zip(job.paths.as_ref()).map(|((key, _), paths)| Audit::new(paths, key));
     let next = AtomicUsize::new(0);
     let work = |_: usize| {
         let (mut store, mut files) = (Store::new(&task, order.role), directory.reader());
         let mut own = std::iter::from_fn(|| parts.get(next.fetch_add(1, Ordering::Relaxed))).map(AsRef::as_ref);
         let sum = own.try_fold(Partial::default(), |sum, part: &[u8]| {
-            let partial =
-                Part::decode(part).map_err(misfit)?.evaluate(&mut store, &job, &order, &mut files, cancellation)?;
+            let partial = Part::decode(part).map_err(misfit)?.evaluate(
+                &mut store,
+                (&job, audit.as_ref()),
+                &order,
+                &mut files,
+                cancellation,
+            )?;
             sum.add(Partial { receipt: Partial::receipt(&digest, part), ..partial })
         });
         sum.inspect_err(|_| next.store(parts.len(), Ordering::Relaxed))
@@ -141,7 +164,7 @@ impl Part {
     fn evaluate(
         mut self,
         store: &mut Store,
-        job: &Job,
+        (job, audit): (&Job, Option<&Audit<'_>>),
         order: &ExecutorOrder<'_>,
         files: &mut Files<'_>,
         cancellation: &Cancellation,
@@ -152,21 +175,31 @@ impl Part {
         self.load_keys(store, job, files)?;
         let of = |store: &Store, choice: Choice| -> Result<Partial, Error> {
             let scan = Scan { backend: Backend::fastest(), store, job, later: &[] };
-            Ok(Partial {
-                receipt: 0,
-                totals: job.totals(&table(scan, choice, &mut [], Oversight::silent(cancellation))?),
-            })
+            let totals = job.totals(&table(scan, choice, &mut [], Oversight::silent(cancellation))?);
+            Ok(Partial { totals, ..Partial::default() })
         };
-        let (mut partial, mut loaded) = (Partial::default(), 0);
-        for file in &self.shard.rounds {
+        // A cell stays open while any file that is left may have some of its rounds.
+        let absorb = |store: &Store, earlier: Residues, left: &[RoundFile]| {
+            let (Some(audit), Some((_, open))) = (audit, &order.audit) else { return Ok(earlier) };
+            let left: RoundSet = left.iter().map(|file| file.span.clone()).collect();
+            let mut cells = [cells_where(job, |rounds| left.first_within(rounds).is_some()), open.clone()].concat();
+            cells.sort_unstable();
+            cells.dedup();
+            audit.absorb(Scan { backend: Backend::fastest(), store, job, later: &[] }, earlier, cells, cancellation)
+        };
+        let (mut partial, mut residues, mut loaded) = (Partial::default(), Residues::default(), 0);
+        for (number, file) in self.shard.rounds.iter().enumerate() {
             cancellation.check()?;
             if loaded > order.loaded_bytes as usize {
                 partial = partial.add(of(store, Source::follows_ciphertexts)?)?;
+                residues = absorb(store, residues, &self.shard.rounds[number..])?;
                 retire_all(store);
                 loaded = 0;
             }
             loaded += self.load_runs(store, file, files)?;
         }
+        residues.first = self.shard.streams.start;
+        partial.residues.extend(Some(absorb(store, residues, &[])?).filter(|_| audit.is_some()));
         partial.add(of(store, choice(order.is_whole))?)
     }
 

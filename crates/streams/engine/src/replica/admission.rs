@@ -11,10 +11,12 @@ use veilsum_core::{Role, Secret};
 use veilsum_party::PublicKey;
 use veilsum_protocol::{Append, Batch, Charge, EnrolmentId, Entry, Erasure, Outcome, Purpose, Statement, Terms};
 use veilsum_task::{Round, Task};
+use veilsum_validity::Share;
 
 use super::approval::Approved;
 use super::ledger::{Action, Opened, StreamLedger};
 use super::steady::SteadyClock;
+use super::verification::{Authentic, Subject};
 use super::{Credential, Policy, ReplicaIdentity, diverged};
 
 /// How old a request for erasure may be. An older date would cut short the time for which it is held.
@@ -32,6 +34,7 @@ pub(super) struct Clock {
 struct Applicant {
     stream: String,
     tag_key: SymmetricKey,
+    subject: Subject,
     /// The leader's parcel that it last came in.
     parcel: u64,
 }
@@ -89,15 +92,18 @@ impl AdmissionCheck {
 
     /// Checks an entry from a device, or one that the leader has passed on. A new enrolment can
     /// vouch for entries from then until [`AdmissionCheck::forget`] reaches `parcel`.
+    ///
+    /// The helper also judges what a verified device has sent, given the `leaders` half of that check.
     pub(super) fn admit(
         &mut self,
-        entry: &Entry,
+        (entry, leaders): (&Entry, Option<&Share>),
         ledger: &StreamLedger,
         clock: &Clock,
         parcel: u64,
     ) -> Result<Action, Reason> {
         let statement = Statement::decode(&entry.statement).map_err(|error| Error::from(error).reason())?;
         let require = |holds: bool, reason: Reason| if holds { Ok(()) } else { Err(reason) };
+        require(entry.evidence.is_none() || matches!(statement, Statement::Upload(_)), Reason::Malformed)?;
         match &statement {
             Statement::Admission { terms, envelopes, version } => {
                 require(!ledger.is_erased(&terms.id), Reason::Erased)?;
@@ -112,7 +118,7 @@ impl AdmissionCheck {
                     .filter(|gateway| !gateway.is_revoked)
                     .ok_or(Reason::Credential)?;
                 require(!self.policy.revoked_streams.contains_key(&terms.stream), Reason::Revoked)?;
-                terms.replaces.iter().try_for_each(|earlier| self.check_device(entry, earlier, ledger))?;
+                terms.replaces.iter().try_for_each(|earlier| self.check_device(entry, earlier, ledger).map(drop))?;
                 let key = self.policy.keys.iter().find(|key| key.generation == envelopes[self.role.index()].0);
                 require(
                     key.is_some_and(|key| key.expires.is_none_or(|expires| clock.now < expires)),
@@ -120,22 +126,27 @@ impl AdmissionCheck {
                 )?;
             }
             Statement::Upload(upload) => {
-                self.check_device(entry, &upload.enrolment, ledger)?;
+                let (authentic, evidence) =
+                    (self.check_device(entry, &upload.enrolment, ledger)?, entry.evidence.as_deref());
                 require(!upload.runs.is_empty(), Reason::Malformed)?;
                 require(upload.runs.iter().all(|run| run.rounds().end <= clock.first_future), Reason::Early)?;
+                authentic.upload_work(&ledger.task, upload, evidence)?;
+                if self.role == Role::Helper {
+                    authentic.judge_upload(&ledger.task, (upload, evidence), leaders)?;
+                }
             }
             // Even a revoked device may leave.
             Statement::Withdrawal { enrolment, .. } => match self.check_device(entry, enrolment, ledger) {
-                Err(Reason::Revoked) => {}
-                checked => checked?,
+                Ok(_) | Err(Reason::Revoked) => {}
+                Err(reason) => return Err(reason),
             },
             Statement::Erasure(Erasure { enrolment, requested }) => {
                 match self.check_device(entry, enrolment, ledger) {
                     Err(Reason::Erased) => return Err(Reason::Replay),
-                    Err(Reason::Revoked) => {}
+                    Ok(_) | Err(Reason::Revoked) => {}
                     // The enrolment may be on its way still, or in a copy of the gateway, and is then never to be taken.
                     Err(Reason::NotEnrolled) if self.signer(entry, &self.policy.gateways).is_some() => {}
-                    checked => checked?,
+                    Err(reason) => return Err(reason),
                 }
                 require(*requested <= clock.now.saturating_add(self.policy.clock_tolerance), Reason::Early)?;
                 require(*requested >= clock.now.saturating_sub(ERASURE_LIFE), Reason::TryAgain)?;
@@ -168,9 +179,19 @@ impl AdmissionCheck {
             Statement::Recovery(_) | Statement::LostErasures(_) => {}
             // The leader could have kept the device's uploads out. The helper's status counts who has left.
             Statement::Expulsion { .. } => {}
+            // A leader that was asked for its digests could send false ones, so the helper would gain nothing by comparing.
+            Statement::AuditFailures(_) => {}
             Statement::Preview(_) | Statement::Balance | Statement::Survey(_) => return Err(Reason::Malformed),
         }
         let action = self.action(statement, ledger)?;
+        if let (Action::Enrol(terms, opened), Role::Helper) = (&action, self.role) {
+            // The ledger takes only one enrolment under an id, and uploads must have been checked under that one's keys.
+            require(
+                self.applicant(&terms.id).is_none_or(|first| first.is_same(&opened.subject())),
+                Reason::InvalidKey,
+            )?;
+            opened.subject().judge_enrolment(&ledger.task, leaders)?;
+        }
         self.remember(&action, parcel);
         Ok(action)
     }
@@ -178,8 +199,13 @@ impl AdmissionCheck {
     pub(super) fn remember(&mut self, action: &Action, parcel: u64) {
         if let Action::Enrol(terms, opened) = action {
             let tag_key = Secret::new(*opened.keys.tag_key.expose());
-            self.applicants.insert(terms.id, Applicant { stream: terms.stream.clone(), tag_key, parcel });
+            let applicant = Applicant { stream: terms.stream.clone(), tag_key, subject: opened.subject(), parcel };
+            self.applicants.insert(terms.id, applicant);
         }
+    }
+
+    pub(super) fn applicant(&self, id: &EnrolmentId) -> Option<&Subject> {
+        self.applicants.get(id).map(|applicant| &applicant.subject)
     }
 
     /// Drops the applicants of the parcels before `end`, on whom the ledger has decided.
@@ -239,13 +265,26 @@ impl AdmissionCheck {
         member.or_else(|| self.applicants.get(id).map(|applicant| (&applicant.stream, &applicant.tag_key)))
     }
 
-    fn check_device(&self, entry: &Entry, id: &EnrolmentId, ledger: &StreamLedger) -> Result<(), Reason> {
+    /// The stream of enrolment `id`, if the entry bears that enrolment's tag.
+    pub(super) fn authenticate<'a>(
+        &'a self,
+        entry: &Entry,
+        id: &EnrolmentId,
+        ledger: &'a StreamLedger,
+    ) -> Result<(&'a String, Authentic), Reason> {
         let (stream, tag_key) =
             self.device(id, ledger).ok_or(if ledger.is_erased(id) { Reason::Erased } else { Reason::NotEnrolled })?;
         if !entry.has_tag(self.role, tag_key) {
             return Err(Reason::Tampered);
         }
-        if self.policy.revoked_streams.contains_key(stream) { Err(Reason::Revoked) } else { Ok(()) }
+        let member =
+            ledger.member(id).map(|member| Subject { version: member.slot.version, verifier: member.verifier.clone() });
+        Ok((stream, Authentic(member.or_else(|| self.applicant(id).cloned()).ok_or(Reason::NotEnrolled)?)))
+    }
+
+    fn check_device(&self, entry: &Entry, id: &EnrolmentId, ledger: &StreamLedger) -> Result<Authentic, Reason> {
+        let (stream, authentic) = self.authenticate(entry, id, ledger)?;
+        if self.policy.revoked_streams.contains_key(stream) { Err(Reason::Revoked) } else { Ok(authentic) }
     }
 
     fn action(&self, statement: Statement, ledger: &StreamLedger) -> Result<Action, Reason> {
@@ -269,6 +308,7 @@ fn public_action(statement: Statement) -> Result<Action, Reason> {
         Statement::Upload(upload) => Action::Upload(upload),
         Statement::Withdrawal { enrolment, from } => Action::Withdraw(enrolment, from),
         Statement::Expulsion { stream, from } => Action::Expel(stream, from),
+        Statement::AuditFailures(ids) => Action::ExpelInvalid(ids),
         Statement::Erasure(erasure) => Action::Erase(erasure),
         Statement::DueErasures(requested) => Action::CompleteErasures(requested),
         Statement::LostErasures(marks) => Action::EraseAgain(marks),

@@ -5,6 +5,9 @@
 //! hide the small ones. In dp mode they log the charge, which each makes durable before its share
 //! leaves; so a query that fails any earlier costs nothing.
 //!
+//! Where a query visits wide lanes, the servers first compare what they have found there. The leader logs the streams that have
+//! failed, and asks the question again at a later place in the log. So the data that is summed is always that of one record.
+//!
 //! A cancellation stops the work, and the requests to the helper that are the query's own. It never breaks off
 //! an exchange of the log, which uploads share: it is looked at just before the seal, and just before the charge.
 
@@ -15,14 +18,20 @@ use veilsum_common::time::Instant;
 use veilsum_common::{Cancellation, Digest, Error, Reason, Transport, random_key};
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_protocol::{
-    Answer, Answered, Charge, Entry, Outcome, Plan, Purpose, Question, ShareOrder, TwoPartyMessage, routes, seal,
+    Answer, Answered, AuditDigests, Charge, Entry, Outcome, Plan, Purpose, Question, ShareOrder, Statement,
+    TwoPartyMessage, routes, seal,
 };
-use veilsum_task::Round;
+use veilsum_task::{Round, Version};
 
+use super::holdings::Slot;
 use super::repeats::{self, Repeatable, StoredAnswer};
 use super::{Asked, Helper, Leader, Replica, lock};
+use crate::audit::Findings;
 use crate::release::{broken_off, internal};
 use crate::{AwaitingCharge, Blinding, Draft, Paid, Pending};
+
+/// The most streams that one record expels. The next try finds any others.
+const MAX_FAILURES: usize = 100_000;
 
 /// The one answer that the helper is working on.
 pub(super) struct Held {
@@ -38,6 +47,8 @@ struct Logged {
     question: Question,
     /// The encoded coverage that its answer is planned on.
     coverage: Vec<u8>,
+    /// What this server has found in the wide lanes. An earlier answer was checked when it was first given.
+    findings: Findings,
 }
 
 impl Replica {
@@ -60,10 +71,11 @@ impl Replica {
         let (_, question, planned) = self.examine(&order.request, engine, now, cancellation)?;
         let (position, time, reply_key) = (order.position, question.setting.now, question.reply_key);
         blinding.answered = Some(Answered { position, time, reply_key });
-        let mut logged = Logged { question, coverage: planned.coverage.clone() };
+        let mut logged = Logged { question, coverage: planned.coverage.clone(), findings: Findings::default() };
         let Some((charge, data)) = planned.charge.clone().zip(order.repeats) else {
             self.check_budget(&planned, false)?;
-            return Ok((logged, planned.draft(&blinding, cancellation)?));
+            let (draft, findings) = planned.audited_draft(&blinding, cancellation)?;
+            return Ok((Logged { findings, ..logged }, draft));
         };
         // The ledger is no older than the engine, so a window that it finds unchanged is so there too.
         let earlier = self.state()?.repeatable(&charge.question(), &logged.question.window)?;
@@ -128,19 +140,22 @@ impl Leader {
     ) -> Result<Vec<u8>, Error> {
         self.replica.authorise(request)?;
         self.catch_up_with(helper)?;
-        let engine = self.replica.state()?.snapshot()?;
-        let (entry, question, planned) = self.replica.examine(request, engine, now, cancellation)?;
-        let asker = (&question.inquiry, Some(question.reply_key));
-        let repeats =
-            self.agree_on_repeat(planned.charge.as_ref(), asker, &question.window, helper)?.map(|own| own.data);
-        self.replica.check_budget(&planned, repeats.is_some())?;
-        drop(planned);
+        let (entry, mut repeats) = self.check_question(request, now, helper, cancellation)?;
         helper.call_until(routes::PEER_CHECKS, request, cancellation)?;
-        // A device that was expelled a moment ago must go before its rounds are sealed.
+        // A device that was revoked a moment ago must go before its rounds are sealed.
         self.order(None, now)?;
-        let position = self.log_unless_cancelled(&entry, helper, cancellation)?;
-        let order = ShareOrder { position, request: request.to_vec(), repeats };
-        let (logged, draft, session) = self.draft_on_both(&order, now, helper, cancellation)?;
+        // Each further try has expelled a stream for good.
+        let (logged, draft, session) = loop {
+            let position = self.log_unless_cancelled(&entry, helper, cancellation)?;
+            let order = ShareOrder { position, request: request.to_vec(), repeats };
+            let (logged, draft, helpers) = self.draft_on_both(&order, now, helper, cancellation)?;
+            let failures = logged.findings.failures(&AuditDigests::decode(&helpers.step)?)?;
+            if failures.is_empty() {
+                break (logged, draft, helpers.session);
+            }
+            self.expel(&failures[..failures.len().min(MAX_FAILURES)], helper)?;
+            (_, repeats) = self.check_question(request, now, helper, cancellation)?;
+        };
         let mut helpers = None;
         let take_turn = |step: Vec<u8>| {
             let turn = TwoPartyMessage { session, step, envelope: None }.encode();
@@ -154,8 +169,32 @@ impl Leader {
         };
         let share = Pending::new(draft, rng)?.lead(pay, take_turn)?;
         let helpers = helpers.ok_or_else(|| broken_off(veilsum_twoparty::Error::Mismatch))?;
-        let envelopes = [self.replica.envelope(&question, &share, rng)?, helpers];
+        let envelopes = [self.replica.envelope(&logged.question, &share, rng)?, helpers];
         Ok(Answer { coverage: logged.coverage, envelopes }.encode())
+    }
+
+    /// Checks a question on the present data. Returns its entry, and the data of any earlier answer that it is to get.
+    fn check_question(
+        &self,
+        request: &[u8],
+        now: Instant,
+        helper: &dyn Transport,
+        cancellation: &Cancellation,
+    ) -> Result<(Entry, Option<Digest>), Error> {
+        let engine = self.replica.state()?.snapshot()?;
+        let (entry, question, planned) = self.replica.examine(request, engine, now, cancellation)?;
+        let asker = (&question.inquiry, Some(question.reply_key));
+        let repeats =
+            self.agree_on_repeat(planned.charge.as_ref(), asker, &question.window, helper)?.map(|own| own.data);
+        self.replica.check_budget(&planned, repeats.is_some()).map(|()| (entry, repeats))
+    }
+
+    fn expel(&self, failures: &[(Version, usize)], helper: &dyn Transport) -> Result<(), Error> {
+        let state = self.replica.state()?;
+        let id = |&(version, stream): &(Version, usize)| state.ledger.id_at(Slot { version, stream });
+        let failures = Statement::AuditFailures(failures.iter().map(id).collect());
+        drop(state);
+        self.log_now(&Entry::new(failures.encode()), helper).map(drop)
     }
 
     fn pay(&self, charge: &Charge, helper: &dyn Transport, cancellation: &Cancellation) -> Result<(), Error> {
@@ -183,14 +222,14 @@ impl Leader {
         }
     }
 
-    /// The leader's totals, and the session in which the helper holds its own. When either server fails, the other stops.
+    /// The leader's totals, and the first turn of the helper, which holds its own. When either server fails, the other stops.
     fn draft_on_both(
         &self,
         order: &ShareOrder,
         now: Instant,
         helper: &(dyn Transport + Sync),
         cancellation: &Cancellation,
-    ) -> Result<(Logged, Draft, [u8; 32]), Error> {
+    ) -> Result<(Logged, Draft, TwoPartyMessage), Error> {
         let both = Cancellation::default();
         let (_hook, stop_both) = (cancellation.forward_to(&both), |refusal: &Error| both.cancel(refusal.clone()));
         let (own, helpers) = std::thread::scope(|scope| {
@@ -199,7 +238,7 @@ impl Leader {
             (self.replica.draft(order, now, &both).inspect_err(stop_both), helpers.join())
         });
         let (logged, draft) = own?;
-        Ok((logged, draft, TwoPartyMessage::decode(&helpers.map_err(|_| Reason::Internal)??)?.session))
+        Ok((logged, draft, TwoPartyMessage::decode(&helpers.map_err(|_| Reason::Internal)??)?))
     }
 }
 
@@ -215,12 +254,12 @@ impl Helper {
     ) -> Result<Vec<u8>, Error> {
         let (asked, (logged, draft)) =
             (self.replica.asked(&order.request)?, self.replica.draft(order, now, cancellation)?);
-        let pending = Pending::new(draft, rng)?;
+        let (pending, step) = (Pending::new(draft, rng)?, logged.findings.digests.encode());
         let (session, mut held) = (*random_key(rng)?.expose(), lock(&self.held)?);
         cancellation.check()?;
         self.replica.state()?.admission.awaited_charge = pending.charge().cloned();
         *held = Some(Held { session, asked, logged, pending, cancellation: cancellation.clone() });
-        Ok(TwoPartyMessage { session, step: Vec::new(), envelope: None }.encode())
+        Ok(TwoPartyMessage { session, step, envelope: None }.encode())
     }
 
     /// Drops the totals that it holds if their query has been cancelled, and from then on refuses their charge.

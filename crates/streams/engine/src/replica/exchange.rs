@@ -1,14 +1,16 @@
 //! The leader's round trips to the helper, which extend, compare and repair the log.
 
+use std::sync::Arc;
+
 use veilsum_common::{Error, Reason, Transport};
 use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
-use veilsum_protocol::{Append, Batch, Entry, Head, Outcome, Reply, SignedAmendment, Tag, routes};
+use veilsum_protocol::{Append, Batch, Entry, Head, Outcome, Proposal, Reply, SignedAmendment, Tag, routes};
 use veilsum_store::Durability;
 
-use super::inbox::Parcel;
+use super::inbox::{Front, Parcel};
 use super::ledger::Action;
-use super::{Leader, State, diverged, lock};
+use super::{Leader, State, diverged, lock, verification};
 
 /// How the leader stands with the helper.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,16 +78,17 @@ impl Leader {
         turn: &mut ExchangeState,
         question: Option<&Entry>,
     ) -> Result<Option<Judged>, Error> {
-        let result = self.next_append(turn.behind.take(), question).and_then(|(append, parcels)| {
+        let result = self.next_proposal(turn.behind.take(), question).and_then(|(proposal, parcels)| {
+            let (request, append) = (proposal.encode(), proposal.record);
             turn.question = question.map(|_| append.mac).or(turn.question);
-            match helper.call(routes::PEER_LOG, &append.encode()) {
+            match helper.call(routes::PEER_LOG, &request) {
                 // A proxy may take less than the helper would.
                 Err(refusal)
                     if refusal.reason() == Reason::TooLarge
                         && !parcels.is_empty()
                         && Batch::claimed_entries(&append.batch) > 1 =>
                 {
-                    lock(&self.desk)?.inbox.halve(append.batch.len());
+                    lock(&self.desk)?.inbox.halve(request.len());
                     Ok((Link::Level, None))
                 }
                 reply => self.take_reply(turn, append, &parcels, Reply::decode(&reply?)?),
@@ -97,28 +100,30 @@ impl Leader {
         result.map(|(_, judged)| judged).inspect_err(|_| desk.inbox.give_up())
     }
 
-    fn next_append(&self, behind: Option<Head>, question: Option<&Entry>) -> Result<(Append, Vec<Parcel>), Error> {
+    fn next_proposal(&self, behind: Option<Head>, question: Option<&Entry>) -> Result<(Proposal, Vec<Parcel>), Error> {
         let state = self.replica.state()?;
         let desk = lock(&self.desk)?;
         if let Some(head) = behind {
             let record = state.journal.record_after(head.position)?.filter(|record| record.after == head);
             let lacking =
                 || diverged(format_args!("the leader's log does not go on from the helper's record {}", head.position));
-            return Ok((record.ok_or_else(lacking)?, Vec::new()));
+            return Ok((Proposal { record: record.ok_or_else(lacking)?, checks: Vec::new() }, Vec::new()));
         }
         // A restored inbox may hold readings that a lost amendment had shut out, and that would now shut out the amendment.
         let is_next = |signed: &&SignedAmendment| state.ledger.amended(&signed.amendment).is_ok();
-        let (entries, parcels) = match question {
+        let Front { mut entries, due, parcels } = match question {
             None if desk.link == Link::Level => match state.high_water.lost().amendments.iter().find(is_next) {
-                Some(signed) => (vec![Entry::new(signed.encode())], Vec::new()),
-                None => desk.inbox.front(&state.journal)?,
+                Some(signed) => Front { entries: vec![Entry::new(signed.encode())], ..Front::default() },
+                None => desk.inbox.front(&state)?,
             },
-            _ => (question.into_iter().cloned().collect(), Vec::new()),
+            _ => Front { entries: question.into_iter().cloned().collect(), ..Front::default() },
         };
-        let after = state.journal.head;
+        let (after, task) = (state.journal.head, Arc::clone(&state.ledger.task));
         drop((desk, state));
+        let checks = verification::leaders_checks(&task, &mut entries, due);
         let batch = self.batch(entries).encode();
-        Ok((Append { after, mac: self.replica.mac(&after.with_batch(&batch)), batch, verdicts: None }, parcels))
+        let record = Append { after, mac: self.replica.mac(&after.with_batch(&batch)), batch, verdicts: None };
+        Ok((Proposal { record, checks }, parcels))
     }
 
     fn take_reply(

@@ -5,12 +5,12 @@ use std::sync::Mutex;
 use veilsum_common::time::Instant;
 use veilsum_common::{Error, Reason};
 use veilsum_core::codec::{Decode, Encode};
-use veilsum_protocol::{Append, Batch, ErasureMark, Outcome, Reply, Verdicts};
+use veilsum_protocol::{Batch, ErasureMark, Outcome, Proposal, Reply, Verdicts};
 use veilsum_store::Durability;
 
 use super::answer::Held;
 use super::ledger::Action;
-use super::{Policy, Replica, ReplicaIdentity, State, Stores, diverged};
+use super::{Policy, Replica, ReplicaIdentity, State, Stores, diverged, verification};
 
 /// The server that only the leader talks to.
 pub struct Helper {
@@ -34,8 +34,9 @@ impl Helper {
 
     /// Serves [`PEER_LOG`](veilsum_protocol::routes::PEER_LOG), for a caller known to be the leader.
     pub fn append(&self, request: &[u8], now: Instant) -> Result<Vec<u8>, Error> {
-        let mut record = Append::decode(request)?;
-        let entries = self.replica.decode_batch(&record.batch)?.entries;
+        let Proposal { mut record, checks } = Proposal::decode(request)?;
+        let mut entries = self.replica.decode_batch(&record.batch)?.entries;
+        let shares = verification::attach(&mut entries, checks)?;
         let state = &mut *self.replica.state()?;
         let own = state.journal.head;
         state.journal.confirmed = record.after.position.min(own.position);
@@ -81,8 +82,12 @@ impl Helper {
         let clock = state.admission.clock(now);
         let actions: Vec<_> = entries
             .iter()
-            .map(|entry| {
-                state.admission.admit(entry, &state.ledger, &clock, 0).and_then(|action| state.check_loss(action))
+            .zip(&shares)
+            .map(|(entry, share)| {
+                state
+                    .admission
+                    .admit((entry, share.as_ref()), &state.ledger, &clock, 0)
+                    .and_then(|action| state.check_loss(action))
             })
             .collect();
         state.admission.forget(1);

@@ -50,6 +50,7 @@ impl Change {
             Change::WipeKeys(slot) => {
                 stores[usize::from(slot.version)].wipe_keys(slot.stream);
                 engine.walk_cache().clear();
+                engine.key_digests().clear();
             }
             Change::Purge(rounds) => {
                 for store in stores {

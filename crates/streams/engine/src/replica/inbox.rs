@@ -15,11 +15,13 @@ use veilsum_store::{ALL, Change, Durability};
 
 use super::journal::Journal;
 use super::ledger::StreamLedger;
+use super::verification::Due;
 use super::{State, tables};
 
-/// Entries are sent to the helper together, until they have this many bytes or are this many.
+/// Entries are sent to the helper together, until they have this many bytes, are this many, or take this many AES blocks to check.
 const FORWARD_BYTES: usize = 2 << 20;
 const FORWARD_ENTRIES: usize = 5000;
+const FORWARD_WORK: u64 = 1 << 28;
 
 /// The fate of a parcel's entries.
 #[derive(Debug)]
@@ -77,6 +79,15 @@ pub(super) struct Parcel {
     entries: usize,
     /// The parcel's size, if they are the last of it.
     finished_bytes: Option<usize>,
+}
+
+/// Entries that go to the helper together.
+#[derive(Default)]
+pub(super) struct Front {
+    pub(super) entries: Vec<Entry>,
+    /// For each entry from the inbox, the check that it needs.
+    pub(super) due: Vec<Option<Due>>,
+    pub(super) parcels: Vec<Parcel>,
 }
 
 #[derive(Default)]
@@ -147,23 +158,27 @@ impl Inbox {
         Ok(())
     }
 
-    /// The entries to send next, and the parcels that they are from.
-    pub(super) fn front(&self, journal: &Journal) -> Result<(Vec<Entry>, Vec<Parcel>), Error> {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
-        let parcels = self.take_while(journal, |entry| {
-            bytes += entry.size();
-            let has_room = bytes <= FORWARD_BYTES >> self.halvings && entries.len() < FORWARD_ENTRIES;
-            let is_taken = has_room || entries.is_empty();
-            entries.extend(is_taken.then_some(entry));
+    /// The entries to send next.
+    pub(super) fn front(&self, State { journal, admission, ledger, .. }: &State) -> Result<Front, Error> {
+        let (mut front, mut bytes, mut work) = (Front::default(), 0, 0);
+        front.parcels = self.take_while(journal, |entry| {
+            let (due, own_work) = Due::of(&entry, admission, ledger).unzip();
+            (bytes, work) = (bytes + entry.size(), work + own_work.unwrap_or(0));
+            let has_room = bytes <= FORWARD_BYTES >> self.halvings && front.entries.len() < FORWARD_ENTRIES;
+            let is_taken = (has_room && work <= FORWARD_WORK) || front.entries.is_empty();
+            if is_taken {
+                front.entries.push(entry);
+                front.due.push(due);
+            }
             is_taken
         })?;
-        Ok((entries, parcels))
+        Ok(front)
     }
 
-    /// The front of the inbox, as far as `entries` start with it.
+    /// The front of the inbox, as far as a record's `entries` start with it.
     pub(super) fn matching(&self, journal: &Journal, entries: &[Entry]) -> Result<Vec<Parcel>, Error> {
         let mut entries = entries.iter();
-        self.take_while(journal, |entry| entries.next() == Some(&entry))
+        self.take_while(journal, |entry| entries.next() == Some(&Entry { evidence: None, ..entry }))
     }
 
     fn take_while(&self, journal: &Journal, mut takes: impl FnMut(Entry) -> bool) -> Result<Vec<Parcel>, Error> {

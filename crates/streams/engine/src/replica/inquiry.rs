@@ -21,6 +21,7 @@ use veilsum_sql::{NoWindow, Query};
 use veilsum_task::{Round, Task};
 
 use super::{Credential, Helper, Leader, Replica};
+use crate::audit::Findings;
 use crate::{Blinding, Draft, Engine, outline};
 
 /// Who asked what, for the audit log.
@@ -48,6 +49,14 @@ pub(super) struct Planned {
 impl Planned {
     pub(super) fn draft(self, blinding: &Blinding, cancellation: &Cancellation) -> Result<Draft, Error> {
         self.engine.share_until(&self.plan, blinding, &|_| {}, cancellation)
+    }
+
+    pub(super) fn audited_draft(
+        self,
+        blinding: &Blinding,
+        cancellation: &Cancellation,
+    ) -> Result<(Draft, Findings), Error> {
+        self.engine.audited_share(&self.plan, blinding, cancellation)
     }
 }
 
@@ -77,6 +86,9 @@ impl Replica {
         let analyst =
             admission.signer(&entry, &admission.policy.analysts).ok_or_else(|| self.distrust("does not know"))?;
         let statement = Statement::decode(&entry.statement)?;
+        if entry.evidence.is_some() {
+            return Err(Reason::Malformed.into());
+        }
         Ok((entry, statement, analyst.clone()))
     }
 

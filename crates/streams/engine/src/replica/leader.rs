@@ -115,7 +115,7 @@ impl Leader {
         let mut receive = |batch: Batch| {
             let (first, mut outcomes) = (parcel.len(), Vec::new());
             for entry in batch.entries {
-                let action = admission.admit(&entry, ledger, &clock, desk.inbox.parcels.end);
+                let action = admission.admit((&entry, None), ledger, &clock, desk.inbox.parcels.end);
                 // Whatever else the ledger would say, an entry that is still waiting can change.
                 let checked = action.and_then(|action| match (&action, ledger.judge(&action)) {
                     (Action::Upload(_), Err(reason)) if reason != Reason::NotEnrolled => Err(reason),

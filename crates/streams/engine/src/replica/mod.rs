@@ -28,6 +28,7 @@ mod status;
 mod steady;
 mod survey;
 mod tables;
+mod verification;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -55,7 +56,7 @@ use veilsum_core::Role;
 use veilsum_core::codec::Decode;
 use veilsum_core::prf::SymmetricKey;
 use veilsum_party::{Identity, PublicKey};
-use veilsum_protocol::{Announcement, Append, Batch, Head, Outcome, Tag};
+use veilsum_protocol::{Announcement, Append, Batch, EnrolmentId, Head, Outcome, Tag};
 use veilsum_store::{Change, Durability, Store};
 use veilsum_task::{Round, Task};
 
@@ -125,6 +126,8 @@ struct State {
     pin: Option<Pin>,
     /// Whether the other operator has approved another amendment than this one has.
     is_amendment_disputed: bool,
+    /// The last few enrolments whose uploads were invalid since the start, oldest first.
+    suspects: Vec<EnrolmentId>,
 }
 
 /// The engine as it was at the last question's record.
@@ -137,6 +140,7 @@ struct Pin {
 
 impl Replica {
     fn open(identity: ReplicaIdentity, policy: Policy, stores: Stores) -> Result<Replica, Error> {
+        identity.task.as_of(0).checks()?;
         let mut store = stores.database;
         store.claim(&identity.owner())?;
         let (mut admission, mut ledger) = (
@@ -164,6 +168,7 @@ impl Replica {
             repaired: 0,
             pin: None,
             is_amendment_disputed: false,
+            suspects: Vec::new(),
         });
         Ok(Replica { identity, common_key, mac_key, state, archiving: Mutex::default() })
     }
@@ -270,14 +275,15 @@ impl State {
         let (is_recovery, is_question) =
             (has(|action| matches!(action, Action::Recover(_))), matches!(actions[..], [Ok(Action::Seal(_))]));
         let changes_enrolments = has(|action| {
-            use Action::{Enrol, Erase, EraseAgain, Expel, Withdraw};
-            matches!(action, Enrol(..) | Withdraw(..) | Expel(..) | Erase(_) | EraseAgain(_))
+            use Action::{Enrol, Erase, EraseAgain, Expel, ExpelInvalid, Withdraw};
+            matches!(action, Enrol(..) | Withdraw(..) | Expel(..) | ExpelInvalid(_) | Erase(_) | EraseAgain(_))
         });
         if is_recovery || changes_enrolments {
             self.enrolments_changed = head.position;
         }
         let outcomes = self.ledger.apply_all(actions, head.position, Batch::has_final_seals(&record.batch));
         self.admission.follow(&self.ledger);
+        self.note_suspects(record, &outcomes);
         if is_question {
             self.pin = self.snapshot().ok().map(|engine| Pin { position: head.position, engine, since: None });
         }

@@ -45,6 +45,9 @@ struct BlankEnrolment(EnrolmentId, Version);
 /// A change that was held. It counts if the checkpoint says that its position has been admitted.
 struct StoredHold(EnrolmentId, Hold);
 
+/// An enrolment whose stream has failed a query's check.
+struct StoredExpulsion(EnrolmentId);
+
 struct StoredErasure {
     position: u64,
     requested: Instant,
@@ -57,6 +60,7 @@ message!(Facts<'a> = Segment { 0 });
 message!(StoredEnrolment<'a> = StoredEnrolment { 0, 1 });
 message!(BlankEnrolment = BlankEnrolment { 0, 1 });
 message!(StoredHold = StoredHold { 0, 1 });
+message!(StoredExpulsion = StoredExpulsion { 0 });
 message!(StoredErasure = StoredErasure { position, requested, enrolments, dropped });
 
 /// The facts since the last checkpoint.
@@ -102,6 +106,10 @@ impl RecentFacts {
         dropped: &RoundSet,
     ) {
         self.add(&StoredErasure { position, requested, enrolments, dropped: dropped.clone() });
+    }
+
+    pub(super) fn add_expulsion(&mut self, enrolment: EnrolmentId) {
+        self.add(&StoredExpulsion(enrolment));
     }
 
     /// Adds an ending, a charge, forfeited charges or a completed erasure.
@@ -198,6 +206,11 @@ pub(super) fn load(
                     enrolments.iter().map(|id| ledger.number(id)).collect::<Option<_>>().ok_or(UNFITTING)?;
                 drops.extend(members.iter().map(|&number| (number, dropped.clone())));
                 ledger.add_erasure(ErasureRecord { position, requested, members });
+            }
+            Some(Kind::StoredExpulsion) => {
+                let number = ledger.number(&StoredExpulsion::decode(fact)?.0).ok_or(UNFITTING)?;
+                ledger.add_expulsion(number);
+                drops.push((number, everything()));
             }
             Some(Kind::ErasureMark) => {
                 drops.extend(ledger.forget(ErasureMark::decode(fact)?).map(|number| (number, everything())))

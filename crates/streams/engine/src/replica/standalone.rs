@@ -26,19 +26,19 @@ pub struct Standalone {
 veilsum_core::opaque_debug!(Standalone);
 
 impl Standalone {
-    /// An empty engine that computes with `backend`, which is usually [`Backend::fastest`].
+    /// An empty engine that computes with `backend`, which is usually [`Backend::fastest`]. It trusts every device.
     pub fn new(task: &Task, role: Role, backend: Backend) -> Standalone {
-        Standalone { ledger: StreamLedger::new(task, role, backend), exports: Vec::new() }
+        Standalone { ledger: StreamLedger::new(&task.without_checks(), role, backend), exports: Vec::new() }
     }
 
     /// Takes an encoded [`Enrolment`], which covers all rounds.
     pub fn enrol(&mut self, enrolment: &[u8]) -> Result<(), Error> {
-        let Enrolment { task, id, stream, key } = Enrolment::decode(enrolment)?;
-        if task != self.task().digest() {
+        let enrolment = Enrolment::decode(enrolment)?;
+        if enrolment.task != self.task().digest() {
             return Err(Reason::OtherTask.into());
         }
-        let keys = Keys::decode(self.task(), self.role(), key.expose())?;
-        let terms = Terms { id, stream, from: Round::MIN, replaces: None };
+        let keys = Keys::decode(self.task(), self.role(), &enrolment)?;
+        let terms = Terms { id: enrolment.id, stream: enrolment.stream, from: Round::MIN, replaces: None };
         self.ledger.judge_enrolment(&terms)?;
         // Without a log, no entry carries a tag.
         self.ledger.add_member(terms, 0, Some((Secret::new([0; 32]), keys)));

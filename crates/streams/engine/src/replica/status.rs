@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
-use veilsum_common::Error;
 use veilsum_common::time::Instant;
+use veilsum_common::{Error, Reason};
 use veilsum_core::Role;
-use veilsum_protocol::Head;
+use veilsum_core::codec::Decode;
+use veilsum_protocol::{Append, Batch, Head, Outcome, Upload};
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Round, Task};
 
 use super::ledger::{ErasureRecord, Life};
 use super::{HeldChanges, Replica, State};
+
+/// The most streams that a status names for one fault.
+const NAMED_STREAMS: usize = 10;
 
 /// A server's state, for its operator.
 #[derive(Clone, Debug)]
@@ -18,8 +22,18 @@ use super::{HeldChanges, Replica, State};
 pub struct Status {
     /// Stream ids that have enrolled.
     pub streams: u64,
-    /// The streams that have withdrawn or been expelled.
+    /// The streams that have withdrawn, or that the leader's operator has revoked from some round on.
     pub left: u64,
+    /// The enrolments that have failed the servers' checks.
+    pub invalid_keys: u64,
+    /// The uploads that have.
+    pub invalid_uploads: u64,
+    /// The last few streams whose uploads have, since the start.
+    pub last_invalid: Vec<String>,
+    /// The streams that have failed a query's check.
+    pub expelled: u64,
+    /// The first few of them, by their ids.
+    pub first_expelled: Vec<String>,
     /// Revoked ids under which no stream has enrolled.
     pub revoked_but_unknown: Vec<String>,
     /// The streams that have readings.
@@ -80,7 +94,16 @@ impl Replica {
         let unknown = admission.policy.revoked_streams.keys().filter(|id| !ledger.has_stream(id));
         let awaited = state.awaited_gateways().filter(|_| self.identity.role == Role::Leader);
         let first_request = ledger.pending_erasures().map(|erasure| erasure.requested).min();
+        let mut expelled: Vec<&String> = ledger.expelled_streams().collect();
+        expelled.sort_unstable();
+        let suspects =
+            state.suspects.iter().filter_map(|id| ledger.member(id)).filter(|member| member.life == Life::Live);
         Ok(Status {
+            invalid_keys: ledger.summary.invalid_keys,
+            invalid_uploads: ledger.summary.invalid_uploads,
+            last_invalid: suspects.map(|member| member.stream.clone()).collect(),
+            expelled: expelled.len() as u64,
+            first_expelled: expelled.into_iter().take(NAMED_STREAMS).cloned().collect(),
             streams: ledger.streams() as u64,
             left: ledger.streams_left() as u64,
             revoked_but_unknown: unknown.cloned().collect(),
@@ -106,6 +129,18 @@ impl Replica {
 }
 
 impl State {
+    /// Notes whose uploads in a record were invalid.
+    pub(super) fn note_suspects(&mut self, record: &Append, outcomes: &[Outcome]) {
+        const INVALID: Outcome = Outcome::Refused(Reason::InvalidUpload);
+        let Some(Ok(batch)) = outcomes.contains(&INVALID).then(|| Batch::decode(&record.batch)) else { return };
+        let invalid = batch.entries.iter().zip(outcomes).filter(|&(_, &outcome)| outcome == INVALID);
+        for upload in invalid.filter_map(|(entry, _)| Upload::decode(&entry.statement).ok()) {
+            self.suspects.retain(|id| *id != upload.enrolment);
+            self.suspects.push(upload.enrolment);
+            self.suspects.drain(..self.suspects.len().saturating_sub(NAMED_STREAMS));
+        }
+    }
+
     /// Whether anything of an erased stream may be left. While one erasure is being scrubbed, all count.
     fn is_on_disk(&self, erasure: &ErasureRecord) -> bool {
         let State { ledger, journal, .. } = self;

@@ -114,8 +114,10 @@ impl State {
         if !is_proven {
             return Finding { first: first(), ..Finding::default() };
         }
+        let is_expelled = self.ledger.member(&lookup.enrolment).is_some_and(|member| member.is_expelled);
+        let is_revoked = self.admission.policy.revoked_streams.contains_key(&lookup.stream);
         let mut finding = Finding {
-            is_revoked: self.admission.policy.revoked_streams.contains_key(&lookup.stream),
+            barred: is_revoked.then_some(Reason::Revoked).or(is_expelled.then_some(Reason::Expelled)),
             received: inbox.received(&lookup.enrolment, &lookup.rounds),
             ..Finding::default()
         };
@@ -124,7 +126,7 @@ impl State {
         finding.enrolments = self.ledger.enrolments(&lookup.stream);
         finding.stored = self.ledger.stored(number).within(&lookup.rounds);
         // Whoever has stolen a stream's keys could read its ciphertexts.
-        if wants_ciphertexts && !finding.is_revoked && !finding.stored.is_empty() {
+        if wants_ciphertexts && finding.barred.is_none() && !finding.stored.is_empty() {
             finding.runs = self.ledger.ciphertexts(number, &lookup.rounds).runs;
         }
         finding

@@ -1,5 +1,6 @@
 //! The main job on a made-up fleet, with a look at what each party saw.
 
+mod cheat;
 mod fleet;
 
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ use veilsum_sql::{Query, Table};
 use veilsum_task::Task;
 
 use crate::Deployment;
+pub use cheat::Cheat;
 use fleet::Home;
 
 const HOMES: u64 = 5000;
@@ -65,6 +67,8 @@ pub struct Demo {
     pub table: Table,
     /// The leader's and the helper's shares of the selected homes' total, in watt-hours.
     pub total_shares: [u64; 2],
+    /// One more meter, which tries to spoil that total.
+    pub cheat: Cheat,
     /// Whether every group's total equals the one added up in the clear.
     pub matches_plain_sums: bool,
     /// The time to enrol the fleet, and to encrypt and store its readings.
@@ -75,7 +79,8 @@ pub struct Demo {
 
 /// Generates a fleet, encrypts it, and queries it.
 pub fn run() -> Result<Demo, Error> {
-    let task = Task::parse(fleet::TASK)?;
+    let verified = Task::parse(fleet::TASK)?;
+    let task = verified.without_checks();
     let homes: Vec<Home> = (1..=HOMES).into_par_iter().map(|number| Home::generate(number, DAYS)).collect();
 
     let start = Instant::now();
@@ -94,6 +99,9 @@ pub fn run() -> Result<Demo, Error> {
     // The plan's totals are the sum, and then the count, which tells an empty sum from zero.
     let sum_share =
         |share: &[u8]| Ok::<u64, Error>(received(Share::decode(share))?.words.first().copied().unwrap_or(0));
+
+    let cheater = Home { occupants: 2, ..Home::generate(HOMES + 1, DAYS) };
+    let cheat = cheat::play(&verified, &cheater, deployment, TOTAL_SQL)?;
 
     let (home, sent) = (&homes[0], &sent[0]);
     let ciphertexts = received(Upload::decode(&sent.upload))?.runs.into_iter().flat_map(|run| run.ciphertexts);
@@ -116,6 +124,7 @@ pub fn run() -> Result<Demo, Error> {
         total_shares: [sum_share(&leader)?, sum_share(&helper)?],
         matches_plain_sums: table.rows().iter().map(|row| table.text(&row[KWH_COLUMN])).eq(plain_sums(&homes)),
         table,
+        cheat,
         load_time,
         query_time,
     })

@@ -20,6 +20,7 @@ pub(crate) const KINDS: [Kind; 5] = [Kind::Equals, Kind::OneOf, Kind::Below, Kin
 pub(crate) struct Consent {
     pub(crate) kind: Kind,
     pub(crate) is_lattice: bool,
+    declares_labels: bool,
     range: [i64; 2],
     /// Where streams' thresholds and intervals end.
     edges: Vec<i64>,
@@ -40,7 +41,7 @@ impl Consent {
             rng.random_range(low..=high),
             rng.random_range(low..=high) / 16 * 16,
         ];
-        Consent { kind, is_lattice, range: [low, high], edges: edges.into() }
+        Consent { kind, is_lattice, declares_labels: high > 12, range: [low, high], edges: edges.into() }
     }
 
     pub(crate) fn has_thresholds(&self) -> bool {
@@ -55,7 +56,9 @@ impl Consent {
             Kind::Below => format!("kind = 'below', range = {:?}", self.range),
             Kind::Between => format!("kind = 'between', range = {:?}", self.range),
         };
-        format!("consent = {{ {keys}, scheme = '{}' }}\n", if self.is_lattice { "lattice" } else { "lanes" })
+        let is_declared = self.declares_labels && !self.has_thresholds();
+        let labels = if is_declared { format!(", labels = {:?}", self.requests()) } else { String::new() };
+        format!("consent = {{ {keys}{labels}, scheme = '{}' }}\n", if self.is_lattice { "lattice" } else { "lanes" })
     }
 
     /// At, just below and just above every edge; or every label, and one that nobody has.

@@ -95,6 +95,7 @@ impl StreamLedger {
     pub(in crate::replica) fn judge_upload(&self, upload: &Upload) -> Result<(), Reason> {
         let number = self.live_number(&upload.enrolment)?;
         let (member, stored) = (&self.members[number], self.stored(number));
+        refuse_if(member.is_expelled, Reason::Expelled)?;
         check_runs(self.task.as_of(member.slot.version), &upload.runs).map_err(|_| Reason::Malformed)?;
         let mut is_conflict = false;
         if upload.meets(&stored) {
@@ -103,8 +104,7 @@ impl StreamLedger {
             if upload.newer_than(&stored).runs.is_empty() {
                 // What the engine has at hand decides only the reason for a refusal.
                 let theirs = self.ciphertexts(number, &same.rounds()).same_as(&same.stretches());
-                let words = |upload: Upload| upload.runs.into_iter().flat_map(|run| run.ciphertexts);
-                let is_same = words(same.same_as(&theirs.stretches())).eq(words(theirs));
+                let is_same = same.same_as(&theirs.stretches()).words().eq(theirs.words());
                 return Err(if is_same { Reason::Replay } else { Reason::Conflict });
             }
         }

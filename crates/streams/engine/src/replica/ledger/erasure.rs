@@ -79,7 +79,7 @@ impl StreamLedger {
             if self.latest.get(&member.stream) == Some(&number) {
                 self.latest.remove(&member.stream);
             }
-            member.tag_key = Secret::new([0; 32]);
+            (member.tag_key, member.verifier) = (Secret::new([0; 32]), None);
             if member.life == Life::Live {
                 member.life = Life::Erasing;
                 self.erasing.insert(member.stream.clone());

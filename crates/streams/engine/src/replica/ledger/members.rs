@@ -1,5 +1,7 @@
 //! Enrolments: how they begin, follow each other and end.
 
+use std::sync::Arc;
+
 use veilsum_common::Reason;
 use veilsum_core::codec::{Decode, DecodeError};
 use veilsum_core::prf::SymmetricKey;
@@ -7,10 +9,12 @@ use veilsum_core::{Role, Secret};
 use veilsum_protocol::{DeviceKeys, Ending, Enrolment, EnrolmentId, HeldEnrolment, Stretches, Terms};
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Round, Task, Version};
+use veilsum_validity::Verifier;
 
 use super::{Change, StreamLedger, refuse_if};
 use crate::keys::Keys;
 use crate::replica::holdings::Slot;
+use crate::replica::verification::Subject;
 
 pub(in crate::replica) const UNFITTING: DecodeError = DecodeError::Invalid("enrolment");
 
@@ -31,10 +35,14 @@ impl Opened {
     ) -> Result<Opened, DecodeError> {
         let keys = DeviceKeys::decode(contents)?;
         let enrolment = Enrolment::decode(keys.enrolment.expose())?;
-        let trees = Keys::decode(task, role, enrolment.key.expose())?;
+        let trees = Keys::decode(task, role, &enrolment)?;
         ((enrolment.task, enrolment.id, &enrolment.stream) == (task.digest(), terms.id, &terms.stream))
             .then_some(Opened { keys, trees, version: task.version() })
             .ok_or(UNFITTING)
+    }
+
+    pub(in crate::replica) fn subject(&self) -> Subject {
+        Subject { version: self.version, verifier: self.trees.verifier().cloned() }
     }
 }
 
@@ -50,7 +58,11 @@ pub(in crate::replica) enum Life {
 pub(in crate::replica) struct Member {
     pub(in crate::replica) stream: String,
     pub(in crate::replica) tag_key: SymmetricKey,
+    /// If its version's devices are verified.
+    pub(in crate::replica) verifier: Option<Arc<Verifier>>,
     pub(in crate::replica) life: Life,
+    /// Whether its stream has failed a query's check.
+    pub(in crate::replica) is_expelled: bool,
     pub(in crate::replica) slot: Slot,
     /// The number of its stream's first enrolment.
     pub(in crate::replica) device: u32,
@@ -94,6 +106,10 @@ impl StreamLedger {
         self.by_version[usize::from(slot.version)][slot.stream]
     }
 
+    pub(in crate::replica) fn id_at(&self, slot: Slot) -> EnrolmentId {
+        self.members[self.number_at(slot)].id
+    }
+
     pub(super) fn live_number(&self, id: &EnrolmentId) -> Result<usize, Reason> {
         refuse_if(self.is_erased(id), Reason::Erased)?;
         self.number(id).ok_or(Reason::NotEnrolled)
@@ -128,6 +144,7 @@ impl StreamLedger {
         refuse_if(self.numbers.contains_key(&terms.id), Reason::Replay)?;
         refuse_if(self.erasing.contains(&terms.stream), Reason::BeingErased)?;
         let replaced = terms.replaces.map(|earlier| self.live_number(&earlier)).transpose()?;
+        refuse_if(replaced.is_some_and(|earlier| self.members[earlier].is_expelled), Reason::Expelled)?;
         refuse_if(replaced != self.latest.get(&terms.stream).copied(), Reason::AlreadyEnrolled)
     }
 
@@ -168,7 +185,9 @@ impl StreamLedger {
         self.members.push(Member {
             stream,
             tag_key,
+            verifier: trees.as_ref().and_then(Keys::verifier).cloned(),
             life,
+            is_expelled: false,
             slot,
             device,
             counted,

@@ -7,6 +7,7 @@
 mod changes;
 mod commitments;
 mod erasure;
+mod expulsion;
 mod members;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -31,7 +32,8 @@ use super::segments::RecentFacts;
 use crate::{Accounts, Backend, Engine};
 
 /// Why an enrolment, or an entry that rests on one, may be refused while the log keeps it.
-const STRAYS: [Reason; 8] = [
+const STRAYS: [Reason; 9] = [
+    Reason::InvalidKey,
     Reason::Credential,
     Reason::StaleKey,
     Reason::Revoked,
@@ -48,6 +50,7 @@ pub(super) enum Action {
     Upload(Upload),
     Withdraw(EnrolmentId, Round),
     Expel(String, Round),
+    ExpelInvalid(Vec<EnrolmentId>),
     Erase(Erasure),
     EraseAgain(Vec<ErasureMark>),
     CompleteErasures(Instant),
@@ -76,9 +79,22 @@ pub(super) struct Summary {
     pub(super) changed: BTreeMap<Round, u64>,
     /// The position of the last record with a *stray*: a refused entry that may be of a stream which no erasure would find.
     pub(super) last_stray: u64,
+    /// How many enrolments, and how many uploads, have failed the servers' checks.
+    pub(super) invalid_keys: u64,
+    pub(super) invalid_uploads: u64,
 }
 
-fields!(Summary { sealed, first_kept, has_final_seals, reported, admitted, changed, last_stray });
+fields!(Summary {
+    sealed,
+    first_kept,
+    has_final_seals,
+    reported,
+    admitted,
+    changed,
+    last_stray,
+    invalid_keys,
+    invalid_uploads
+});
 
 impl Default for Summary {
     fn default() -> Summary {
@@ -90,6 +106,8 @@ impl Default for Summary {
             admitted: 0,
             changed: BTreeMap::new(),
             last_stray: 0,
+            invalid_keys: 0,
+            invalid_uploads: 0,
         }
     }
 }
@@ -186,6 +204,10 @@ impl StreamLedger {
         if STRAYS.iter().any(|&reason| outcomes.contains(&Outcome::Refused(reason))) {
             self.summary.last_stray = position;
         }
+        let count =
+            |reason: Reason| outcomes.iter().filter(|&&outcome| outcome == Outcome::Refused(reason)).count() as u64;
+        self.summary.invalid_keys += count(Reason::InvalidKey);
+        self.summary.invalid_uploads += count(Reason::InvalidUpload);
         outcomes
     }
 
@@ -198,6 +220,7 @@ impl StreamLedger {
             Action::Expel(stream, from) => {
                 self.judge_ending(*self.latest.get(stream).ok_or(Reason::NotEnrolled)?, *from)
             }
+            Action::ExpelInvalid(ids) => self.judge_audit_failures(ids),
             Action::Erase(erasure) => refuse_if(self.is_erased(&erasure.enrolment), Reason::Replay),
             Action::CompleteErasures(due) => {
                 refuse_if(self.pending_erasures().all(|erasure| erasure.requested > *due), Reason::Replay)
@@ -225,6 +248,7 @@ impl StreamLedger {
             Action::Upload(upload) => return self.accept(upload),
             Action::Withdraw(id, from) => self.end(self.numbers[&id], from, None),
             Action::Expel(stream, from) => self.end(self.latest[&stream], from, None),
+            Action::ExpelInvalid(ids) => self.expel(&ids),
             Action::Erase(erasure) => self.erase(ErasureMark { erasure, is_complete: false }),
             Action::EraseAgain(marks) => marks.into_iter().for_each(|mark| self.erase(mark)),
             Action::CompleteErasures(due) => self.complete_erasures(|erasure| erasure.requested <= due),
