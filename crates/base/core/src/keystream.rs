@@ -36,6 +36,9 @@ enum Kernel {
 }
 
 impl Keystream {
+    /// [`Keystream::hash_each`] is fastest on a multiple of this many secrets.
+    pub const GROUP: usize = GROUP;
+
     /// Expands `key`.
     pub fn new(backend: Backend, key: u128) -> Keystream {
         Keystream(match backend.0 {

@@ -2,7 +2,7 @@
 
 use core::ops::RangeInclusive;
 
-use crate::mask_of;
+use crate::LowBit;
 
 /// The values that a plain copy may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,13 +66,14 @@ impl Bounds {
     pub(crate) fn digits_of(self, value: i64) -> u64 {
         let offset = self.offset(value as u64);
         let top = offset >> self.binary_digits() & u64::from(self.span > 0);
-        offset.wrapping_sub(self.top_weight() & mask_of(top.into())) & self.binary_mask() | top << self.binary_digits()
+        offset.wrapping_sub(self.top_weight() & LowBit::new().mask(top.into()) as u64) & self.binary_mask()
+            | top << self.binary_digits()
     }
 
     /// The weights of the digits that are set in `bits`: the binary ones together, and the top one.
     #[inline]
     pub(crate) fn weights_of(self, bits: u128) -> [u64; 2] {
-        [bits as u64 & self.binary_mask(), self.top_weight() & mask_of(bits >> self.binary_digits())]
+        [bits as u64 & self.binary_mask(), self.top_weight() & LowBit::new().mask(bits >> self.binary_digits()) as u64]
     }
 }
 

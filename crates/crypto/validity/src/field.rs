@@ -4,6 +4,8 @@
 
 use core::ops::{Add, AddAssign, Mul, Neg, Sub};
 
+use crate::LowBit;
+
 const P: u128 = u128::MAX >> 1;
 
 /// An element, held as a number from 0 to p. Both ends stand for zero.
@@ -59,8 +61,13 @@ impl Element {
     /// The element if the low bit of `bits` is set, and otherwise zero.
     #[inline]
     pub(crate) fn if_set(self, bits: u128) -> Element {
-        let mask = u128::from(crate::mask_of(bits));
-        Element(self.0 & (mask << 64 | mask))
+        Element(self.0 & LowBit::new().mask(bits))
+    }
+
+    /// The product with an element that is held as 0 or 1.
+    #[inline]
+    pub(crate) fn times_bit(self, bit: Element) -> Element {
+        self.if_set(bit.0)
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use veilsum_core::{Keystream, Secret};
 use veilsum_sfss::PackedKey;
 
 use crate::digest::{Fingerprint, Hasher, fingerprint};
-use crate::{Wiped, zeroed};
+use crate::{LowBit, Wiped, zeroed};
 
 /// Some nodes of one lane, whose shares are added up.
 #[derive(Debug)]
@@ -82,15 +82,14 @@ impl Frontier {
     }
 
     pub(crate) fn walk<'a>(&'a self, backend: Backend, key: &'a PackedKey) -> Reached<'a> {
-        let (cipher, widest) = (Keystream::new(backend, key.aes_key()), self.levels.iter().map(Vec::len).max());
-        let mut buffer = zeroed::<u128>(2 * widest.unwrap_or(1));
-        let (mut level, mut next) = buffer.expose_mut().split_at_mut(widest.unwrap_or(1));
+        let widest = self.levels.iter().map(Vec::len).max().unwrap_or(1).next_multiple_of(Keystream::GROUP);
+        let (cipher, mut buffer) = (Keystream::new(backend, key.aes_key()), zeroed::<u128>(2 * widest));
+        let (mut level, mut next) = buffer.expose_mut().split_at_mut(widest);
         level[0] = key.root();
         let (mut nodes, mut depth) = (Vec::with_capacity(self.groups.len()), 0);
         for group in &self.groups {
             while depth < group.depth {
-                let steps = &self.levels[depth as usize];
-                descend(&cipher, key.corrections(depth), level, steps, &mut next[..steps.len()]);
+                descend(&cipher, key.corrections(depth), level, &self.levels[depth as usize], next);
                 (level, next, depth) = (next, level, depth + 1);
             }
             nodes.push(Secret::new(group.places.iter().map(|&place| level[place as usize]).collect()));
@@ -104,11 +103,10 @@ fn descend(cipher: &Keystream, corrections: [u128; 2], parents: &[u128], steps: 
     for (child, &step) in children.iter_mut().zip(steps) {
         *child = parents[step as usize / 2] & SEED_BITS | u128::from(step & 1);
     }
-    cipher.hash_each(children, 0);
+    cipher.hash_each(&mut children[..steps.len().next_multiple_of(Keystream::GROUP)], 0);
+    let low_bit = LowBit::new();
     for (child, &step) in children.iter_mut().zip(steps) {
-        let correction = &corrections[step as usize % 2];
-        *child ^=
-            u128::from(step & 1) ^ u128::conditional_select(&0, correction, control_bit(parents[step as usize / 2]));
+        *child ^= u128::from(step & 1) ^ corrections[step as usize % 2] & low_bit.mask(parents[step as usize / 2]);
     }
 }
 

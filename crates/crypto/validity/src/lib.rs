@@ -76,15 +76,29 @@ pub mod protocol {}
 #[cfg(not(doctest))]
 pub mod argument {}
 
-/// All ones if the low bit of `bits` is set. A product or a plain mask would do, but an optimiser may turn those into a branch.
-#[inline]
-fn mask_of(bits: u128) -> u64 {
-    subtle::ConditionallySelectable::conditional_select(&0, &u64::MAX, subtle::Choice::from(bits as u8 & 1))
+/// Makes masks from secret bits. It holds a 1 that the optimiser cannot see, as that may turn a plain mask or a product into
+/// a branch.
+#[derive(Clone, Copy)]
+struct LowBit(u64);
+
+impl LowBit {
+    #[inline]
+    fn new() -> LowBit {
+        LowBit(subtle::BlackBox::new(1).get())
+    }
+
+    /// All ones if the low bit of `bits` is set, and otherwise zero.
+    #[inline]
+    fn mask(self, bits: u128) -> u128 {
+        let half = u128::from((bits as u64 & self.0).wrapping_neg());
+        half << 64 | half
+    }
 }
 
-/// A buffer of zeros that is wiped when it is dropped. A `Vec` would be wiped a second time, byte by byte.
+/// A buffer of zeros that is wiped when it is dropped. A `Vec` would be wiped a second time, byte by byte, and `vec!` would
+/// pass over the allocator's cache of small blocks.
 fn zeroed<T: zeroize::DefaultIsZeroes>(len: usize) -> Wiped<T> {
-    veilsum_core::Secret::new(alloc::vec![T::default(); len].into_boxed_slice())
+    veilsum_core::Secret::new(core::iter::repeat_n(T::default(), len).collect())
 }
 
 type Wiped<T> = veilsum_core::Secret<alloc::boxed::Box<[T]>>;

@@ -8,7 +8,7 @@ use veilsum_core::taint::public;
 use veilsum_core::{Role, Secret, fields, tweak};
 use veilsum_sfss::{Key, PackedKey, Round};
 
-use crate::digest::{Digest, Fingerprint, Hasher};
+use crate::digest::{Digest, Fingerprint, Hasher, halves};
 use crate::field::Element;
 use crate::frontier::Opened;
 use crate::range::{self, Layout, Opening, Seed};
@@ -178,7 +178,9 @@ impl Check {
         let [factor, term] = [2, 3].map(|part| Element::from_bytes(leaders.as_chunks().0[part]));
         let (factor, term) = factor.zip(term).ok_or(Error::Invalid)?;
         let (product, sum) = (factor * *self.factor.expose(), term + *self.term.expose());
-        let is_valid = self.digest.expose().ct_eq(&leaders[..32]) & product.to_bytes().ct_eq(&sum.to_bytes());
-        if bool::from(public(is_valid)) { Ok(()) } else { Err(Error::Invalid) }
+        let [low, high] = halves(self.digest.expose());
+        let own = [low, high, u128::from_le_bytes(product.to_bytes())];
+        let leaders = [leaders.as_chunks().0[0], leaders.as_chunks().0[1], sum.to_bytes()].map(u128::from_le_bytes);
+        if bool::from(public(own.ct_eq(&leaders))) { Ok(()) } else { Err(Error::Invalid) }
     }
 }

@@ -5,6 +5,7 @@
 
 mod prove;
 mod verify;
+mod weights;
 
 use alloc::vec::Vec;
 
@@ -73,7 +74,7 @@ struct Pads {
 
 impl Pads {
     fn new(backend: Backend, seed: &Seed, statement: &Digest, layout: &Layout) -> Pads {
-        let key = Secret::new(Hasher::of("pads", &[seed.expose(), statement]));
+        let key = Secret::new(Hasher::of_pair("pads", [seed.expose(), statement]));
         let blocks = stream(backend, key.expose(), 2 * layout.values + 1 + 2 * layout.steps());
         Pads { blocks, values: layout.values }
     }
@@ -103,7 +104,7 @@ impl Transcript {
     }
 
     fn challenge(&mut self, step: &[u8; STEP_BYTES]) -> Element {
-        self.0 = Hasher::of("step", &[&self.0, step]);
+        self.0 = Hasher::of_pair("step", [&self.0, step]);
         Element::sample(halves(&self.0)[0])
     }
 }

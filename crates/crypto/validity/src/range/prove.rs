@@ -61,36 +61,46 @@ pub(crate) fn prove(
     }
     (u[entry], v[entry + 1]) = (leaders.blind(), helpers.blind());
 
-    let mut len = layout.entries();
+    // In the first step, which is half the work, v has only bits up to the blinds.
+    let (mut len, mut bit_lines) = (layout.entries(), layout.bits / 2);
     let steps = evidence[proof_start..].as_chunks_mut::<STEP_BYTES>().0;
     for (step, (leaders, helpers)) in steps.iter_mut().zip(leaders.of_steps().zip(helpers.of_steps())) {
         let even = len.next_multiple_of(2);
-        let products = products_at_one_and_two(&u[..even], &v[..even]);
+        let products = products_at_one_and_two(&u[..even], &v[..even], bit_lines);
         for (point, bytes) in step.as_chunks_mut().0.iter_mut().enumerate() {
             *bytes = (products[point] + leaders[point] + helpers[point]).to_bytes();
         }
         mark_public(step);
         let challenge = transcript.challenge(step);
-        len = even / 2;
-        halve(&mut u[..even], challenge);
-        halve(&mut v[..even], challenge);
+        halve(&mut u[..even], challenge, 0);
+        halve(&mut v[..even], challenge, bit_lines);
+        (len, bit_lines) = (even / 2, 0);
     }
     evidence
 }
 
-fn products_at_one_and_two(u: &[Element], v: &[Element]) -> [Element; 2] {
-    let mut sums = [Element::ZERO; 2];
-    for (&[u0, u1], &[v0, v1]) in u.as_chunks().0.iter().zip(v.as_chunks().0) {
+/// The first `bit_lines` of `v` run between bits.
+fn products_at_one_and_two(u: &[Element], v: &[Element], bit_lines: usize) -> [Element; 2] {
+    let (mut sums, mut lines) = ([Element::ZERO; 2], u.as_chunks().0.iter().zip(v.as_chunks().0));
+    for (&[u0, u1], &[v0, v1]) in lines.by_ref().take(bit_lines) {
+        let at_two = u1.shifted(1) - u0;
+        sums[0] += u1.times_bit(v1);
+        sums[1] += at_two.times_bit(v1).shifted(1) - at_two.times_bit(v0);
+    }
+    for (&[u0, u1], &[v0, v1]) in lines {
         sums[0] += u1 * v1;
         sums[1] += (u1.shifted(1) - u0) * (v1.shifted(1) - v0);
     }
     sums
 }
 
-/// Puts the lines' values at `challenge` in the first half of `vector`, and a zero after them.
-fn halve(vector: &mut [Element], challenge: Element) {
-    let half = vector.len() / 2;
-    for line in 0..half {
+/// Puts the lines' values at `challenge` in the first half of `vector`, and a zero after them. The first `bit_lines` run between bits.
+fn halve(vector: &mut [Element], challenge: Element, bit_lines: usize) {
+    let (half, rest) = (vector.len() / 2, Element::ONE - challenge);
+    for line in 0..bit_lines {
+        vector[line] = rest.times_bit(vector[2 * line]) + challenge.times_bit(vector[2 * line + 1]);
+    }
+    for line in bit_lines..half {
         let (at_zero, at_one) = (vector[2 * line], vector[2 * line + 1]);
         vector[line] = at_zero + challenge * (at_one - at_zero);
     }
