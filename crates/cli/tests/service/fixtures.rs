@@ -136,6 +136,12 @@ fn a_deployment_stays_trusted_gains_parties_from_its_old_task_and_is_verified_by
     };
     // A label that is no longer declared still counts for the rounds from before.
     assert_eq!([ask("study", "2024-03-01"), ask("billing", "2024-02-01")], ["v\n87.0\n", "v\n7.0\n"]);
+    for (start, has_note) in [("2024-01-31", true), ("2024-02-01", false)] {
+        let sql = format!("SELECT SUM(v) FROM readings WHERE time >= '{start}' AND time < '2024-03-01'");
+        let notes = stored.run(&format!("query analyst --request study --sql \"{sql}\"")).stderr;
+        let is_noted = notes.contains("readings before 2024-02-01") && notes.contains("were not verified");
+        assert_eq!(is_noted, has_note, "{notes}");
+    }
 }
 
 #[test]

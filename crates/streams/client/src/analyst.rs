@@ -14,7 +14,7 @@ use veilsum_party::{Identity, PublicKey};
 use veilsum_protocol::{Answer, Batch, Entry, Opener, Purpose, QueryPreview, Question, Statement, routes};
 use veilsum_sfss::RoundSet;
 use veilsum_sql::{Inquiry, Query, Table, Window};
-use veilsum_task::{Round, Task};
+use veilsum_task::{Devices, Round, Task};
 
 /// A task, and a credential that both servers trust.
 #[derive(Debug)]
@@ -191,6 +191,13 @@ impl Preview<'_> {
             notes.push(format!(
                 "the window ends before {}, as later rounds are within grace",
                 calendar.format(available.end)
+            ));
+        }
+        let verified = self.task.versions().find(|version| version.devices() == Devices::Verified).map(Task::start);
+        if let Some(start) = verified.filter(|&start| self.window.rounds.first_within(&(Round::MIN..start)).is_some()) {
+            notes.push(format!(
+                "the readings before {} are from devices that were not verified",
+                calendar.format(start)
             ));
         }
         if self.preview.held > 0 {

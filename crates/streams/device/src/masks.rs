@@ -129,7 +129,7 @@ impl Masks {
         Ok(EncryptedRun { measure, generation, first, width: width as u16, ciphertexts })
     }
 
-    /// The values of one of its own runs.
+    /// The values of one of its own runs. An altered ciphertext never gives the value that it had, whatever the weight.
     pub(crate) fn decrypt(&self, task: &Task, run: &EncryptedRun) -> Result<Secret<Vec<i64>>, Error> {
         match self {
             Masks::Lattice(encryptor) => {
@@ -142,8 +142,9 @@ impl Masks {
                     run.first,
                     &column(run, leaves),
                 )?;
+                let weight = i64::from(*trees[0].weight.expose());
                 for value in values.expose_mut().iter_mut() {
-                    *value /= i64::from(*trees[0].weight.expose());
+                    *value = if *value % weight == 0 { *value / weight } else { i64::MIN };
                 }
                 Ok(values)
             }

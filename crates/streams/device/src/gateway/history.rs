@@ -1,13 +1,14 @@
 //! What a device has sent for some rounds, and how a file's rows compare with that.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use veilsum_common::Error;
 use veilsum_core::Secret;
 use veilsum_protocol::{EncryptedRun, Stretches, Upload};
 use veilsum_sfss::RoundSet;
 use veilsum_store::Change;
-use veilsum_task::{Combine, Round};
+use veilsum_task::{Combine, Measure, Round};
 
 use super::outbox::Intent;
 use super::record::Values;
@@ -21,6 +22,8 @@ pub(super) struct Sent {
     /// The measure's position in the latest version of the task.
     measure: usize,
     values: Secret<Vec<i64>>,
+    /// The measure's range in the run's version. Only a value that the leader has altered lies outside it.
+    range: RangeInclusive<i64>,
     /// The rows that its irregular rounds were made from, if they are known.
     rows: Option<Secret<Vec<Row>>>,
 }
@@ -92,16 +95,13 @@ impl Gateway {
     ) -> Result<Vec<Sent>, Error> {
         let (Some(enrolled), version) = (&term.device, self.task.as_of(term.version)) else { return Ok(Vec::new()) };
         let open = |run: EncryptedRun| {
-            let name = &version
-                .measures()
-                .get(usize::from(run.measure))
-                .ok_or_else(|| Error::damaged("an upload has no measure"))?
-                .name;
+            let Measure { name, range, .. } = (version.measures().get(usize::from(run.measure)))
+                .ok_or_else(|| Error::damaged("an upload has no measure"))?;
             let times = version.calendar().times(&run.rounds());
             let rows =
                 rows.map(|rows| rows.of(run.measure.into())).map(|rows| Secret::new(rows[span(rows, &times)].to_vec()));
             let measure = self.task.measure_named(name).expect("an amendment keeps every measure").into();
-            Ok(Sent { values: enrolled.masks.decrypt(version, &run)?, run, measure, rows })
+            Ok(Sent { values: enrolled.masks.decrypt(version, &run)?, range: range.clone(), run, measure, rows })
         };
         upload.runs.into_iter().map(open).collect()
     }
@@ -130,8 +130,11 @@ impl Gateway {
     /// The part of `sent` that lies in `rounds`.
     pub(super) fn recollect(&self, sent: &[Sent], rounds: &RoundSet) -> Recollection {
         let mut all = Recollection::new(self.task.measures().len());
-        for Sent { run, measure, values, rows } in sent {
-            let value = |round: Round| (round, values.expose()[round.abs_diff(run.first) as usize]);
+        for Sent { run, measure, values, range, rows } in sent {
+            // Leaving a value out would tell the leader that its alteration has crossed the range's end.
+            let value = |round: Round| {
+                (round, values.expose()[round.abs_diff(run.first) as usize].clamp(*range.start(), *range.end()))
+            };
             let values: Vec<(Round, i64)> = rounds.within(&run.rounds()).ranges().flatten().map(value).collect();
             let mut sources = rows.as_ref().map(|rows| by_round(self.task.calendar(), &values, rows.expose()));
             for &(round, value) in &values {
@@ -156,21 +159,15 @@ impl Gateway {
         all
     }
 
-    /// Compares a file's `values` for `term`, and the `rows` that they were made from, with what it has `sent`.
-    pub(super) fn compare(
-        &self,
-        term: &Term,
-        sent: &[Sent],
-        mut values: Values,
-        rows: Option<&[Vec<Row>]>,
-    ) -> Comparison {
-        let (calendar, version) = (self.task.calendar(), self.task.as_of(term.version));
+    /// Compares a file's `values`, and the `rows` that they were made from, with what has been `sent`.
+    pub(super) fn compare(&self, sent: &[Sent], mut values: Values, rows: Option<&[Vec<Row>]>) -> Comparison {
+        let calendar = self.task.calendar();
         let (mut changed, mut differing, mut out_of_range) = (Vec::new(), Vec::new(), Vec::new());
         let (mut revisions, mut known) = (Recollection::new(values.len()), vec![Vec::new(); values.len()]);
-        for Sent { run, measure: position, values: before, rows: earlier } in sent {
+        for Sent { run, measure: position, values: before, range, rows: earlier } in sent {
             // The range is that of the round's version, and the rest is how files are read now.
             let mut measure = self.task.measures()[*position].clone();
-            measure.range = version.measures()[usize::from(run.measure)].range.clone();
+            measure.range = range.clone();
             let now = &values[*position][span(&values[*position], &run.rounds())];
             let mut own_rows = rows.map(|rows| by_round(calendar, now, &rows[*position]));
             let mut earlier_rows =

@@ -289,7 +289,7 @@ impl Gateway {
         }
         let sent = self.sent(device, term, &rounds, transaction.own_changes())?;
         let given: Vec<RoundSet> = values.chunks(1).filter(|_| revises).map(rounds_of).collect();
-        let Comparison { new, changed, other_rows, revisions, out_of_range } = self.compare(term, &sent, values, rows);
+        let Comparison { new, changed, other_rows, revisions, out_of_range } = self.compare(&sent, values, rows);
         let differing = changed.with(&other_rows);
         let skipped =
             if revises { RoundSet::default() } else { rounds_of(&new).shared_with(&term.skipped).without(&differing) };

@@ -178,11 +178,15 @@ impl Part {
             let totals = job.totals(&table(scan, choice, &mut [], Oversight::silent(cancellation))?);
             Ok(Partial { totals, ..Partial::default() })
         };
-        // A cell stays open while any file that is left may have some of its rounds.
-        let absorb = |store: &Store, earlier: Residues, left: &[RoundFile]| {
+        // A cell that has begun stays open while any file that is left may have some of its rounds.
+        let absorb = |store: &Store, earlier: Residues, files_read: usize| {
             let (Some(audit), Some((_, open))) = (audit, &order.audit) else { return Ok(earlier) };
-            let left: RoundSet = left.iter().map(|file| file.span.clone()).collect();
-            let mut cells = [cells_where(job, |rounds| left.first_within(rounds).is_some()), open.clone()].concat();
+            let [begun, mut cells] = <[&[RoundFile]; 2]>::from(self.shard.rounds.split_at(files_read)).map(|files| {
+                let spans: RoundSet = files.iter().map(|file| file.span.clone()).collect();
+                cells_where(job, |rounds| spans.first_within(rounds).is_some())
+            });
+            cells.retain(|cell| begun.binary_search(cell).is_ok());
+            cells.extend(open);
             cells.sort_unstable();
             cells.dedup();
             audit.absorb(Scan { backend: Backend::fastest(), store, job, later: &[] }, earlier, cells, cancellation)
@@ -192,14 +196,14 @@ impl Part {
             cancellation.check()?;
             if loaded > order.loaded_bytes as usize {
                 partial = partial.add(of(store, Source::follows_ciphertexts)?)?;
-                residues = absorb(store, residues, &self.shard.rounds[number..])?;
+                residues = absorb(store, residues, number)?;
                 retire_all(store);
                 loaded = 0;
             }
             loaded += self.load_runs(store, file, files)?;
         }
         residues.first = self.shard.streams.start;
-        partial.residues.extend(Some(absorb(store, residues, &[])?).filter(|_| audit.is_some()));
+        partial.residues.extend(Some(absorb(store, residues, self.shard.rounds.len())?).filter(|_| audit.is_some()));
         partial.add(of(store, choice(order.is_whole))?)
     }
 

@@ -35,6 +35,8 @@ struct Applicant {
     stream: String,
     tag_key: SymmetricKey,
     subject: Subject,
+    /// The hash of the statement that brought these keys. Others may come under the same id.
+    statement: blake3::Hash,
     /// The leader's parcel that it last came in.
     parcel: u64,
 }
@@ -186,26 +188,31 @@ impl AdmissionCheck {
         let action = self.action(statement, ledger)?;
         if let (Action::Enrol(terms, opened), Role::Helper) = (&action, self.role) {
             // The ledger takes only one enrolment under an id, and uploads must have been checked under that one's keys.
-            require(
-                self.applicant(&terms.id).is_none_or(|first| first.is_same(&opened.subject())),
-                Reason::InvalidKey,
-            )?;
+            let first = self.applicants.get(&terms.id);
+            require(first.is_none_or(|first| first.subject.is_same(&opened.subject())), Reason::InvalidKey)?;
             opened.subject().judge_enrolment(&ledger.task, leaders)?;
         }
-        self.remember(&action, parcel);
+        self.remember(entry, &action, parcel);
         Ok(action)
     }
 
-    pub(super) fn remember(&mut self, action: &Action, parcel: u64) {
+    pub(super) fn remember(&mut self, entry: &Entry, action: &Action, parcel: u64) {
         if let Action::Enrol(terms, opened) = action {
             let tag_key = Secret::new(*opened.keys.tag_key.expose());
-            let applicant = Applicant { stream: terms.stream.clone(), tag_key, subject: opened.subject(), parcel };
-            self.applicants.insert(terms.id, applicant);
+            let (stream, subject, statement) = (terms.stream.clone(), opened.subject(), blake3::hash(&entry.statement));
+            self.applicants.insert(terms.id, Applicant { stream, tag_key, subject, statement, parcel });
         }
     }
 
-    pub(super) fn applicant(&self, id: &EnrolmentId) -> Option<&Subject> {
-        self.applicants.get(id).map(|applicant| &applicant.subject)
+    /// The keys in this very entry, which are the ones that the ledger would store.
+    pub(super) fn subject_of(&self, entry: &Entry, id: &EnrolmentId, task: &Task) -> Option<Subject> {
+        match self.applicants.get(id).filter(|applicant| applicant.statement == blake3::hash(&entry.statement)) {
+            Some(applicant) => Some(applicant.subject.clone()),
+            None => match self.reopen_entry(entry, task).ok()? {
+                Action::Enrol(_, opened) => Some(opened.subject()),
+                _ => None,
+            },
+        }
     }
 
     /// Drops the applicants of the parcels before `end`, on whom the ledger has decided.
@@ -279,7 +286,8 @@ impl AdmissionCheck {
         }
         let member =
             ledger.member(id).map(|member| Subject { version: member.slot.version, verifier: member.verifier.clone() });
-        Ok((stream, Authentic(member.or_else(|| self.applicant(id).cloned()).ok_or(Reason::NotEnrolled)?)))
+        let applicant = || self.applicants.get(id).map(|applicant| applicant.subject.clone());
+        Ok((stream, Authentic(member.or_else(applicant).ok_or(Reason::NotEnrolled)?)))
     }
 
     fn check_device(&self, entry: &Entry, id: &EnrolmentId, ledger: &StreamLedger) -> Result<Authentic, Reason> {

@@ -18,8 +18,8 @@ use veilsum_common::time::Instant;
 use veilsum_common::{Cancellation, Digest, Error, Reason, Transport, random_key};
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_protocol::{
-    Answer, Answered, AuditDigests, Charge, Entry, Outcome, Plan, Purpose, Question, ShareOrder, Statement,
-    TwoPartyMessage, routes, seal,
+    Answer, Answered, AuditDigests, Charge, EnrolmentId, Entry, Outcome, Plan, Purpose, Question, ShareOrder,
+    Statement, TwoPartyMessage, routes, seal,
 };
 use veilsum_task::{Round, Version};
 
@@ -32,6 +32,9 @@ use crate::{AwaitingCharge, Blinding, Draft, Paid, Pending};
 
 /// The most streams that one record expels. The next try finds any others.
 const MAX_FAILURES: usize = 100_000;
+
+/// A gateway that keeps adding invalid streams can make one query start this often, and other queries then get their turn.
+const MAX_TRIES: usize = 4;
 
 /// The one answer that the helper is working on.
 pub(super) struct Held {
@@ -144,8 +147,10 @@ impl Leader {
         helper.call_until(routes::PEER_CHECKS, request, cancellation)?;
         // A device that was revoked a moment ago must go before its rounds are sealed.
         self.order(None, now)?;
-        // Each further try has expelled a stream for good.
+        let mut tries = 0..MAX_TRIES;
         let (logged, draft, session) = loop {
+            let still_failing = || Error::refused(Reason::TryAgain, "further streams keep failing the query's checks");
+            tries.next().ok_or_else(still_failing)?;
             let position = self.log_unless_cancelled(&entry, helper, cancellation)?;
             let order = ShareOrder { position, request: request.to_vec(), repeats };
             let (logged, draft, helpers) = self.draft_on_both(&order, now, helper, cancellation)?;
@@ -153,7 +158,7 @@ impl Leader {
             if failures.is_empty() {
                 break (logged, draft, helpers.session);
             }
-            self.expel(&failures[..failures.len().min(MAX_FAILURES)], helper)?;
+            self.expel(&failures, &logged.findings, helper)?;
             (_, repeats) = self.check_question(request, now, helper, cancellation)?;
         };
         let mut helpers = None;
@@ -189,12 +194,13 @@ impl Leader {
         self.replica.check_budget(&planned, repeats.is_some()).map(|()| (entry, repeats))
     }
 
-    fn expel(&self, failures: &[(Version, usize)], helper: &dyn Transport) -> Result<(), Error> {
-        let state = self.replica.state()?;
+    fn expel(&self, failures: &[(Version, usize)], findings: &Findings, helper: &dyn Transport) -> Result<(), Error> {
+        let mut state = self.replica.state()?;
         let id = |&(version, stream): &(Version, usize)| state.ledger.id_at(Slot { version, stream });
-        let failures = Statement::AuditFailures(failures.iter().map(id).collect());
+        let ids: Vec<EnrolmentId> = failures.iter().take(MAX_FAILURES).map(id).collect();
+        findings.check_plausible(failures.len()).inspect_err(|_| ids.iter().for_each(|&id| state.note_suspect(id)))?;
         drop(state);
-        self.log_now(&Entry::new(failures.encode()), helper).map(drop)
+        self.log_now(&Entry::new(Statement::AuditFailures(ids).encode()), helper).map(drop)
     }
 
     fn pay(&self, charge: &Charge, helper: &dyn Transport, cancellation: &Cancellation) -> Result<(), Error> {

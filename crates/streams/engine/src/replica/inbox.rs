@@ -113,7 +113,7 @@ impl Inbox {
             for entry in &veilsum_store::decode::<Batch>(&stored)?.entries {
                 if entry.signature.is_some() {
                     let action = state.admission.reopen_entry(entry, &state.ledger.task)?;
-                    state.admission.remember(&action, number);
+                    state.admission.remember(entry, &action, number);
                 }
                 if let Statement::Upload(upload) = Statement::decode(&entry.statement)? {
                     uploads.push((upload.enrolment, upload.rounds()));

@@ -6,7 +6,7 @@ use veilsum_common::time::Instant;
 use veilsum_common::{Error, Reason};
 use veilsum_core::Role;
 use veilsum_core::codec::Decode;
-use veilsum_protocol::{Append, Batch, Head, Outcome, Upload};
+use veilsum_protocol::{Append, Batch, EnrolmentId, Head, Outcome, Upload};
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Round, Task};
 
@@ -135,10 +135,14 @@ impl State {
         let Some(Ok(batch)) = outcomes.contains(&INVALID).then(|| Batch::decode(&record.batch)) else { return };
         let invalid = batch.entries.iter().zip(outcomes).filter(|&(_, &outcome)| outcome == INVALID);
         for upload in invalid.filter_map(|(entry, _)| Upload::decode(&entry.statement).ok()) {
-            self.suspects.retain(|id| *id != upload.enrolment);
-            self.suspects.push(upload.enrolment);
-            self.suspects.drain(..self.suspects.len().saturating_sub(NAMED_STREAMS));
+            self.note_suspect(upload.enrolment);
         }
+    }
+
+    pub(super) fn note_suspect(&mut self, enrolment: EnrolmentId) {
+        self.suspects.retain(|id| *id != enrolment);
+        self.suspects.push(enrolment);
+        self.suspects.drain(..self.suspects.len().saturating_sub(NAMED_STREAMS));
     }
 
     /// Whether anything of an erased stream may be left. While one erasure is being scrubbed, all count.

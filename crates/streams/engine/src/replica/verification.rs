@@ -100,7 +100,7 @@ impl Due {
         match Statement::decode(&entry.statement).ok()? {
             Statement::Admission { terms, version, .. } => {
                 let work = ledger.task.as_of(version).checks().ok()??.enrolment_work();
-                Some((Due::Enrolment(gate.applicant(&terms.id)?.clone()), work))
+                Some((Due::Enrolment(gate.subject_of(entry, &terms.id, &ledger.task)?), work))
             }
             Statement::Upload(upload) => {
                 let authentic = gate.authenticate(entry, &upload.enrolment, ledger).ok()?.1;

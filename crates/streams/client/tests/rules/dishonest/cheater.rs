@@ -119,6 +119,12 @@ impl Cheater {
         Cheater { id: other.id, tag_keys: other.tag_keys.each_ref().map(|key| Secret::new(*key.expose())), ..self }
     }
 
+    /// Gives the helper another's keys.
+    pub(super) fn with_helpers_keys_of(mut self, other: &Cheater) -> Cheater {
+        self.enrolments[1] = Secret::new(other.enrolments[1].expose().clone());
+        self
+    }
+
     pub(super) fn scheme(&self) -> &Scheme {
         self.task.checks().unwrap().unwrap()
     }

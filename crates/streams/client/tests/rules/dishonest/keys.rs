@@ -77,6 +77,29 @@ fn an_upload_is_never_checked_under_other_keys_than_those_that_it_counts_under()
     assert_eq!(outcomes, [Outcome::Accepted, INVALID_KEY, INVALID_UPLOAD]);
 }
 
+#[test]
+fn the_leader_checks_the_keys_that_it_would_store_and_not_a_later_applicants() {
+    for (is_one_batch, restarts) in [(true, false), (false, false), (false, true)] {
+        let mut site = site();
+        let mut valid = Cheater::new(&site, "cheat", &POINTS, |_| {});
+        let mixed = Cheater::new(&site, "cheat", &POINTS, |_| {}).posing_as(&valid).with_helpers_keys_of(&valid);
+        let claim = valid.encrypt((0, 0), 0, &[&[0]]);
+        let entries = [mixed.admission(&site), valid.admission(&site), valid.entry(&claim)];
+        if is_one_batch {
+            assert_eq!(post(&site, entries), [INVALID_KEY, Outcome::Accepted, Outcome::Accepted]);
+        } else {
+            site.set_helper_down(true);
+            entries.into_iter().for_each(|entry| assert_eq!(post(&site, [entry]), [Outcome::Received]));
+            restarts.then(|| site.servers.restart(Role::Leader));
+            site.set_helper_down(false);
+            site.servers.level().unwrap();
+        }
+        let sum = site.ask(format!("SELECT SUM(v) FROM readings WHERE {}", site.during(0, 1)));
+        let honest: i64 = (0..super::HONEST.len()).map(|stream| super::honest_values(stream)[0][0].1).sum();
+        assert_eq!((status(&site).invalid_keys, sum), (1, Ok(honest.to_string())));
+    }
+}
+
 fn consent_site(consent: &str) -> Site {
     let mut site = Site::of_task(&format!("{TASK}{EXACT}[consent]\n{consent}"), 2);
     for role in Role::BOTH {

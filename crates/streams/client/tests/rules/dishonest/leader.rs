@@ -1,6 +1,6 @@
 //! A leader that deviates must learn nothing of an honest reading from any verdict.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -8,7 +8,9 @@ use veilsum_common::{Error, Reason, Route, Transport};
 use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_device::gateway::{Readings, Report};
-use veilsum_protocol::{Append, Batch, Entry, EntryCheck, Holdings, Outcome, Proposal, Reply, Tag, routes};
+use veilsum_protocol::{
+    Append, Batch, Entry, EntryCheck, Finding, Holdings, Outcome, Proposal, Reply, Stretch, Tag, routes,
+};
 use veilsum_store::{Memory, Store};
 
 use super::cheater::{Cheater, Claim};
@@ -152,5 +154,36 @@ fn a_reading_that_the_leader_has_shifted_is_never_refused_for_its_range() {
             site.upload("a", &[]);
         }
         assert_eq!((super::status(&site).invalid_uploads, site.sum(1, 2)), (0, Ok((value + 500).min(999).to_string())));
+    }
+}
+
+/// How many uploads a gateway sends for `values`, to a leader that alters its holdings.
+fn uploads_despite(site: &Site, readings: Readings<'_>, alter: impl Fn(&mut Finding)) -> usize {
+    let uploads = Cell::new(0);
+    let lying = Way(|route: Route, body: &[u8]| -> Result<Vec<u8>, Error> {
+        uploads.set(uploads.get() + usize::from(route == routes::UPLOADS));
+        let reply = site.call(route, body)?;
+        let Ok(mut holdings) = Holdings::decode(&reply) else { return Ok(reply) };
+        holdings.findings.iter_mut().for_each(&alter);
+        Ok(holdings.encode())
+    });
+    let (rng, report) = (&mut site.servers.rng(), &mut Report::default());
+    site.gateway.borrow_mut().record(&[readings], TODAY, rng, report).unwrap();
+    site.gateway.borrow_mut().flush(&lying, rng, report, &|_, _| {}).unwrap();
+    uploads.get()
+}
+
+#[test]
+fn a_leader_cannot_test_a_guess_at_what_a_revision_changes() {
+    for revised in [12, 13] {
+        let site = Site::new("");
+        site.upload("a", &[(0, 5)]);
+        let sent = uploads_despite(&site, Readings::new("a", &[0], &[vec![(0, revised)]]).revising(true), |finding| {
+            for run in &mut finding.runs {
+                run.ciphertexts[0] = run.ciphertexts[0].wrapping_add(7);
+                finding.stored.set(Stretch { generation: 1, ..run.stretch() });
+            }
+        });
+        assert_eq!(sent, 1, "{revised}");
     }
 }

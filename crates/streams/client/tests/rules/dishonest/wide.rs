@@ -3,17 +3,19 @@
 use std::process::Command;
 use std::time::Duration;
 
-use veilsum_common::Reason;
+use veilsum_common::{Cancellation, Reason, Route, Transport};
 use veilsum_core::Role;
+use veilsum_core::codec::{Decode, Encode};
 use veilsum_device::gateway::{Fault, Readings};
 use veilsum_engine::archive::Driver;
-use veilsum_protocol::{Entry, Outcome, Statement};
+use veilsum_protocol::{AuditDigests, Entry, Outcome, Statement, TwoPartyMessage, routes};
 
 use super::cheater::{Cheater, Claim, KeyPair, post};
 use super::{
     HONEST, INCOME, ROUNDS, assert_only_the_honest_count, honest_values, plain, site, site_with, status, totals,
 };
-use crate::rules::site::{Site, TODAY};
+use crate::common::ToHelper;
+use crate::rules::site::{Site, TODAY, Way};
 
 /// The words of `v` in `income`'s two wide lanes.
 const WIDE_WORDS: [std::ops::Range<usize>; 2] = [4..5, 5..6];
@@ -192,6 +194,35 @@ fn a_gateway_reports_an_expulsion_and_comes_back_by_erasing() {
     site.erase("honest-0");
     assert_eq!(site.send(readings.or_re_enrol_from(Some(TODAY - 10)).rejoining(true)).accepted, 1);
     assert_eq!(status(&site).expelled, 0);
+}
+
+#[test]
+fn a_faulty_server_cannot_expel_most_streams() {
+    let site = site();
+    let faulty = Way(|route: Route, body: &[u8]| {
+        let reply = ToHelper(&site.servers).call(route, body)?;
+        let Ok(mut turn) = TwoPartyMessage::decode(&reply) else { return Ok(reply) };
+        let mut found = AuditDigests::decode(&turn.step).unwrap();
+        found.digests.iter_mut().for_each(|digest| *digest ^= 1);
+        turn.step = found.encode();
+        Ok(turn.encode())
+    });
+    let leader = Way(|route: Route, body: &[u8]| match route == routes::QUERIES {
+        true => site.servers.leader.answer(
+            body,
+            site.servers.clock(Role::Leader),
+            &faulty,
+            &mut site.servers.rng(),
+            &Cancellation::default(),
+        ),
+        false => site.call(route, body),
+    });
+    let (analyst, rng) = (site.servers.analyst(), &mut site.servers.rng());
+    let refusal = analyst.preview(&leader, totals(&site, RANGE)).unwrap().answer(&leader, rng).unwrap_err();
+    assert!(refusal.cause().contains("a server may be faulty"), "{refusal}");
+    let found = site.servers.replica(Role::Leader).status().unwrap();
+    assert_eq!((found.expelled, found.last_invalid.len()), (0, HONEST.len()));
+    assert_eq!(site.ask(totals(&site, RANGE)), expected());
 }
 
 #[test]
