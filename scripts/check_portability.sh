@@ -22,7 +22,7 @@ firmware() {
 
 firmware thumbv7em-none-eabihf --crate-type staticlib
 library=$out/thumbv7em-none-eabihf/firmware/libveilsum_firmware.a
-for entry in stream sum; do
+for entry in stream proof sum; do
   "$(rustc --print target-libdir)/../bin/rust-lld" -flavor gnu --gc-sections --entry=$entry \
     --defsym=receive=1 --defsym=send=1 "$library" -o "$library.$entry"
   size "$library.$entry" | awk -v entry=$entry 'NR == 2 { print entry ": " $1 " bytes of code and constants for Cortex-M4" }'
@@ -30,10 +30,10 @@ done
 
 firmware wasm32-unknown-unknown --crate-type cdylib
 module=$out/wasm32-unknown-unknown/firmware/veilsum_firmware.wasm
-echo "both: $(wc -c <"$module") bytes of WebAssembly"
+echo "all: $(wc -c <"$module") bytes of WebAssembly"
 node tools/firmware/vectors.mjs "$module"
 
 CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
   CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
-  cargo test --quiet --locked --target aarch64-unknown-linux-gnu --tests -p veilsum-core -p veilsum-sfss \
+  cargo test --quiet --locked --target aarch64-unknown-linux-gnu --tests -p veilsum-core -p veilsum-sfss -p veilsum-validity \
   -- --skip 50_000_streams # It takes minutes there.

@@ -9,6 +9,7 @@
 
 extern crate alloc;
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::convert::Infallible;
 
@@ -17,7 +18,8 @@ use veilsum_core::codec::DecodeWith;
 use veilsum_core::codec::Encode;
 use veilsum_core::tile::Backend;
 use veilsum_psa::{Group, Party, Scheme, Terms};
-use veilsum_sfss::{Channel, Encryptor, Tree, enrol};
+use veilsum_sfss::{Channel, Encryptor, Key, Tree, enrol};
+use veilsum_validity::{self as validity, Bounds, Constraint, Declared, Measure, PlainCopy, Prover, Run, Shape, Term};
 
 #[cfg_attr(target_family = "wasm", link(wasm_import_module = "line"))]
 unsafe extern "C" {
@@ -65,6 +67,15 @@ fn number() -> i64 {
     i64::from_le_bytes(array())
 }
 
+fn point() -> u128 {
+    u128::from_le_bytes(array())
+}
+
+fn tree() -> Option<Tree> {
+    let tree = Tree::new(array(), number() as u32, number() as u32).ok()?;
+    list(|| number() as u32).into_iter().try_fold(tree, Tree::with_lane).ok()
+}
+
 fn list<T>(item: impl Fn() -> T) -> Vec<T> {
     (0..number()).map(|_| item()).collect()
 }
@@ -80,9 +91,8 @@ fn send_frame(bytes: &[u8]) {
 #[unsafe(no_mangle)]
 pub extern "C" fn stream() -> bool {
     let run = || {
-        let tree = Tree::new(array(), number() as u32, number() as u32).ok()?;
-        let tree = list(|| number() as u32).into_iter().try_fold(tree, Tree::with_lane).ok()?;
-        let (encryptor, keys) = enrol(&tree, u128::from_le_bytes(array()), &mut Line).ok()?;
+        let tree = tree()?;
+        let (encryptor, keys) = enrol(&tree, point(), &mut Line).ok()?;
         for key in keys.iter() {
             send_frame(key.encode_secret().expose());
         }
@@ -94,6 +104,44 @@ pub extern "C" fn stream() -> bool {
             send_frame(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>());
         }
         send_frame(encryptor.encode_secret().expose());
+        Some(())
+    };
+    run().is_some()
+}
+
+/// The scheme of a task's checks, for these trees.
+fn scheme(trees: &[Tree]) -> validity::Scheme {
+    let (bounds, size) = (|| Bounds::new(number()..=number()), || number() as usize);
+    let declared = || Declared { heads: list(point), tail_bits: number() as u32, last_tail: number() as u64 };
+    let shapes = trees.iter().map(|tree| Arc::new(Shape::new(tree, declared(), size()))).collect();
+    let copy = || PlainCopy { bounds: bounds(), value: number() as u32, trees: list(|| (size(), size())) };
+    let measures = list(|| Measure { width: size(), copies: list(copy) });
+    let term = || Term { tree: size(), is_negative: number() == 1, shift: number() as u32, bits: number() as u32 };
+    let constraints = list(|| Constraint { bounds: bounds(), terms: list(term) });
+    validity::Scheme::new(array(), shapes, measures, constraints)
+}
+
+/// Takes a stream's keys, and sends their supplements. Then it takes an upload, and sends its evidence.
+#[unsafe(no_mangle)]
+pub extern "C" fn proof() -> bool {
+    let run = || {
+        let trees: Vec<Tree> = list(tree).into_iter().collect::<Option<_>>()?;
+        let key = |tree: &Tree| Some(Key::decode_with(tree, &list(|| receive())).ok()?.pack());
+        let keys: Vec<_> = trees.iter().map(|tree| Some([key(tree)?, key(tree)?])).collect::<Option<_>>()?;
+        let (points, scheme) = (list(point), scheme(&trees));
+        let (prover, supplements) = Prover::enrol(&scheme, &keys, &points, &mut Line).ok()?;
+        for supplement in supplements {
+            send_frame(supplement.expose());
+        }
+
+        let runs = list(|| (number() as u16, number() as u32, number(), list(|| number() as u64)));
+        let runs = runs.iter().map(|&(measure, generation, first, ref ciphertexts)| Run {
+            measure,
+            generation,
+            first,
+            ciphertexts,
+        });
+        send_frame(&prover.prove(&scheme, &runs.collect::<Vec<Run<'_>>>(), &list(number)).ok()?);
         Some(())
     };
     run().is_some()
