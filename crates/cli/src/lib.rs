@@ -40,7 +40,7 @@ pub mod streams {
         veilsum_local::Deployment,
         veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Table},
         veilsum_tabular::Source,
-        veilsum_task::{Epsilon, Task},
+        veilsum_task::{Devices, Epsilon, Task},
     };
 }
 

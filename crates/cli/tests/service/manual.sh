@@ -64,6 +64,15 @@ pseudonyms_4() { cd ..; }
 service_2() { stop; }
 service_3() { for party in leader helper devices analyst; do cp $party/card.toml $party.card; done; }
 
+verification_1() {
+  cd examples
+  sed -i '1i devices = "trusted"' task.toml
+  veilsum deploy task.toml --dir trial
+  serve trial
+  veilsum upload trial/devices readings.csv --streams homes.csv
+}
+verification_end() { until veilsum status trial/leader | grep "devices *verified"; do sleep 0.05; done; }
+
 sums_3() {
   for party in south east west; do veilsum sum setup group.toml --dir $party --party $party; done
   for party in south east west; do cp $party/card.toml $party.card; done

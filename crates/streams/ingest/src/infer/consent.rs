@@ -63,7 +63,8 @@ impl Policies {
         let (max, max_weight) = (most_labels.next_power_of_two(), round_up(largest_weight.into()).min(u16::MAX.into()));
         let column =
             if fold(header) == CONSENT_HEADER { String::new() } else { format!("column = {}\n", toml_string(header)) };
-        let keys = if most_labels == 0 && low < high {
+        let is_numeric = most_labels == 0 && low < high;
+        let keys = if is_numeric {
             let [low, high] = [-round_up(-i128::from(low)), round_up(high.into())];
             format!("kind = \"{}\"\nrange = [{low}, {high}]", if has_intervals { "between" } else { "below" })
         } else if largest_weight > 0 {
@@ -71,6 +72,8 @@ impl Policies {
         } else {
             format!("kind = \"one_of\"\nmax = {max}")
         };
-        format!("\n[consent]  # queries then need --request; see docs/consent.md\n{column}{keys}")
+        // The labels in the files are secret until someone chooses to declare them.
+        let labels = if is_numeric { "" } else { "\n# labels = [...]  # to deploy, list them all" };
+        format!("\n[consent]  # queries then need --request; see docs/consent.md\n{column}{keys}{labels}")
     }
 }
