@@ -81,6 +81,17 @@ pub(super) struct Claim {
 impl Cheater {
     /// Makes keys for any `points`, lets `alter` at them, and then works out the best supplement that they can have.
     pub(super) fn new(site: &Site, stream: &str, points: &[u128], alter: impl FnOnce(&mut [KeyPair])) -> Cheater {
+        Cheater::proving(site.servers.gateways_task.checks().unwrap().unwrap(), site, stream, points, alter)
+    }
+
+    /// The same, with a supplement for another `scheme` than the task's.
+    pub(super) fn proving(
+        scheme: &Scheme,
+        site: &Site,
+        stream: &str,
+        points: &[u128],
+        alter: impl FnOnce(&mut [KeyPair]),
+    ) -> Cheater {
         let (task, rng) = (site.servers.gateways_task.clone(), &mut site.servers.rng());
         let (encryptors, mut pairs): (Vec<Encryptor>, Vec<KeyPair>) = (task.tree_layouts().zip(points))
             .map(|(layout, &point)| {
@@ -90,7 +101,7 @@ impl Cheater {
             .unzip();
         alter(&mut pairs);
         let packed: Vec<_> = pairs.iter().map(|pair| pair.decoded().map(|key| key.pack())).collect();
-        let (prover, supplements) = Prover::enrol(task.checks().unwrap().unwrap(), &packed, points, rng).unwrap();
+        let (prover, supplements) = Prover::enrol(scheme, &packed, points, rng).unwrap();
         let leaders: Vec<Key> = pairs.iter().map(|pair| pair.decoded().into_iter().next().unwrap()).collect();
         let leaders_verifier =
             Verifier::new(task.checks().unwrap().unwrap(), Role::Leader, &leaders, supplements[0].expose()).unwrap();

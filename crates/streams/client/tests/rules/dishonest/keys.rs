@@ -3,6 +3,7 @@
 use veilsum_common::Reason;
 use veilsum_core::Role;
 use veilsum_protocol::{Inquiry, Outcome};
+use veilsum_validity::{Bounds, Constraint, Scheme};
 
 use super::cheater::{Cheater, KeyPair, post};
 use super::{AGE, INCOME, INVALID_KEY, INVALID_UPLOAD, KIND, assert_only_the_honest_count, site, status};
@@ -137,6 +138,18 @@ fn an_interval_has_its_ends_in_order_and_one_set_of_attributes() {
         assert_eq!(enrols(&site, &[point(1, end), point(1, start)]), start <= end && end <= 100, "{start}..{end}");
     }
     assert!(!enrols(&site, &[point(1, 50), point(0, 10)]) && !enrols(&site, &[point(0, 50), point(1, 10)]));
+}
+
+#[test]
+fn a_repeated_label_whose_proof_claims_that_it_is_not() {
+    let site = consent_site("kind = 'one_of'\nmax = 2\nlabels = ['a', 'b']");
+    let (task, zero) = (&site.servers.task, Constraint { bounds: Bounds::new(0..=3), terms: Vec::new() });
+    let own = task.checks().unwrap().unwrap();
+    let lenient = Scheme::new(task.digest(), own.shapes().to_vec(), own.measures().to_vec(), vec![zero]);
+    // The constraint's value is truly 0 for neighbouring labels, so the claim is right there.
+    for (points, outcome) in [([0b11_00, 0b11_00], INVALID_KEY), ([0b11_00, 0b10_00], Outcome::Accepted)] {
+        assert_eq!(post(&site, [Cheater::proving(&lenient, &site, "a", &points, |_| {}).admission(&site)]), [outcome]);
+    }
 }
 
 #[test]
