@@ -63,7 +63,7 @@ pub mod wide;
 
 pub use bounds::Bounds;
 pub use error::Error;
-pub use prover::Prover;
+pub use prover::{Prover, Supplement};
 pub use scheme::{Constraint, Measure, PlainCopy, Run, Scheme, Term};
 pub use shape::{Declared, Shape};
 pub use verifier::{Check, Share, Verifier};

@@ -14,6 +14,9 @@ use crate::frontier::control_bit;
 use crate::range::{self, Seed};
 use crate::{Constraint, Error, Run, Scheme, Shape, Term, binding};
 
+/// What one server needs of an enrolment beside its keys. It is as secret as those.
+pub type Supplement = Secret<Vec<u8>>;
+
 /// What a device keeps of one enrolment in order to prove its uploads. Proving does not change it.
 #[derive(Debug)]
 pub struct Prover {
@@ -25,13 +28,13 @@ fields!(Prover { seeds, enrolment });
 
 impl Prover {
     /// Takes the leader's and the helper's key of each tree, and the point that they were made for. Returns each server's
-    /// *supplement*, which goes with its keys and is as secret.
+    /// supplement.
     pub fn enrol<R: TryCryptoRng + ?Sized>(
         scheme: &Scheme,
         keys: &[[PackedKey; 2]],
         points: &[u128],
         rng: &mut R,
-    ) -> Result<(Prover, [Secret<Vec<u8>>; 2]), Error> {
+    ) -> Result<(Prover, [Supplement; 2]), Error> {
         let fits = |(pair, shape): (&[PackedKey; 2], &Shape)| pair.iter().all(|key| key.fits(&shape.lanes));
         if [keys.len(), points.len()] != [scheme.shapes.len(); 2]
             || !keys.iter().zip(scheme.shapes.iter().map(|shape| &**shape)).all(fits)

@@ -132,7 +132,8 @@ impl Halving {
             evidence.extend(sent.to_le_bytes());
 
             let mut rest = i128::from(value.clamp(low, *range.range().end())) - i128::from(low);
-            let mut own = vec![sent.wrapping_sub(leaders).wrapping_sub(low as u64) < helpers.wrapping_neg()];
+            let shares = [sent.wrapping_sub(leaders).wrapping_sub(low as u64), helpers.wrapping_neg()].map(i128::from);
+            let mut own = vec![shares[0] - shares[1] < i128::from(value) - i128::from(low)];
             for (digit, weight) in weights(*range).into_iter().enumerate().rev().skip(1) {
                 own.insert(0, rest >= 1 << digit);
                 rest -= weight * i128::from(own[0]);

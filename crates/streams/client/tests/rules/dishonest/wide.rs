@@ -176,7 +176,7 @@ fn an_expelled_stream_loses_its_held_changes_and_may_send_nothing_more() {
 /// Only a leader that deviates does this to an honest stream.
 fn accuse(site: &Site, stream: &str) -> Outcome {
     let log = site.servers.log.lock().unwrap().clone();
-    let entries = log.iter().flat_map(|record| super::leader::entries_of(record));
+    let entries = log.iter().flat_map(super::leader::entries_of);
     let ids = entries.filter_map(|entry| match Statement::decode(&entry.statement).unwrap() {
         Statement::Admission { terms, .. } if terms.stream == stream => Some(terms.id),
         _ => None,
