@@ -15,5 +15,8 @@ pub const REPAIR_LOG_MIB: u32 = 4096;
 /// How long that log is kept even if it holds purged readings, in days.
 pub const REPAIR_LOG_DAYS: u16 = 7;
 
+/// The most streams that one query expels, as a percentage of those that it checks.
+pub const EXPEL_PERCENT: u8 = 10;
+
 /// The memory that lets a repeated filter skip the trees, in MiB.
 pub const WALK_CACHE_MIB: u32 = 256;

@@ -87,6 +87,12 @@ impl LowBit {
         LowBit(subtle::BlackBox::new(1).get())
     }
 
+    /// The bit of `word` at `place`, left in that place.
+    #[inline]
+    fn at(self, word: u64, place: usize) -> u64 {
+        word & self.0 << place
+    }
+
     /// All ones if the low bit of `bits` is set, and otherwise zero.
     #[inline]
     fn mask(self, bits: u128) -> u128 {

@@ -45,7 +45,7 @@ pub struct StatusReport {
     pub invalid_enrolments: u64,
     /// The uploads that have.
     pub invalid_uploads: u64,
-    /// Up to ten streams whose uploads were the last to fail, since the server started.
+    /// Up to ten streams that were the last to fail a check without being expelled, since the server started.
     pub last_invalid_streams: Vec<String>,
     /// The streams that were expelled for failing a query's check.
     pub streams_expelled: u64,

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 
 use super::Layout;
 use crate::field::{Element, WeightedSum};
-use crate::{Bounds, Wiped, zeroed};
+use crate::{Bounds, LowBit, Wiped, zeroed};
 
 const ROW: usize = u64::BITS as usize;
 
@@ -51,13 +51,14 @@ impl Weights {
             rows.expose_mut()[entry / ROW + 1] |= (own >> ROW) as u64;
             entry += bounds.bits();
         }
-        // A bit stays in its place, and its weight is divided to match. An optimiser could branch on a factor of 0 or 1.
+        // A bit stays in its place, and its weight is divided to match.
         for (weight, place) in self.places.iter_mut().zip(0..).skip(1) {
             *weight = weight.shifted(127 - place);
         }
+        let low_bit = LowBit::new();
         self.total(rows.expose().iter().map(|row| {
             let mut sum = WeightedSum::default();
-            self.places.iter().enumerate().for_each(|(place, &weight)| sum.add(weight, row & 1 << place));
+            self.places.iter().enumerate().for_each(|(place, &weight)| sum.add(weight, low_bit.at(*row, place)));
             sum.total()
         }))
     }
@@ -83,9 +84,9 @@ fn table(entries: usize, challenges: &[Element]) -> Vec<Element> {
 /// The sum of some of a value's bits from the `first` on, each times its weight in the range and one of `weights`.
 #[inline]
 fn weighted_twice(bounds: Bounds, bits: u128, first: usize, weights: &[Element]) -> Element {
-    let ([binary, top], mut sum) = (bounds.weights_of(bits), WeightedSum::default());
+    let ([binary, top], mut sum, low_bit) = (bounds.weights_of(bits), WeightedSum::default(), LowBit::new());
     for (digit, &weight) in (first..bounds.binary_digits() as usize).zip(weights) {
-        sum.add(weight, binary & 1 << digit);
+        sum.add(weight, low_bit.at(binary, digit));
     }
     let weight_of = |digit: u32| weights.get((digit as usize).wrapping_sub(first)).copied().unwrap_or_default();
     sum.add(weight_of(bounds.binary_digits()), top);

@@ -50,6 +50,7 @@ pub(crate) struct Operator {
     pub(crate) requests: Vec<String>,
     /// How far its clock is ahead.
     pub(crate) skew: i64,
+    pub(crate) expel_percent: Option<u8>,
 }
 
 pub(crate) struct Network {
@@ -115,6 +116,7 @@ fn policy(task: &Task, role: Role, operator: &Operator) -> Policy {
         .map(|(expires, generation)| EnrolmentKey { generation, opener: opener(role, generation), expires })
         .collect();
     policy.repair_time = 0;
+    policy.expel_percent = operator.expel_percent.unwrap_or(policy.expel_percent);
     policy.revoked_streams = operator.revoked_streams.iter().cloned().collect();
     policy
 }

@@ -19,9 +19,6 @@ use crate::evaluate::Scan;
 pub(crate) use key_digests::KeyDigests;
 pub(crate) use residues::{Residues, cells_where};
 
-/// This many streams may fail in one query, even if they are most of those that it checks.
-const FEW_FAILURES: usize = 3;
-
 /// What is the same for all streams of one job.
 pub(crate) struct Audit<'a> {
     pub(crate) key: &'a SymmetricKey,
@@ -45,23 +42,17 @@ impl Findings {
             let cause = "the servers have planned the query differently, or on different data";
             return Err(Error::refused(Reason::Internal, cause).with_fix("run the same version of veilsum on both"));
         }
-        let slots =
-            self.stores.iter().flat_map(|&(version, streams)| (0..streams).map(move |stream| (version, stream)));
         let pairs = self.digests.digests.iter().zip(&others.digests);
-        Ok(slots.zip(pairs).filter_map(|(slot, (own, others))| (own != others).then_some(slot)).collect())
+        Ok(self.slots().zip(pairs).filter_map(|(slot, (own, others))| (own != others).then_some(slot)).collect())
     }
 
-    /// Refuses to blame most of the streams. A faulty server or executor looks just like that, and an expulsion is final.
-    pub(crate) fn check_plausible(&self, failures: usize) -> Result<(), Error> {
-        let checked = self.digests.digests.iter().filter(|&&digest| digest != 0).count();
-        if failures <= FEW_FAILURES.max(checked / 2) {
-            return Ok(());
-        }
-        let cause =
-            "most streams fail the query's check of wide lanes, so a server may be faulty, and none is expelled";
-        let fix = "have the operators look at their servers and executors; if those are sound, have them run \
-                   `veilsum revoke --from` on the streams that the leader's status names";
-        Err(Error::refused(Reason::Internal, cause).with_fix(fix))
+    /// The enrolments that have any reading which the query selects.
+    pub(crate) fn checked(&self) -> impl Iterator<Item = (Version, usize)> {
+        self.slots().zip(&self.digests.digests).filter_map(|(slot, &digest)| (digest != 0).then_some(slot))
+    }
+
+    fn slots(&self) -> impl Iterator<Item = (Version, usize)> {
+        self.stores.iter().flat_map(|&(version, streams)| (0..streams).map(move |stream| (version, stream)))
     }
 }
 

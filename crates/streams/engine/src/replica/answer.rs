@@ -11,6 +11,7 @@
 //! A cancellation stops the work, and the requests to the helper that are the query's own. It never breaks off
 //! an exchange of the log, which uploads share: it is looked at just before the seal, and just before the charge.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use rand_core::TryCryptoRng;
@@ -30,8 +31,11 @@ use crate::audit::Findings;
 use crate::release::{broken_off, internal};
 use crate::{AwaitingCharge, Blinding, Draft, Paid, Pending};
 
-/// The most streams that one record expels. The next try finds any others.
+/// The most streams that one record expels.
 const MAX_FAILURES: usize = 100_000;
+
+/// A query may expel this many streams, however few it checks.
+const FEW_FAILURES: usize = 3;
 
 /// A gateway that keeps adding invalid streams can make one query start this often, and other queries then get their turn.
 const MAX_TRIES: usize = 4;
@@ -147,7 +151,7 @@ impl Leader {
         helper.call_until(routes::PEER_CHECKS, request, cancellation)?;
         // A device that was revoked a moment ago must go before its rounds are sealed.
         self.order(None, now)?;
-        let mut tries = 0..MAX_TRIES;
+        let (mut tries, mut expelled) = (0..MAX_TRIES, HashSet::new());
         let (logged, draft, session) = loop {
             let still_failing = || Error::refused(Reason::TryAgain, "further streams keep failing the query's checks");
             tries.next().ok_or_else(still_failing)?;
@@ -158,7 +162,7 @@ impl Leader {
             if failures.is_empty() {
                 break (logged, draft, helpers.session);
             }
-            self.expel(&failures, &logged.findings, helper)?;
+            self.expel(&failures, &logged.findings, &mut expelled, helper)?;
             (_, repeats) = self.check_question(request, now, helper, cancellation)?;
         };
         let mut helpers = None;
@@ -194,13 +198,35 @@ impl Leader {
         self.replica.check_budget(&planned, repeats.is_some()).map(|()| (entry, repeats))
     }
 
-    fn expel(&self, failures: &[(Version, usize)], findings: &Findings, helper: &dyn Transport) -> Result<(), Error> {
+    /// Logs the failures, unless they are too many with the streams that the query has `expelled` before. A faulty server or
+    /// executor looks just like many invalid streams, and an expulsion is final.
+    fn expel(
+        &self,
+        failures: &[(Version, usize)],
+        findings: &Findings,
+        expelled: &mut HashSet<u32>,
+        helper: &dyn Transport,
+    ) -> Result<(), Error> {
         let mut state = self.replica.state()?;
-        let id = |&(version, stream): &(Version, usize)| state.ledger.id_at(Slot { version, stream });
-        let ids: Vec<EnrolmentId> = failures.iter().take(MAX_FAILURES).map(id).collect();
-        findings.check_plausible(failures.len()).inspect_err(|_| ids.iter().for_each(|&id| state.note_suspect(id)))?;
+        let member = |(version, stream): (Version, usize)| {
+            &state.ledger.members()[state.ledger.number_at(Slot { version, stream })]
+        };
+        let failures = failures.iter().map(|&slot| member(slot));
+        let ids: Vec<EnrolmentId> =
+            (failures.filter(|member| expelled.insert(member.device))).map(|member| member.id).collect();
+        let checked: HashSet<u32> =
+            findings.checked().map(|slot| member(slot).device).chain(expelled.clone()).collect();
+        if expelled.len() > FEW_FAILURES.max(checked.len() * usize::from(state.admission.policy.expel_percent) / 100) {
+            ids.into_iter().for_each(|id| state.note_suspect(id));
+            let cause = "so many streams fail the query's check of wide lanes that a server may be faulty";
+            let fix = "have the operators look at their servers and executors; if the streams are at fault, the leader's \
+                       can raise `limits.expel_percent` in settings.toml";
+            return Err(Error::refused(Reason::Internal, cause).with_fix(fix));
+        }
         drop(state);
-        self.log_now(&Entry::new(Statement::AuditFailures(ids).encode()), helper).map(drop)
+        (ids.chunks(MAX_FAILURES)).try_for_each(|ids| {
+            self.log_now(&Entry::new(Statement::AuditFailures(ids.to_vec()).encode()), helper).map(drop)
+        })
     }
 
     fn pay(&self, charge: &Charge, helper: &dyn Transport, cancellation: &Cancellation) -> Result<(), Error> {

@@ -64,6 +64,8 @@ pub struct Policy {
     pub checkpoint_bytes: u64,
     /// The memory for standing queries, in bytes.
     pub walk_cache_bytes: usize,
+    /// The most streams that the leader lets one query expel, as a percentage of those that it checks.
+    pub expel_percent: u8,
 }
 
 /// Trusts nobody, and has no keys.
@@ -80,6 +82,7 @@ impl Default for Policy {
             repair_time: i64::from(defaults::REPAIR_LOG_DAYS) * DAY,
             checkpoint_bytes: 16 << 20,
             walk_cache_bytes: (defaults::WALK_CACHE_MIB as usize) << 20,
+            expel_percent: defaults::EXPEL_PERCENT,
         }
     }
 }

@@ -28,7 +28,7 @@ pub struct Status {
     pub invalid_keys: u64,
     /// The uploads that have.
     pub invalid_uploads: u64,
-    /// The last few streams whose uploads have, since the start.
+    /// The last few streams that have failed a check without being expelled, since the start.
     pub last_invalid: Vec<String>,
     /// The streams that have failed a query's check.
     pub expelled: u64,
@@ -96,8 +96,8 @@ impl Replica {
         let first_request = ledger.pending_erasures().map(|erasure| erasure.requested).min();
         let mut expelled: Vec<&String> = ledger.expelled_streams().collect();
         expelled.sort_unstable();
-        let suspects =
-            state.suspects.iter().filter_map(|id| ledger.member(id)).filter(|member| member.life == Life::Live);
+        let suspects = state.suspects.iter().filter_map(|id| ledger.member(id));
+        let suspects = suspects.filter(|member| member.life == Life::Live && !member.is_expelled);
         Ok(Status {
             invalid_keys: ledger.summary.invalid_keys,
             invalid_uploads: ledger.summary.invalid_uploads,

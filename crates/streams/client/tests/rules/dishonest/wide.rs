@@ -197,13 +197,34 @@ fn a_gateway_reports_an_expulsion_and_comes_back_by_erasing() {
 }
 
 #[test]
-fn a_faulty_server_cannot_expel_most_streams() {
+fn many_invalid_streams_are_expelled_only_once_the_operator_allows_it() {
+    let mut site = site();
+    for stream in ["a", "b", "c", "d"] {
+        let mut cheater = Cheater::enrolled(&site, stream, &[41, 20_008, 0]);
+        let claim = cheater.encrypt((0, 0), 0, &[&[7]]).shifted(0, 5..6, 1);
+        assert_eq!(post(&site, [cheater.entry(&claim)]), [Outcome::Accepted]);
+    }
+    assert_eq!(site.ask(totals(&site, RANGE)), Err(Reason::Internal));
+    let found = site.servers.leader.replica().status().unwrap();
+    assert_eq!((found.expelled, found.last_invalid.concat()), (0, "abcd".into()));
+    site.servers.operate(Role::Leader, |operator| operator.expel_percent = Some(50));
+    assert_eq!((site.ask(totals(&site, RANGE)), status(&site).expelled), (expected(), 4));
+}
+
+#[test]
+fn a_faulty_server_cannot_expel_many_streams_even_a_few_at_a_time() {
+    for (at_a_time, expelled) in [(5, 0), (2, 2)] {
+        assert_eq!(expelled_by_a_helper_that_garbles(at_a_time), expelled);
+    }
+}
+
+fn expelled_by_a_helper_that_garbles(streams: usize) -> u64 {
     let site = site();
     let faulty = Way(|route: Route, body: &[u8]| {
         let reply = ToHelper(&site.servers).call(route, body)?;
         let Ok(mut turn) = TwoPartyMessage::decode(&reply) else { return Ok(reply) };
         let mut found = AuditDigests::decode(&turn.step).unwrap();
-        found.digests.iter_mut().for_each(|digest| *digest ^= 1);
+        found.digests.iter_mut().filter(|digest| **digest != 0).take(streams).for_each(|digest| *digest ^= 1);
         turn.step = found.encode();
         Ok(turn.encode())
     });
@@ -220,9 +241,7 @@ fn a_faulty_server_cannot_expel_most_streams() {
     let (analyst, rng) = (site.servers.analyst(), &mut site.servers.rng());
     let refusal = analyst.preview(&leader, totals(&site, RANGE)).unwrap().answer(&leader, rng).unwrap_err();
     assert!(refusal.cause().contains("a server may be faulty"), "{refusal}");
-    let found = site.servers.replica(Role::Leader).status().unwrap();
-    assert_eq!((found.expelled, found.last_invalid.len()), (0, HONEST.len()));
-    assert_eq!(site.ask(totals(&site, RANGE)), expected());
+    site.servers.leader.replica().status().unwrap().expelled
 }
 
 #[test]

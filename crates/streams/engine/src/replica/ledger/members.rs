@@ -68,7 +68,7 @@ pub(in crate::replica) struct Member {
     pub(in crate::replica) device: u32,
     /// The values that queries add up, in memory or in the archive.
     pub(in crate::replica) counted: Stretches,
-    pub(super) id: EnrolmentId,
+    pub(in crate::replica) id: EnrolmentId,
     pub(super) from: Round,
     /// It takes no reading from this round on.
     pub(super) until: Round,
@@ -104,10 +104,6 @@ impl StreamLedger {
 
     pub(in crate::replica) fn number_at(&self, slot: Slot) -> usize {
         self.by_version[usize::from(slot.version)][slot.stream]
-    }
-
-    pub(in crate::replica) fn id_at(&self, slot: Slot) -> EnrolmentId {
-        self.members[self.number_at(slot)].id
     }
 
     pub(super) fn live_number(&self, id: &EnrolmentId) -> Result<usize, Reason> {
