@@ -17,6 +17,7 @@ from deployment import deployed, run
 
 GROUPS = 16
 TASK = f"""name = "changes"
+devices = "trusted"
 step = "STEP"
 columns = {{ stream = "meter", time = "time" }}
 attributes.region.range = [0, {GROUPS - 1}]

@@ -19,6 +19,7 @@ from run_at_scale import DAYS, GROUPS, PATTERNS, ROUNDS, TASK, decimal
 
 SQL = f"SELECT region, SUM(kwh) AS kwh FROM readings WHERE time >= '{DAYS[0]}' AND time <= '{DAYS[-1]}' GROUP BY region"
 PRIVACY = '\n[privacy]\nmode = "exact"\nmin_streams = 10\n'
+DEPLOYED = 'devices = "trusted"' + TASK.replace('time = "day"', 'layout = "wide"') + PRIVACY
 QUERIES = 5
 
 
@@ -67,7 +68,7 @@ def archive(veilsum: str, folder: Path, server: Server) -> None:
 
 
 def measure(veilsum: str, folder: Path, streams: int, missing: float, uploads: int) -> None:
-    with deployed(veilsum, folder, TASK.replace('time = "day"', 'layout = "wide"') + PRIVACY) as servers:
+    with deployed(veilsum, folder, DEPLOYED) as servers:
         answer = fill(veilsum, folder, streams, missing, uploads)
         time_queries(veilsum, folder, answer)
         for role, server in servers.items():
