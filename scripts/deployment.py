@@ -60,7 +60,7 @@ def run(veilsum: str, folder: Path, *arguments: str) -> tuple[str, float]:
 
 
 @contextmanager
-def deployed(veilsum: str, folder: Path, task: str) -> Iterator[dict[str, Server]]:
+def deployed(veilsum: str, folder: Path, task: str, has_rollups: bool = True) -> Iterator[dict[str, Server]]:
     (folder / "task.toml").write_text(task)
     ports = {"helper": free_port(), "leader": free_port()}
     run(
@@ -72,6 +72,8 @@ def deployed(veilsum: str, folder: Path, task: str) -> Iterator[dict[str, Server
         ".",
         *(f"--{role}=127.0.0.1:{port}" for role, port in ports.items()),
     )
+    for settings in [] if has_rollups else [folder / role / "settings.toml" for role in ports]:
+        settings.write_text(settings.read_text().replace("rollup_mib = 256", "rollup_mib = 0"))
     servers = {role: Server(veilsum, folder / role, port) for role, port in ports.items()}
     try:
         yield servers

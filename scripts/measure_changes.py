@@ -57,7 +57,7 @@ def time_queries(veilsum: str, folder: Path, total: int) -> list[float]:
 
 
 def measure_queries(veilsum: str, folder: Path, streams: int) -> None:
-    with deployed(veilsum, folder, TASK.replace("STEP", "1d")):
+    with deployed(veilsum, folder, TASK.replace("STEP", "1d"), has_rollups=False):
         with (folder / "year.csv").open("w") as file:
             file.write("meter,region,time,kwh\n")
             file.writelines(f"m{meter},{meter % GROUPS},{day},7\n" for meter in range(streams) for day in DAYS)

@@ -68,7 +68,7 @@ def archive(veilsum: str, folder: Path, server: Server) -> None:
 
 
 def measure(veilsum: str, folder: Path, streams: int, missing: float, uploads: int) -> None:
-    with deployed(veilsum, folder, DEPLOYED) as servers:
+    with deployed(veilsum, folder, DEPLOYED, has_rollups=False) as servers:
         answer = fill(veilsum, folder, streams, missing, uploads)
         time_queries(veilsum, folder, answer)
         for role, server in servers.items():

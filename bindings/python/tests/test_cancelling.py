@@ -17,8 +17,8 @@ def test_a_query_ends_on_both_servers(site):
     # An executor that never answers makes a query over the archive endless.
     (site.folder / "executor").write_text("#!/bin/sh\nexec cat 3>&1 >/dev/null\n")
     (site.folder / "executor").chmod(0o755)
-    with open(site.folder / "d/helper/settings.toml", "a") as settings:
-        settings.write(ARCHIVE)
+    settings = site.folder / "d/helper/settings.toml"
+    settings.write_text(settings.read_text().replace("rollup_mib = 256", "rollup_mib = 0") + ARCHIVE)
     site.serve("d/helper")
     site.serve("d/leader")
     veilsum.Device(site.folder / "d/devices").upload(EXAMPLES / "readings.csv", EXAMPLES / "homes.csv")

@@ -55,7 +55,9 @@ class Fleet(Site):
         if f"d/{role}" in self.servers:
             self.orphans = self.kill(f"d/{role}")
         path = self.folder / "d" / role / "settings.toml"
-        path.write_text(path.read_text().split("\n[archive]")[0] + settings)
+        # With rollups, no query would reach an executor.
+        own = path.read_text().split("\n[archive]")[0].replace("rollup_mib = 256", "rollup_mib = 0")
+        path.write_text(own + settings)
         self.serve(f"d/{role}")
 
     def archive(self, role, settings):

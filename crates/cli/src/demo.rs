@@ -26,7 +26,10 @@ pub(crate) fn run() -> Outcome {
 
 fn write(demo: &Demo, out: &mut dyn Write) -> io::Result<()> {
     let (meters, readings) = (thousands(demo.meters), thousands(demo.readings));
-    writeln!(out, "{meters} made-up meters enrolled once, and sent {readings} hourly readings as 8 bytes each.\n")?;
+    writeln!(
+        out,
+        "{meters} made-up meters enrolled once, and encrypted {readings} hourly readings into 8 bytes each.\n"
+    )?;
 
     writeln!(out, "1. What one meter knows, and what a server sees of it")?;
     let mut views = grid(["", "the meter knows", "a server sees"]);

@@ -15,6 +15,9 @@ pub const REPAIR_LOG_MIB: u32 = 4096;
 /// How long that log is kept even if it holds purged readings, in days.
 pub const REPAIR_LOG_DAYS: u16 = 7;
 
+/// The memory for rollups, in MiB.
+pub const ROLLUP_MIB: u32 = 256;
+
 /// The most streams that one query expels, as a percentage of those that it checks.
 pub const EXPEL_PERCENT: u8 = 10;
 

@@ -26,7 +26,7 @@ fn site(slow: usize) -> Site {
     let path = format!("{}/settings.toml", FOLDERS[slow]);
     let archive =
         "[archive]\npath = 'archive'\nexecutor = 'spark'\npython = './executor'\nspark.'spark.master' = 'a'\n";
-    site.folder.write(&path, &(read(&site, &path) + archive));
+    site.folder.write(&path, &(read(&site, &path).replace("rollup_mib = 256", "rollup_mib = 0") + archive));
     site.start(HELPER);
     site.start(LEADER);
     site.upload("a,2024-01-01,x,5\n", &[]).stdout();

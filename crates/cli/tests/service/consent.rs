@@ -19,6 +19,8 @@ fn listed_requests_are_answered_through_a_change_of_mind_and_a_restart() {
     let addresses = ["--leader", &site.address(LEADER), "--helper", &site.address(HELPER)];
     let requests = ["--request", "study-7", "--request", "billing"];
     site.run(&[&["deploy", "task.toml", "--dir", "d"][..], &addresses, &requests].concat()).stdout();
+    let settings = std::fs::read_to_string(site.folder.path("d/helper/settings.toml")).unwrap();
+    site.folder.write("d/helper/settings.toml", &settings.replace("rollup_mib = 256", "rollup_mib = 0"));
     site.start(HELPER);
     site.start(LEADER);
     upload(&site, "a,2024-01-01,x,study-7|billing,1\nb,2024-01-01,y,billing|ads,10\nc,2024-01-01,y,,100\n", &[])
@@ -31,7 +33,7 @@ fn listed_requests_are_answered_through_a_change_of_mind_and_a_restart() {
         assert_eq!(["Study-7", "billing"].map(|request| ask(&site, request).stdout()), ["v\n1\n", "v\n1011\n"]);
         ask(&site, "ads").assert_refused("unlisted-request");
         site.query("SELECT SUM(v) FROM readings").assert_refused("--request");
-        assert!(site.metric(HELPER, "standing_bytes") > 0);
+        assert!(site.metric(HELPER, "standing_bytes") > 0 && site.metric(LEADER, "rollup_bytes") > 0);
         site.start(HELPER);
         site.start(LEADER);
     }

@@ -124,11 +124,14 @@ fn a_deployment_stays_trusted_gains_parties_from_its_old_task_and_is_verified_by
         amend(server, &verified).stdout();
     }
     upload("p,2024-02-01,x,study|billing,10\n").assert_refused("not one of the task's labels");
+    stored.0.write("rows.csv", "id,day,v\np,2024-02-01,10\n");
+    stored.run("upload devices rows.csv").assert_refused("has consented to a label that the task's `labels` lacks");
     // The second row is late, and goes under the trusted version.
     upload("p,2024-02-01,x,study,10\np,2024-01-21,x,study,4\nq,2024-02-01,y,ads|study,20\n").stdout();
     stored.0.write("rows.csv", "id,day,v\na,2024-02-01,50\n");
     stored.run("upload exact/devices rows.csv").stdout();
     assert_eq!(devices(), "devices,verified");
+    assert!(stored.run("status exact/leader --format csv").stdout().contains("before,2024-02-01"));
 
     let ask = |request: &str, end: &str| {
         let sql = format!("SELECT SUM(v) AS v FROM readings WHERE time >= '2024-01-20' AND time < '{end}'");

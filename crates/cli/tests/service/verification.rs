@@ -94,9 +94,20 @@ fn no_party_can_differ_from_the_others_on_whether_devices_are_verified() {
     run("trust h d/leader").assert_refused("its devices are verified, and the other server's are trusted");
     run("setup devices trusting.toml --dir g").stdout();
     run("trust g d/leader").assert_refused("the servers were set up with verified ones");
+    site.folder.write("spelt.toml", &format!("devices = 'verified'\n{TASK}"));
+    run("setup devices spelt.toml --dir spelt").stdout();
+    run("trust spelt d/leader d/helper").stdout();
     run("setup devices task.toml --dir both").stdout();
     run("trust both d/leader h").assert_refused("the other server's are verified");
 
     site.folder.write("d/leader/task.toml", &format!("{TRUSTED}{TASK}"));
     run("serve d/leader").assert_refused("veilsum amend");
+}
+
+#[test]
+fn a_mistaken_line_on_devices_is_named() {
+    let misplaced = format!("{TASK}[service]\n{TRUSTED}");
+    for (task, fix) in [(format!("devices = false\n{TASK}"), "in quotes"), (misplaced, "to the top of the file")] {
+        Site::empty(&task).run(&["check", "task.toml"]).assert_refused(fix);
+    }
 }

@@ -19,7 +19,7 @@ use crate::{LowBit, Wiped, zeroed};
 pub(crate) struct Group {
     /// The lane's place among the tree's lanes.
     pub(crate) lane: usize,
-    depth: u32,
+    pub(crate) depth: u32,
     /// Rising.
     pub(crate) positions: Vec<u128>,
     /// The place of each among the nodes of its level.
@@ -46,9 +46,9 @@ pub(crate) struct Reached<'a> {
 
 /// What the shares of a frontier's groups are made of.
 pub(crate) struct Opened {
-    cipher: Keystream,
+    pub(crate) cipher: Keystream,
     /// For each group, its nodes' mask keys, and the sum of their indicator shares.
-    groups: Vec<(Wiped<u128>, Secret<u64>)>,
+    pub(crate) groups: Vec<(Wiped<u128>, Secret<u64>)>,
 }
 
 impl Frontier {

@@ -53,6 +53,7 @@ mod digest;
 mod error;
 mod field;
 mod frontier;
+mod nodes;
 mod prover;
 mod range;
 pub mod reference;
@@ -63,6 +64,7 @@ pub mod wide;
 
 pub use bounds::Bounds;
 pub use error::Error;
+pub use nodes::{NodeShares, Nodes};
 pub use prover::{Prover, Supplement};
 pub use scheme::{Constraint, Measure, PlainCopy, Run, Scheme, Term};
 pub use shape::{Declared, Shape};

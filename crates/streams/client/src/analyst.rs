@@ -14,7 +14,7 @@ use veilsum_party::{Identity, PublicKey};
 use veilsum_protocol::{Answer, Batch, Entry, Opener, Purpose, QueryPreview, Question, Statement, routes};
 use veilsum_sfss::RoundSet;
 use veilsum_sql::{Inquiry, Query, Table, Window};
-use veilsum_task::{Devices, Round, Task};
+use veilsum_task::{Round, Task};
 
 /// A task, and a credential that both servers trust.
 #[derive(Debug)]
@@ -193,8 +193,13 @@ impl Preview<'_> {
                 calendar.format(available.end)
             ));
         }
-        let verified = self.task.versions().find(|version| version.devices() == Devices::Verified).map(Task::start);
-        if let Some(start) = verified.filter(|&start| self.window.rounds.first_within(&(Round::MIN..start)).is_some()) {
+        let request = self.task.consent().zip(self.inquiry.request.as_deref());
+        if let Some(Err(unknown)) = request.map(|(consent, request)| consent.check_declared(request)) {
+            notes.push(format!("{}, so only rounds from before they were declared can count", unknown.cause()));
+        }
+        if let Some(start) =
+            self.task.verified_from().filter(|&start| self.window.rounds.first_within(&(Round::MIN..start)).is_some())
+        {
             notes.push(format!(
                 "the readings before {} are from devices that were not verified",
                 calendar.format(start)

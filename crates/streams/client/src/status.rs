@@ -22,6 +22,8 @@ pub struct StatusReport {
     pub task_version_from: Option<String>,
     /// Whether that version's devices are `verified` or `trusted`.
     pub devices: String,
+    /// If an amendment has turned verification on, the time before which devices are trusted.
+    pub devices_trusted_before: Option<String>,
     /// When an amendment starts that this operator has approved, and that is not in force yet.
     pub amendment_from: Option<String>,
     /// What keeps it from taking effect, if anything does but the other operator's approval.
@@ -83,6 +85,10 @@ pub struct StatusReport {
     pub archive_fault: Option<String>,
     /// The memory that standing queries take.
     pub standing_bytes: u64,
+    /// The memory that rollups take.
+    pub rollup_bytes: u64,
+    /// The blocks of 32 rounds whose rollups are yet to be built.
+    pub rollups_unbuilt: u64,
     /// The length of the log.
     pub log_records: u64,
     /// The start of its digest, which is the same on both servers at the same length.

@@ -81,6 +81,26 @@ pub(crate) fn double_counts(scan: Scan<'_>, cancellation: &Cancellation) -> Resu
     })
 }
 
+/// What must be added to a table in which each of the first `enrolled` streams has counted in every cell of the passes that
+/// [look for absences](Pass::looks_for_absences), and no other stream has.
+pub(crate) fn absences(scan: Scan<'_>, enrolled: usize, cancellation: &Cancellation) -> Result<Vec<Tally>, Error> {
+    let (streams, workers) = (scan.store.streams(), rayon::current_num_threads().min(scan.job.workers));
+    let passes = scan.job.passes.iter().filter(|pass| pass.looks_for_absences());
+    let passes: Vec<(&Pass, Vec<usize>)> = passes.map(|pass| (pass, pass.used_cells())).collect();
+    let batch = (streams / workers + 1).next_multiple_of(WIDTH);
+    over_trees(scan, cancellation, |layout, _| {
+        let work = |worker: usize| {
+            let mut feeder = Feeder::new(scan, Source::is_presence, layout, cancellation);
+            let own = (worker * batch..streams.min((worker + 1) * batch)).take_while(|_| !cancellation.is_cancelled());
+            for (stream, (pass, cells)) in own.flat_map(|stream| passes.iter().map(move |pass| (stream, pass))) {
+                feeder.feed_absences(pass, cells, stream, stream < enrolled);
+            }
+            feeder.evaluator.finish()
+        };
+        (0..workers).into_par_iter().map(work).reduce_with(add_tables).unwrap_or_default()
+    })
+}
+
 /// Adds up the tables of the index's trees, each with its factors. `table_of` is told which is the last.
 ///
 /// After a cancellation a table lacks some streams, so it never leaves here.
@@ -131,7 +151,7 @@ fn tree_table(
     (0..workers).into_par_iter().map(work).reduce_with(add_tables).unwrap_or_default()
 }
 
-fn add_tables(mut table: Vec<Tally>, other: Vec<Tally>) -> Vec<Tally> {
+pub(crate) fn add_tables(mut table: Vec<Tally>, other: Vec<Tally>) -> Vec<Tally> {
     for (tally, other) in table.iter_mut().zip(other) {
         *tally += other;
     }
@@ -287,6 +307,18 @@ impl<'a> Feeder<'a> {
                 self.evaluator.add_count(stream, 1, cell);
             }
         });
+    }
+
+    /// Makes `stream` count in just those of `cells` in which it has any round, if so far it `has_counted` in all, or in none.
+    #[inline]
+    fn feed_absences(&mut self, pass: &Pass, cells: &[usize], stream: usize, has_counted: bool) {
+        pass.for_each_window(self.store, stream, |cell| self.last_present[cell] = stream);
+        for &cell in cells {
+            let count = u64::from(self.last_present[cell] == stream).wrapping_sub(has_counted.into());
+            if count != 0 {
+                self.evaluator.add_count(stream, count, cell);
+            }
+        }
     }
 
     /// Subtracts `stream` from the cells that [`Feeder::feed_presence`] would leave to its successors.

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use veilsum_common::{Error, Reason};
-use veilsum_protocol::{CellChecks, Class, Plan, Protection, Segment, Statistic, Work};
+use veilsum_protocol::{CellChecks, Class, Leaf, Plan, Protection, Segment, Statistic, Work};
 use veilsum_sfss::{Evaluator, NodeSet, Round, Run, Tally};
 use veilsum_task::{Measure, Task, Version};
 use veilsum_validity::wide::Paths;
@@ -37,6 +37,8 @@ const PIECES_COUNTED: u64 = 1 << 30;
 pub(crate) struct Job {
     pub(crate) plan: Arc<Plan>,
     pub(crate) version: Version,
+    /// Whether the plan was made on a later one.
+    is_earlier: bool,
     /// The position, in that version, of the index whose trees are walked.
     pub(crate) index: u16,
     pub(crate) nodes: NodeSet,
@@ -177,7 +179,36 @@ impl Job {
         let (trees, dimension) =
             (tree_layouts.len() as u64, task.lattice().map_or(0, |prf| prf.parameters().dimension() as u64));
         let workers = (TABLE_MEMORY / (nodes.groups() * cells * size_of::<Tally>()).max(1)).max(1);
-        Ok(Job { workers, passes, plan, version, index, nodes, paths, trees, dimension, cells, readings, census })
+        let is_earlier = version < task.version();
+        Ok(Job {
+            workers,
+            passes,
+            plan,
+            version,
+            is_earlier,
+            index,
+            nodes,
+            paths,
+            trees,
+            dimension,
+            cells,
+            readings,
+            census,
+        })
+    }
+
+    /// The nodes that it visits.
+    pub(crate) fn leaves(&self) -> &[Leaf] {
+        let earlier = self.plan.earlier.iter().find(|walk| walk.version == self.version && self.is_earlier);
+        earlier.map_or(&self.plan.leaves, |walk| &walk.leaves)
+    }
+
+    /// The work if rollups serve it, with so many `additions`. It takes every stream for absent, so as not to tell who reported.
+    pub(crate) fn work_from_rollups(&self, store: &Store, additions: u64) -> Work {
+        let windows = self.passes.iter().filter(|pass| pass.looks_for_absences()).map(|pass| pass.windows().len());
+        let (pieces, none) = (product(&[windows.sum(), store.streams()]), self.work_for(store, 0, 0));
+        let work = if pieces > 0 { self.work_for(store, 0, pieces) } else { Work { aes_blocks: 0, ..none } };
+        Work { additions: work.additions.saturating_add(additions), is_from_rollups: true, ..work }
     }
 
     /// The work, counted stream by stream. Counting stops once it alone has taken seconds and the
@@ -269,7 +300,8 @@ impl Job {
         let additions = (self.nodes.stretches().max(1) as u64).saturating_mul(pieces).saturating_mul(self.trees);
         let weighings = product(&[self.plan.leaf_classes.len(), self.plan.time_classes.len(), self.plan.totals.len()])
             .saturating_add(self.census.additions());
-        Work { nodes: nodes * self.trees, boundaries, aes_blocks, additions: additions.saturating_add(weighings) }
+        let additions = additions.saturating_add(weighings);
+        Work { nodes: nodes * self.trees, boundaries, aes_blocks, additions, is_from_rollups: false }
     }
 
     /// Weighs the table's cells and adds them into the plan's rows, so that a share holds the

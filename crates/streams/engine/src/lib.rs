@@ -19,6 +19,7 @@ mod outline;
 mod pass;
 mod release;
 pub mod replica;
+mod rollup;
 mod series;
 mod speed;
 mod store;
@@ -34,7 +35,7 @@ pub use replica::Standalone;
 pub use veilsum_core::tile::Backend;
 
 use archive::Archive;
-use audit::{Audit, Findings, KeyDigests};
+use audit::{Audit, Findings, KeyDigests, Residues};
 use evaluate::{Oversight, Scan};
 use job::Job;
 use store::Store;
@@ -56,6 +57,10 @@ pub struct Engine {
     walk_cache: Mutex<WalkCache>,
     key_digests: Mutex<KeyDigests>,
     archive: OnceLock<Arc<Archive>>,
+    /// The most bytes that the rollups of all versions take.
+    rollup_limit: usize,
+    /// The outline of all the data in exact mode, which takes a pass over every stream. Any change clears it.
+    extent: OnceLock<RoundSet>,
 }
 
 impl Engine {
@@ -66,6 +71,8 @@ impl Engine {
             walk_cache: Mutex::default(),
             key_digests: Mutex::default(),
             archive: OnceLock::new(),
+            rollup_limit: 0,
+            extent: OnceLock::new(),
         }
     }
 
@@ -104,12 +111,12 @@ impl Engine {
     /// The encoded [`Coverage`](veilsum_protocol::Coverage) of the data in a query's window, which the query is planned
     /// on. If the task promises privacy, its counts are rounded up.
     pub fn coverage(&self, window: &RoundSet) -> Vec<u8> {
-        outline::rounded(self.task(), outline::coverage(self.task(), &self.stores, window)).encode()
+        outline::rounded(self.task(), outline::coverage(self, window)).encode()
     }
 
     /// [`Engine::coverage`] before its counts are rounded, for whoever may know who reported.
     pub fn unrounded_coverage(&self, window: &RoundSet) -> Vec<u8> {
-        outline::coverage(self.task(), &self.stores, window).encode()
+        outline::coverage(self, window).encode()
     }
 
     /// The encoded [`Work`] that an encoded [`Plan`] would take.
@@ -174,7 +181,10 @@ impl Engine {
         for scan in (0..sources.len()).map(scan) {
             let audit =
                 scan.job.paths.as_ref().filter(|_| findings.is_some()).map(|paths| Audit::new(paths, &audit_key));
-            let (own, archived) = archive::totals(self, scan, plan, audit.as_ref(), oversight)?;
+            let (own, archived) = match scan.store.rollups.lookup(scan.job) {
+                Some(lookup) => (scan.job.totals(&lookup.table(scan, cancellation)?), Residues::default()),
+                None => archive::totals(self, scan, plan, audit.as_ref(), oversight)?,
+            };
             totals.resize(own.len(), 0u64);
             totals.iter_mut().zip(own).for_each(|(total, own)| *total = total.wrapping_add(own));
             if let Some((audit, findings)) = audit.zip(findings.as_deref_mut()) {
@@ -242,8 +252,13 @@ impl Engine {
     }
 
     fn total_work(&self, jobs: &[Job], work_of: fn(&Job, &Store) -> Work) -> Work {
-        let none = Work { nodes: 0, boundaries: 0, aes_blocks: 0, additions: 0 };
-        jobs.iter().map(|job| work_of(job, self.store_of(job))).fold(none, |all, more| Work {
+        let none = Work { nodes: 0, boundaries: 0, aes_blocks: 0, additions: 0, is_from_rollups: true };
+        let of = |job: &Job| match self.store_of(job).rollups.lookup(job) {
+            Some(lookup) => job.work_from_rollups(self.store_of(job), lookup.additions(job)),
+            None => work_of(job, self.store_of(job)),
+        };
+        jobs.iter().map(of).fold(none, |all, more| Work {
+            is_from_rollups: all.is_from_rollups && more.is_from_rollups,
             nodes: all.nodes.saturating_add(more.nodes),
             boundaries: all.boundaries.saturating_add(more.boundaries),
             aes_blocks: all.aes_blocks.saturating_add(more.aes_blocks),

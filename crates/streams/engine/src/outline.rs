@@ -12,6 +12,7 @@ use veilsum_protocol::{Coverage, roughly};
 use veilsum_sfss::{Round, RoundSet, Run};
 use veilsum_task::Task;
 
+use crate::Engine;
 use crate::store::Store;
 
 /// An outline is made of blocks of rounds. A long history has about this many.
@@ -21,7 +22,8 @@ const SHORTEST_BLOCK: u64 = 4;
 /// An outline leaves out a gap in the data only if it has this many blocks.
 const BLOCKS_IN_GAP: i64 = 16;
 
-pub(crate) fn coverage(task: &Task, stores: &[Store], window: &RoundSet) -> Coverage {
+pub(crate) fn coverage(engine: &Engine, window: &RoundSet) -> Coverage {
+    let (task, stores) = (engine.task(), &engine.stores);
     let Some(least) = task.min_streams() else {
         let mut all = Coverage::default();
         for Coverage { streams, readings, rounds } in stores.iter().map(|store| store.coverage(window)) {
@@ -30,7 +32,8 @@ pub(crate) fn coverage(task: &Task, stores: &[Store], window: &RoundSet) -> Cove
         }
         return all;
     };
-    let rounds = extent(stores, least as usize).unwrap_or_default().shared_with(window).within(&task.calendar().span());
+    let extent = engine.extent.get_or_init(|| extent(stores, least as usize).unwrap_or_default());
+    let rounds = extent.shared_with(window).within(&task.calendar().span());
     let streams = stores.iter().map(|store| store.streams() as u64).sum::<u64>();
     Coverage { streams, readings: streams.saturating_mul(rounds.count()), rounds }
 }
@@ -52,7 +55,8 @@ pub(crate) fn rounded(task: &Task, exact: Coverage) -> Coverage {
 
 /// Those of `rounds` in which at least `least` streams have a reading. A count by round would show them too.
 pub(crate) fn well_attended(stores: &[Store], rounds: &RoundSet, least: u32) -> RoundSet {
-    let (mut steps, hull) = (BTreeMap::<Round, i64>::new(), rounds.hull().unwrap_or(0..0));
+    let Some(hull) = rounds.hull() else { return RoundSet::default() };
+    let mut steps = BTreeMap::<Round, i64>::new();
     for run in stores.iter().flat_map(Store::rows).flat_map(|rows| rows.runs_within(&hull)) {
         *steps.entry(run.rounds.start).or_default() += 1;
         *steps.entry(run.rounds.end).or_default() -= 1;

@@ -113,6 +113,19 @@ impl Pass {
         self.windows.iter().map(|(rounds, _)| rounds.end.abs_diff(rounds.start)).sum()
     }
 
+    /// The cells that have any window, rising.
+    pub(crate) fn used_cells(&self) -> Vec<usize> {
+        let mut cells: Vec<usize> = self.windows.iter().map(|&(_, cell)| cell).collect();
+        cells.sort_unstable();
+        cells.dedup();
+        cells
+    }
+
+    /// Whether it counts distinct streams over several rounds, which rollups give as the enrolled less the absent.
+    pub(crate) fn looks_for_absences(&self) -> bool {
+        self.source.is_presence() && self.rounds() > self.used_cells().len() as u64
+    }
+
     /// The starts and ends of its windows. Adjacent ones share one.
     pub(crate) fn edges(&self) -> usize {
         self.windows.len() + self.windows.chunk_by(|one, next| one.0.end == next.0.start).count()

@@ -15,6 +15,7 @@ use veilsum_validity::Verifier;
 use crate::archive::{Catalog, Offload};
 use crate::error;
 use crate::keys::Keys;
+use crate::rollup::{Readings, Rollups, Stream};
 use crate::series::{Latest, Series};
 
 /// Runs gathered before they are merged into a coverage.
@@ -41,6 +42,7 @@ pub(crate) struct Store {
     /// For each measure, the rounds of each stream that are in the archive, and so not in its series.
     archived: Vec<Vec<RoundSet>>,
     pub(crate) catalog: Catalog,
+    pub(crate) rollups: Rollups,
     /// For each stream, the rounds in which it has any value, archived or not.
     rows: Vec<RoundSet>,
     /// The next enrolment of each device that has re-enrolled.
@@ -67,6 +69,7 @@ impl Store {
             latest: task.measures().iter().map(|_| Vec::new()).collect(),
             archived: task.measures().iter().map(|_| Vec::new()).collect(),
             catalog: Catalog::default(),
+            rollups: Rollups::default(),
             rows: Vec::new(),
             successors: HashMap::new(),
             ingested_runs: 0,
@@ -197,11 +200,20 @@ impl Store {
         }
     }
 
-    /// Overwrites the keys of a stream that has no readings left.
+    pub(crate) fn stream(&self, number: usize) -> Stream<'_> {
+        Stream { task: &self.task, keys: &self.keys, number }
+    }
+
+    /// Overwrites a stream's keys, after they have taken its readings out of the rollups.
     pub(crate) fn wipe_keys(&mut self, stream: usize) {
+        if self.rollups.is_in_use() {
+            self.remove(stream, &(Round::MIN..Round::MAX).into());
+        }
+        self.rollups.add_enrolled(Stream { task: &self.task, keys: &self.keys, number: stream }, -1);
         for keys in &mut self.keys {
             keys.wipe(stream);
         }
+        self.rollups.add_enrolled(Stream { task: &self.task, keys: &self.keys, number: stream }, 1);
         self.verifiers[stream] = None;
     }
 
@@ -221,8 +233,35 @@ impl Store {
         runs
     }
 
+    /// The same for all measures.
+    pub(crate) fn runs_in(&self, stream: usize, rounds: &RoundSet) -> Vec<EncryptedRun> {
+        let of = |measure: u16| rounds.ranges().flat_map(move |rounds| self.runs(measure, stream, rounds));
+        self.measures().flat_map(of).collect()
+    }
+
+    fn roll_up(&mut self, number: usize, runs: &[EncryptedRun], rows: &RoundSet, sign: i64) {
+        self.rollups.add(Stream { task: &self.task, keys: &self.keys, number }, Readings { runs, rows }, sign);
+    }
+
+    /// Drops the rollups that rest on a stream's archived values of a measure in `rounds`.
+    fn lose_archived(&mut self, measure: u16, stream: usize, rounds: &RoundSet) {
+        if let Some(lost) = self.archived(measure, stream).map(|archived| archived.shared_with(rounds)) {
+            self.rollups.lose_archived(stream, &lost);
+        }
+    }
+
     /// Adds checked runs, sorted as in an upload, in place of the older generations that the stream has of them.
     pub(crate) fn insert(&mut self, stream: usize, runs: &[EncryptedRun]) {
+        runs.iter().for_each(|run| self.rollups.expect(&run.rounds()));
+        if self.rollups.is_in_use() {
+            for run in runs {
+                self.lose_archived(run.measure, stream, &run.rounds().into());
+            }
+            let replaced: Vec<_> = runs.iter().flat_map(|run| self.runs(run.measure, stream, run.rounds())).collect();
+            self.roll_up(stream, &replaced, &RoundSet::default(), -1);
+            let rows = runs.iter().map(EncryptedRun::rounds).collect::<RoundSet>().without(&self.rows[stream]);
+            self.roll_up(stream, runs, &rows, 1);
+        }
         for runs in runs.chunk_by(|one, next| one.measure == next.measure) {
             self.series[usize::from(runs[0].measure)][stream].insert(runs);
         }
@@ -259,6 +298,22 @@ impl Store {
     }
 
     pub(crate) fn remove(&mut self, stream: usize, rounds: &RoundSet) {
+        if self.rollups.is_in_use() {
+            let rows = self.rows[stream].shared_with(rounds);
+            self.measures().for_each(|measure| self.lose_archived(measure, stream, &rows));
+            self.roll_up(stream, &self.runs_in(stream, &rows), &rows, -1);
+        }
+        self.remove_readings(stream, rounds);
+    }
+
+    /// Removes every stream's rounds before `first_kept`.
+    pub(crate) fn purge(&mut self, first_kept: Round) {
+        self.rollups.purge(first_kept);
+        let purged = RoundSet::from(Round::MIN..first_kept);
+        (0..self.streams()).for_each(|stream| self.remove_readings(stream, &purged));
+    }
+
+    fn remove_readings(&mut self, stream: usize, rounds: &RoundSet) {
         if self.rows[stream].meets(rounds) {
             for measure in self.measures() {
                 self.supersede_archived(measure, stream, rounds, Generation::MAX);
@@ -317,6 +372,7 @@ impl Store {
         }
         self.ingested_runs += rounds.runs().len().saturating_sub(archived[stream].runs().len()) as u64;
         self.rows[stream] = self.rows[stream].with(&rounds);
+        rounds.ranges().for_each(|rounds| self.rollups.note_archived(&rounds));
         archived[stream] = rounds;
         self.note_latest(stream);
     }

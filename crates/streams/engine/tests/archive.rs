@@ -1,4 +1,4 @@
-//! An engine with an archive gives the very share of one without, or an error.
+//! An engine with an archive or rollups gives the very share of one without, or an error.
 
 use std::path::{Path, PathBuf};
 
@@ -117,6 +117,42 @@ fn any_archived_rounds_give_the_share_that_memory_gives() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn rollups_give_the_share_that_the_streams_give_whether_they_are_kept_up_or_built() {
+    let queries = [
+        ("kind, SUM(a), AVG(b), COUNT(*), COUNT(DISTINCT stream)", "GROUP BY kind"),
+        ("time, STDDEV(a), COUNT(b), COUNT(DISTINCT stream)", "AND size < 4096 GROUP BY 1"),
+        ("date_trunc('week', time), COUNT(DISTINCT stream) FILTER (WHERE kind = 1)", "GROUP BY 1"),
+        ("SUM(a) FILTER (WHERE kind = 1), approx_quantile(a, 0.5)", "AND extract(dow FROM time) < 4"),
+    ];
+    for seed in 0..4 {
+        let (mut twins, role) = (Twins::new(TASK, seed, None), seed as usize % 2);
+        for (step, (streams, rounds)) in [(40, -40..40), (30, 10..70), (1, 70..71)].into_iter().enumerate() {
+            twins.add_streams(role, streams, rounds);
+            if seed > 1 {
+                let some = (-40..70).filter(|_| twins.rng.random_bool(0.5)).map(|round| round..round + 1).collect();
+                twins.engines[1].archive(&some).unwrap();
+            }
+            if step == 0 {
+                twins.engines[1].build_rollups(usize::MAX).unwrap();
+                // No query needs a file any more.
+                files(twins.folder.path()).iter().filter(|path| path.extension().unwrap() == "parquet").for_each(
+                    |path| {
+                        std::fs::remove_file(path).unwrap();
+                    },
+                );
+            }
+            for (select, rest) in queries {
+                let first = twins.rng.random_range(-42..60);
+                let window = [first, first + twins.rng.random_range(1..70)];
+                let [streams, rollups] = twins.shares(select, window, rest);
+                assert_eq!(streams.unwrap(), rollups.unwrap(), "{seed} {select} {window:?}");
+            }
+        }
+        assert!(twins.engines[1].rollup_bytes() > 0);
     }
 }
 

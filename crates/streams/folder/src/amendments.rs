@@ -50,7 +50,7 @@ pub(crate) fn with_versions(directory: &Directory, spelled: Task, devices: Optio
     };
     let task = read().map_err(|problem| problem.at(show(&directory.file(FILE))))?;
     // A crash between the two files has left `task.toml` behind.
-    let is_behind = task.versions().rev().skip(1).any(|version| version.digest() == spelled.digest());
+    let is_behind = task.versions().rev().skip(1).any(|version| version.respelled(spelled.clone()).is_some());
     task.respelled(spelled).or(is_behind.then_some(task)).ok_or_else(|| not_bound(directory))
 }
 
@@ -110,7 +110,7 @@ fn with_reading_of(old: &Task, new: &Task) -> Option<String> {
         &["columns"],
         &["stream", "time", "time_format", "layout", "decimal_mark", "repeated_hour"],
     )?;
-    Some(file.to_string()).filter(|text| Task::parse(text).is_ok_and(|task| task.digest() == new.digest()))
+    Some(file.to_string()).filter(|text| Task::parse(text).is_ok_and(|task| new.respelled(task).is_some()))
 }
 
 fn copy_keys(from: &DocumentMut, to: &mut DocumentMut, path: &[&str], keys: &[&str]) -> Option<()> {

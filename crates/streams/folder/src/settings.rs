@@ -81,6 +81,8 @@ pub struct Limits {
     pub repair_log_days: u16,
     /// The memory that lets repeated filters skip the trees, in MiB.
     pub standing_mib: u32,
+    /// The memory that lets queries skip the streams, in MiB.
+    pub rollup_mib: u32,
     /// The most streams that one query expels, as a percentage of those that it checks.
     pub expel_percent: u8,
 }
@@ -101,6 +103,7 @@ impl Default for Limits {
             repair_log_mib: defaults::REPAIR_LOG_MIB,
             repair_log_days: defaults::REPAIR_LOG_DAYS,
             standing_mib: defaults::WALK_CACHE_MIB,
+            rollup_mib: defaults::ROLLUP_MIB,
             expel_percent: defaults::EXPEL_PERCENT,
         }
     }

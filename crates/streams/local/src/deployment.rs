@@ -104,6 +104,12 @@ impl Deployment {
         prepared.combine(&leader, &helper)
     }
 
+    /// Has one server build rollups. They pay only over many queries, so `run` does without.
+    #[doc(hidden)]
+    pub fn build_rollups(&mut self, role: Role) -> Result<(), Error> {
+        if role == Role::Leader { &mut self.leader } else { &mut self.helper }.engine.build_rollups(usize::MAX)
+    }
+
     pub(crate) fn empty(task: &Task) -> Result<Self, Error> {
         let common_key = random_key(&mut SysRng)?;
         let [leader, helper] = Role::BOTH.map(|role| Server::new(task, role, &common_key));

@@ -13,9 +13,11 @@ pub struct Work {
     pub aes_blocks: u64,
     /// Additions of one stream's share to one total.
     pub additions: u64,
+    /// Whether the server's rollups have all that the plan reads.
+    pub is_from_rollups: bool,
 }
 
-message!(Work = Work { nodes, boundaries, aes_blocks, additions });
+message!(Work = Work.versions(2..=2) { nodes, boundaries, aes_blocks, additions, is_from_rollups });
 
 /// Rounds a count up to a power of two. Counts of who reported are for operators, so an analyst gets their order of size.
 pub fn roughly(count: u64) -> u64 {
@@ -27,7 +29,7 @@ impl Work {
     pub fn rounded(self) -> Work {
         let operations = roughly(self.operations());
         let aes_blocks = if self.operations() <= Work::LIMIT { operations.min(Work::LIMIT) } else { operations };
-        Work { nodes: self.nodes, boundaries: roughly(self.boundaries), aes_blocks, additions: 0 }
+        Work { boundaries: roughly(self.boundaries), aes_blocks, additions: 0, ..self }
     }
 
     /// The most [`Work::operations`] that a server accepts for one query.

@@ -93,7 +93,7 @@ fn every_message_is_strict() {
     for protection in [Protection::None, Protection::CountThresholds(gates()), noise(5)] {
         check(&Plan { protection, ..plan() }.encode(), |bytes| Ok(Plan::decode(bytes)?.encode()));
     }
-    let work = Work { nodes: 1, boundaries: 2, aes_blocks: 3, additions: 4 };
+    let work = Work { nodes: 1, boundaries: 2, aes_blocks: 3, additions: 4, is_from_rollups: true };
     check(&work.encode(), |bytes| Ok(Work::decode(bytes)?.encode()));
     let share = Share { role: Role::Helper, plan: [2; 32], witness: [3; 32], words: vec![1, 2] };
     check(&share.encode(), |bytes| Ok(Share::decode(bytes)?.encode()));

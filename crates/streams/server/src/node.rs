@@ -88,7 +88,7 @@ impl Node {
     pub(crate) fn load(self: &Arc<Node>, identity: ReplicaIdentity, stores: Stores) -> Result<(), Error> {
         let policy = policy::read(&self.folder)?;
         let (archive, mut jobs) =
-            (archive::open(&self.folder)?, vec![Node::keep_house as fn(&Node), Node::keep_archive]);
+            (archive::open(&self.folder)?, vec![Node::keep_house as fn(&Node), Node::keep_archive, Node::keep_rollups]);
         let loaded = match self.role {
             Role::Leader => {
                 let helper = HelperLink::new(&self.folder, &self.peer_token)?;
@@ -217,6 +217,23 @@ impl Node {
             self.archive_faults.set(Access::Writing, archived.as_ref().err());
             // Each try may leave a checkpoint and some files behind.
             pause = if archived.is_err() { (2 * pause).min(600 * TICK) } else { TICK };
+            thread::park_timeout(pause);
+        }
+    }
+
+    fn keep_rollups(&self) {
+        let (mut pause, mut last_fault) = (TICK, None);
+        while !self.is_stopping() {
+            // The lock is not fair, so uploads would starve without a break between turns.
+            let may_go_on = || {
+                thread::sleep(TICK / 1000);
+                !self.is_stopping()
+            };
+            let fault = self.replica().and_then(|replica| replica.build_rollups(now(), &may_go_on)).err();
+            if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
+                tracing::warn!(cause = fault.cause(), fix = fault.fix(), "rollups cannot be built");
+            }
+            (pause, last_fault) = (if fault.is_some() { (2 * pause).min(600 * TICK) } else { TICK }, fault);
             thread::park_timeout(pause);
         }
     }

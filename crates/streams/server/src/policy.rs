@@ -48,6 +48,7 @@ pub(crate) fn read(folder: &Folder) -> Result<Policy, Error> {
     policy.backlog_bytes = u64::from(limits.backlog_mib) << 20;
     policy.repair_bytes = u64::from(limits.repair_log_mib) << 20;
     policy.repair_time = i64::from(limits.repair_log_days) * veilsum_common::time::DAY;
+    policy.rollup_bytes = (limits.rollup_mib as usize).saturating_mul(1 << 20);
     policy.expel_percent = limits.expel_percent;
     policy.walk_cache_bytes = (limits.standing_mib as usize).saturating_mul(1 << 20);
     Ok(policy)

@@ -62,6 +62,8 @@ impl Service for Node {
         report.streams = status.streams;
         report.streams_left = status.left;
         report.devices = status.task.devices().to_string();
+        let verified_from = status.task.verified_from().filter(|&start| start > status.task.as_of(0).start());
+        report.devices_trusted_before = verified_from.map(|start| calendar.format(start));
         (report.invalid_enrolments, report.invalid_uploads) = (status.invalid_keys, status.invalid_uploads);
         report.last_invalid_streams = status.last_invalid;
         (report.streams_expelled, report.expelled) = (status.expelled, status.first_expelled);
@@ -82,6 +84,7 @@ impl Service for Node {
         report.purged_before = status.purged_before.map(|round| calendar.format(round));
         report.archived = calendar.describe(&status.archived);
         report.archive_fault = self.archive_faults.first();
+        (report.rollup_bytes, report.rollups_unbuilt) = (status.rollup_bytes as u64, status.unbuilt_rollups as u64);
         report.standing_bytes = status.walk_cache_bytes as u64;
         report.log_records = status.head.position;
         report.log_digest = hex::encode(&status.head.digest[..8]);
@@ -140,6 +143,8 @@ impl Service for Node {
         );
         gauges.set("task_version", "The version of the task that is in force", report.task_version);
         gauges.set("archive_failing", "Whether the last use of the archive failed", report.archive_fault.is_some());
+        gauges.set("rollup_bytes", "The memory that rollups take", report.rollup_bytes);
+        gauges.set("rollups_unbuilt", "Blocks of rounds whose rollups are yet to be built", report.rollups_unbuilt);
         gauges.set("standing_bytes", "The memory that standing queries take", report.standing_bytes);
         gauges.set("log_records", "The length of the log", report.log_records);
         gauges.set(

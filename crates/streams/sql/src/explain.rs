@@ -37,6 +37,10 @@ pub(crate) fn table(
     let which = if task.min_streams().is_some() { "enrolled" } else { "with readings" };
     let verdict =
         if work.operations() > Work::LIMIT { "over the limit, so it would be refused" } else { "within the limit" };
+    let (source, how) = match work.is_from_rollups {
+        true => ("rollups", "sums over all streams that the server keeps"),
+        false => ("streams", "each one's keys and ciphertexts, as no rollups have all that the query needs"),
+    };
     let mut lines = vec![
         line("streams", prepared.coverage.streams, &format!("{which}; a server works on all, whichever match")),
         line("nodes", work.nodes, &format!("visited in each stream's trees{index}")),
@@ -64,6 +68,7 @@ pub(crate) fn table(
     }
     lines.extend(budget_status.and_then(|budget_status| cost(prepared, budget_status)).into_iter().flatten());
     lines.extend(errors(prepared));
+    lines.push(line("reads", source, how));
 
     figures(task, lines)
 }

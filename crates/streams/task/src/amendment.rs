@@ -23,10 +23,13 @@ impl Task {
         if text.len() > MAX_BYTES {
             return Err(Error::new("the new task is past the limit of 1 MiB", "list fewer categories"));
         }
-        let mut next = Task::parse(text)?;
+        let mut next = crate::file::parse(text, true)?;
         next.devices = next.stated_devices.unwrap_or(self.devices);
         next.check_deployable()?;
         self.check_successor(&next)?;
+        if self.versions().any(|version| version.digest == next.digest) {
+            return Err(cannot("go back to an earlier version", "change something else too, such as a range"));
+        }
         // Trusting the devices is a way out only while they are trusted.
         if self.devices == Devices::Verified { next.scheme().map(drop) } else { next.checks().map(drop) }?;
         self.check_start(start)?;
@@ -37,6 +40,7 @@ impl Task {
     /// This version as another file spells it, which may differ in `[service]` and in how files are read. There is none if
     /// `other` means something else.
     pub fn respelled(&self, other: Task) -> Option<Task> {
+        let other = if self.version() > 0 { crate::file::parse(other.text(), true).ok()? } else { other };
         let other = other.deployed_with(self.devices).ok().filter(|other| other.digest == self.digest)?;
         Some(self.linked(other, self.earlier.clone(), self.start))
     }
@@ -70,12 +74,16 @@ impl Task {
         if (self.devices, next.devices) == (Devices::Verified, Devices::Trusted) {
             return Err(cannot("turn verification off", "remove `devices`, or make a new deployment"));
         }
-        let is_same = self.devices == next.devices && digest(next, None, self.stated_devices) == self.digest;
-        if is_same || self.versions().any(|version| version.digest == next.digest) {
-            let verify =
-                if self.devices == Devices::Trusted { "; to verify devices, add devices = \"verified\"" } else { "" };
+        let stated = self.stated_devices.filter(|_| self.version() > 0);
+        let is_same = self.devices == next.devices && digest(next, None, stated) == self.digest;
+        if is_same || self.digest == next.digest {
+            let verify = match (self.devices, self.version()) {
+                (Devices::Trusted, _) => "; to verify devices, add devices = \"verified\"",
+                (Devices::Verified, 0) => "",
+                (Devices::Verified, _) => "; the time at which a version starts cannot be moved",
+            };
             return Err(Error::new(
-                "the new task means the same as the one in force, or an earlier one",
+                "the new task means the same as the latest version",
                 format!("to change [service], or how files are read, edit task.toml in the party's folder{verify}"),
             ));
         }

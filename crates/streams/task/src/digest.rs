@@ -12,8 +12,8 @@ const TAG: &[u8] = b"veilsum/task";
 /// Hashes what gives keys and ciphertexts their meaning and what devices were promised, and nothing
 /// of how the file spells it.
 ///
-/// `devices` counts only if the file says "verified", which is how an amendment turns that on. A file that says nothing
-/// has one digest in every deployment, and the servers' cards say which kind that is.
+/// `devices` counts only if an amendment says "verified", which is how it turns that on. A first version has one digest
+/// in every deployment, and the servers' cards say which kind that is.
 pub(crate) fn digest(task: &Task, lattice: Option<Parameters>, devices: Option<Devices>) -> [u8; 32] {
     let meaning = Meaning { task, lattice, says_verified: devices == Some(Devices::Verified) };
     Sha256::new().chain_update(TAG).chain_update(meaning.encode()).finalize().into()

@@ -33,7 +33,7 @@ struct TaskFile {
     name: String,
     step: String,
     timezone: Option<String>,
-    devices: Option<Devices>,
+    devices: Option<toml::Value>,
     columns: ColumnsSection,
     #[serde(default)]
     attributes: BTreeMap<String, AttributeSection>,
@@ -112,9 +112,18 @@ struct MeasureSection {
     buckets: Vec<Spanned<Value>>,
 }
 
-pub(crate) fn parse(source: &str) -> Result<Task, Error> {
+/// Only the file of an amendment has `devices` in its digest.
+pub(crate) fn parse(source: &str, is_amendment: bool) -> Result<Task, Error> {
     let source = source.trim_start_matches('\u{feff}');
-    let file: TaskFile = veilsum_common::toml_text::parse_toml(source, "task", "docs/task.md")?;
+    let file: TaskFile = veilsum_common::toml_text::parse_toml(source, "task", "docs/task.md").map_err(|problem| {
+        let is_misplaced = problem.cause().contains("unknown key `devices`");
+        if is_misplaced {
+            problem.with_fix("move that line to the top of the file, above every [section]")
+        } else {
+            problem
+        }
+    })?;
+    let stated_devices = file.devices.as_ref().map(Devices::from_value).transpose()?;
     check_names(file.attributes.keys().chain(file.measures.keys()))?;
 
     let zone = Zone::named(file.timezone.as_deref().unwrap_or("UTC")).map_err(|problem| problem.at("timezone"))?;
@@ -152,15 +161,15 @@ pub(crate) fn parse(source: &str) -> Result<Task, Error> {
         indexes,
         lattice: None,
         digest,
-        stated_devices: file.devices,
-        devices: file.devices.unwrap_or(Devices::Verified),
+        stated_devices,
+        devices: stated_devices.unwrap_or(Devices::Verified),
         scheme: Default::default(),
         text: source.into(),
         earlier: Vec::new(),
         start: Round::MIN,
     };
     check_ignored(&task).map_err(|problem| problem.at("[columns]"))?;
-    task.digest = digest::digest(&task, lattice, task.stated_devices);
+    task.digest = digest::digest(&task, lattice, stated_devices.filter(|_| is_amendment));
     task.salt_labels(task.digest);
     task.lattice = lattice.map(|parameters| Prf::new(task.digest, parameters));
     Index::lay_out_trees(&mut task.indexes, task.digest, task.consent.as_ref(), lattice.is_some())?;

@@ -90,7 +90,7 @@ pub struct Task {
 impl Task {
     /// Reads and checks a task file.
     pub fn parse(toml: &str) -> Result<Task, Error> {
-        file::parse(toml)
+        file::parse(toml, false)
     }
 
     /// The file that it was read from.

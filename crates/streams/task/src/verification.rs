@@ -4,13 +4,12 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use veilsum_common::Error;
 use veilsum_common::text::{quote_list, thousands};
 use veilsum_validity::{Bounds, Constraint, Declared, PlainCopy, Scheme, Shape, Term};
 
 use crate::consent::Kind;
-use crate::{Consent, Index, Measure, Task, TreeLayout};
+use crate::{Consent, Index, Measure, Round, Task, TreeLayout};
 
 /// A tree's first lane is checked at every upload, so it may have no more nodes than this.
 const MAX_FIRST_LANE_NODES: u128 = 1 << 16;
@@ -28,13 +27,25 @@ pub const MAX_UPLOAD_WORK: u64 = 1 << 26;
 pub const MAX_EVIDENCE_BYTES: usize = 512 << 10;
 
 /// Whether the servers check what devices send.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Devices {
     /// Devices prove their keys and readings valid, so none can spoil a total.
     Verified,
     /// Devices send ciphertexts alone.
     Trusted,
+}
+
+impl Devices {
+    pub(crate) fn from_value(value: &toml::Value) -> Result<Devices, Error> {
+        let named =
+            [Devices::Verified, Devices::Trusted].into_iter().find(|own| value.as_str() == Some(&own.to_string()));
+        named.ok_or_else(|| {
+            Error::new(
+                "`devices` is neither \"verified\" nor \"trusted\"",
+                "write one of these, in quotes and in lower case",
+            )
+        })
+    }
 }
 
 impl fmt::Display for Devices {
@@ -53,6 +64,12 @@ impl Task {
         self.devices
     }
 
+    /// The first round whose devices are verified, if any are.
+    #[doc(hidden)]
+    pub fn verified_from(&self) -> Option<Round> {
+        self.versions().find(|version| version.devices == Devices::Verified).map(Task::start)
+    }
+
     /// This first version, in a deployment whose servers were set up with `devices`.
     #[doc(hidden)]
     pub fn deployed_with(self, devices: Devices) -> Result<Task, Error> {
@@ -60,7 +77,7 @@ impl Task {
             None => Ok(Task { devices, ..self }),
             Some(stated) => Err(Error::new(
                 format!("the task says devices = \"{stated}\", and the servers were set up with {devices} ones"),
-                "give every party the same task file",
+                "give every party the same task file, which after an amendment is first-task.toml",
             )),
         }
     }
@@ -95,7 +112,9 @@ impl Task {
         Some((by_work as usize).min(MAX_EVIDENCE_BYTES / scheme.evidence_len(round)))
     }
 
-    pub(crate) fn scheme(&self) -> Result<&Scheme, Error> {
+    /// The scheme that its checks have, or would have if its devices were verified.
+    #[doc(hidden)]
+    pub fn scheme(&self) -> Result<&Scheme, Error> {
         self.scheme.get_or_init(|| self.make_scheme()).as_ref().map_err(Error::clone)
     }
 
@@ -105,7 +124,7 @@ impl Task {
         }
         let too_costly = || {
             let fix = "use fewer measures, buckets or indexes, or lower `max` under [consent]";
-            unverifiable("checking one round of every measure would take too long", fix)
+            unverifiable("checking one round of every measure would take over 2^24 AES blocks, or 512 KiB", fix)
         };
         let (mut shapes, mut constraints, mut nodes) = (Vec::new(), Vec::new(), 0);
         for index in &self.indexes {
@@ -144,11 +163,17 @@ impl Task {
         if nodes > MAX_FIRST_LANE_NODES {
             let names = quote_list(index.attributes().iter().map(|&position| &self.attributes[position].name));
             let [nodes, limit] = [nodes, MAX_FIRST_LANE_NODES].map(thousands);
+            let fixes = [
+                (index.attributes().len() > 1, "split its attributes over several [[indexes]], or "),
+                (tail_bits == 0 && index.attributes().len() == 1, "let its attribute have lanes, or "),
+                (index.label.is_some(), "declare fewer labels, or "),
+            ];
+            let fix: String = fixes.into_iter().filter_map(|(helps, fix)| helps.then_some(fix)).collect();
             return Err(unverifiable(
                 format_args!(
                     "the index [{names}] has {nodes} nodes to check for each reading, and the limit is {limit}"
                 ),
-                "split its attributes over several [[indexes]], or declare fewer values",
+                &format!("{fix}declare fewer values"),
             ));
         }
         for attribute in plain() {

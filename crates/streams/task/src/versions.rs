@@ -73,6 +73,14 @@ impl Task {
         self.points(&own).map(|_| own)
     }
 
+    /// Whether [`Task::codes_from`] would leave out a label of consent, since this version does not declare it.
+    #[doc(hidden)]
+    pub fn lacks_label_from(&self, other: &Task, codes: &[Code]) -> bool {
+        let labels = codes.get(other.attributes.len()..).unwrap_or_default().as_chunks().0;
+        let consent = self.consent.as_ref().filter(|consent| matches!(consent.kind, Kind::Labels { .. }));
+        consent.is_some_and(|own| labels.iter().any(|&[weight, hash]| weight != 0 && own.field.spell(hash).is_none()))
+    }
+
     /// [`Task::codes_from`] for the attributes alone.
     pub fn attribute_codes_from(&self, other: &Task, codes: &[Code]) -> Option<Vec<Code>> {
         let code = |attribute: &Attribute| match other.attribute_named(&attribute.name) {

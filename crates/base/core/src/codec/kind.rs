@@ -107,6 +107,7 @@ kinds! {
     StoredAnswer = 0x9b, "a stored noisy share";
     LostErasures = 0x9c, "a list of lost erasures";
     StoredExpulsion = 0xa0, "the place of an expelled enrolment";
+    Rollup = 0xa1, "a block of rollups";
     HighWater = 0x88, "the log's high-water mark";
 
     // The archive.

@@ -15,6 +15,7 @@ fn deployed(task: &str) -> Site {
     compile.args(["-shared", "-fPIC", source, "-ldl", "-o"]).arg(site.folder.path("mount.so"));
     assert!(compile.status().unwrap().success());
     let settings = std::fs::read_to_string(site.folder.path("d/leader/settings.toml")).unwrap();
+    let settings = settings.replace("rollup_mib = 256", "rollup_mib = 0");
     site.folder.write("d/leader/settings.toml", &format!("{settings}\n[archive]\npath = 'bucket'\n"));
     site.start(HELPER);
     site

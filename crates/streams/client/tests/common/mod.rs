@@ -51,6 +51,7 @@ pub(crate) struct Operator {
     /// How far its clock is ahead.
     pub(crate) skew: i64,
     pub(crate) expel_percent: Option<u8>,
+    pub(crate) rollup_bytes: Option<usize>,
 }
 
 pub(crate) struct Network {
@@ -116,6 +117,7 @@ fn policy(task: &Task, role: Role, operator: &Operator) -> Policy {
         .map(|(expires, generation)| EnrolmentKey { generation, opener: opener(role, generation), expires })
         .collect();
     policy.repair_time = 0;
+    (policy.rollup_bytes, policy.rollup_turn) = (operator.rollup_bytes.unwrap_or(policy.rollup_bytes), 0);
     policy.expel_percent = operator.expel_percent.unwrap_or(policy.expel_percent);
     policy.revoked_streams = operator.revoked_streams.iter().cloned().collect();
     policy
@@ -195,7 +197,9 @@ impl Servers {
         }
     }
 
+    /// Unless the operator has given rollups room, they are off, so that queries read the files.
     pub(crate) fn add_archive(&mut self, role: Role) {
+        self.operators[role.index()].rollup_bytes.get_or_insert(0);
         self.archives[role.index()] = Some(TempDir::new().unwrap());
         self.restart(role);
     }

@@ -31,6 +31,8 @@ fn sum(site: &Site, request: &str) -> Result<String, Reason> {
 #[test]
 fn consent_changes_by_enrolling_again_and_survives_a_restart() {
     let mut site = site("kind = 'weight'\nmax = 2\nmax_weight = 3\nlabels = ['billing', 'study']", &["*"]);
+    site.servers.operate(Role::Helper, |operator| operator.rollup_bytes = Some(0));
+    site.servers.restart(Role::Helper);
     send(&site, "a", "study=3|billing=2", None, &[(1, 5), (3, 20)]);
     send(&site, "b", "billing=1", None, &[(1, 100)]);
     let again = send(&site, "a", "Billing=2|study=3", None, &[(1, 5), (2, 1), (3, 21)]);

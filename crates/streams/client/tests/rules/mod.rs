@@ -12,6 +12,7 @@ mod noise;
 mod requests;
 mod restores;
 mod retention;
+mod rollups;
 mod service;
 mod site;
 mod source_rows;

@@ -150,6 +150,7 @@ impl History {
 
     /// An answer is on the data at the last question that paid for this SQL.
     fn check_noisy(&mut self, window: &Range<i64>, totals: Totals, version: u16) -> &'static str {
+        self.count_rollups();
         let log = self.servers.log.lock().unwrap();
         let all: Vec<Vec<Statement>> = log.iter().map(statements).collect();
         let question = |position: usize| match &all[position - 1][..] {

@@ -97,6 +97,7 @@ impl History {
         servers.operate(Role::Helper, |operator| operator.skew = rng.random_range(-4..=4) * MINUTE);
         servers.network.lock().unwrap().faults = [0.0, 0.02, 0.05, 0.15][seed as usize % 4];
         for role in Role::BOTH.into_iter().skip(seed as usize % 5) {
+            servers.operate(role, |operator| operator.rollup_bytes = Some(rng.random_range(0..2) << 30));
             servers.add_archive(role);
         }
         let mut history = History {
@@ -153,6 +154,9 @@ impl History {
         if self.servers.archives[role.index()].is_some() && self.rng.random_bool(0.3) {
             self.archive(role, number);
         }
+        if self.rng.random_bool(0.3) {
+            self.build_rollups(role, [number, 99][choice % 2]);
+        }
         match choice {
             0..28 => self.record(number),
             28..44 => drop(self.flush()),
@@ -188,6 +192,25 @@ impl History {
             _ => self.keep_house(),
         }
         true
+    }
+
+    /// Stops after so many turns, each of which takes one stream. Now and then it changes their room first.
+    fn build_rollups(&mut self, role: Role, turns: usize) {
+        if self.rng.random_bool(0.1) {
+            let bytes = [0, 1 << self.rng.random_range(10..20), 1 << 30][self.rng.random_range(0..3)];
+            self.servers.operate(role, |operator| operator.rollup_bytes = Some(bytes));
+        }
+        let left = RefCell::new(0..turns);
+        drop(
+            self.servers.replica(role).build_rollups(self.servers.clock(role), &|| left.borrow_mut().next().is_some()),
+        );
+    }
+
+    /// Counts an answer by how many servers have all the rollups that they have room for, and any.
+    pub(super) fn count_rollups(&self) {
+        let statuses = Role::BOTH.map(|role| self.servers.replica(role).status().unwrap());
+        let servers = statuses.iter().filter(|own| own.rollup_bytes > 0 && own.unbuilt_rollups == 0).count();
+        self.count(&format!("answered with rollups on {servers}"));
     }
 
     /// Stops after so many shards.
@@ -402,6 +425,8 @@ impl History {
         for _ in 0..2 {
             // A restored server finds the files that an erasure has replaced.
             self.calmly(|history| Role::BOTH.map(|role| history.archive(role, usize::MAX)));
+            self.calmly(|history| history.ask(start, end)).unwrap();
+            self.calmly(|history| history.build_rollups(Role::Leader, 99));
             self.calmly(|history| history.ask(start, end)).unwrap();
             for role in Role::BOTH {
                 self.servers.restart(role);

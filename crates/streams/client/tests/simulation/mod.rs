@@ -1,6 +1,6 @@
 //! Generated histories of a deployment in either mode. Streams enrol, upload late, revise, change their attributes from a
 //! past round, withdraw and are erased, and operators admit and amend. Meanwhile messages are lost, repeated and reordered,
-//! power is cut, disks fill, keys rotate, rounds are archived and purged, and one server, both or the gateway is restored.
+//! power is cut, disks fill, keys rotate, rollups are built, rounds are archived and purged, and one server, both or the gateway is restored.
 //!
 //! Every answer equals plain SQL over the rows that count at that moment, or is refused. Once all is sent and admitted,
 //! these rows are the user's. No mask serves two values, no noise serves two sets of data, and in exact mode no answered
@@ -39,6 +39,9 @@ fn every_accepted_reading_counts_once_and_every_answer_is_right_or_refused() {
     // A change to the generator must not quietly stop reaching a case.
     let expected = [
         "archived",
+        "answered with rollups on 0",
+        "answered with rollups on 1",
+        "answered with rollups on 2",
         "replay",
         "held",
         "revised",

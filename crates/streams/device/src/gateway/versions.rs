@@ -8,7 +8,7 @@ use veilsum_core::codec::Decode;
 use veilsum_protocol::{Amendments, routes};
 use veilsum_sfss::RoundSet;
 use veilsum_store::{Change, Durability};
-use veilsum_task::{Code, Round, Task, Version};
+use veilsum_task::{Code, Round, Task, Version, show_stream};
 
 use super::outbox::Intent;
 use super::record::{Values, rounds_of, without};
@@ -54,6 +54,14 @@ impl Gateway {
     pub fn remembered(&self, stream: &str) -> Result<Option<Remembered>, Error> {
         let device = self.numbers.get(stream).map(|&number| self.load(number)).transpose()?;
         let current = device.as_ref().and_then(DeviceState::current).filter(|current| current.device.is_some());
+        if current
+            .is_some_and(|own| self.task().lacks_label_from(self.task.as_of(own.version), own.attributes.expose()))
+        {
+            return Err(Error::new(
+                format!("stream {} has consented to a label that the task's `labels` lacks", show_stream(stream)),
+                "have the operators add the label with `veilsum amend`, or give all its attributes and consent anew",
+            ));
+        }
         Ok(current.and_then(|term| {
             Some(Remembered {
                 codes: self.task().codes_from(self.task.as_of(term.version), term.attributes.expose())?,

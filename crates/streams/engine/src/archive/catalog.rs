@@ -142,19 +142,35 @@ impl Catalog {
         };
         let windows: Vec<RoundSet> = scan.store.measures().filter(|_| !self.parts.is_empty()).map(windows_of).collect();
         let tree_layouts = scan.tree_layouts();
-        self.parts.iter().filter_map(move |Part { shard, superseded }| {
-            let is_read = |file: &&RoundFile| windows[usize::from(file.measure)].first_within(&file.span).is_some();
-            let is_walked =
-                |(tree, _): &&(u32, File)| tree_layouts.iter().any(|layout| layout.number == *tree as usize);
-            let rounds: Vec<RoundFile> = shard.rounds.iter().filter(is_read).cloned().collect();
-            let keys = shard.keys.iter().filter(is_walked).cloned().collect();
-            // Files are loaded whole, so this goes by their rounds and not by the windows.
-            let loaded: RoundSet = rounds.iter().map(|file| file.span.clone()).collect();
-            let is_loaded = |(_, stretch): &&(usize, Stretch)| loaded.first_within(&stretch.rounds).is_some();
-            let superseded = superseded.iter().filter(is_loaded).cloned().collect();
-            let shard = Shard { number: shard.number, streams: shard.streams.clone(), keys, rounds };
-            (!shard.rounds.is_empty()).then_some(Part { shard, superseded })
+        self.parts.iter().filter_map(move |part| {
+            let is_read = |file: &RoundFile| windows[usize::from(file.measure)].first_within(&file.span).is_some();
+            part.cut(is_read, |tree| tree_layouts.iter().any(|layout| layout.number == tree))
         })
+    }
+
+    /// The files of `rounds` in a stream's shard, if there are any, and the end of the streams for which that holds.
+    pub(crate) fn part_with(&self, stream: usize, rounds: &RoundSet) -> (Option<Part>, usize) {
+        match self.parts.get(self.parts.partition_point(|part| part.shard.streams.end <= stream)) {
+            Some(part) => {
+                (part.cut(|file| rounds.first_within(&file.span).is_some(), |_| false), part.shard.streams.end)
+            }
+            None => (None, usize::MAX),
+        }
+    }
+}
+
+impl Part {
+    /// The same with only some files of rounds, if any is left, and the keys of only some trees.
+    fn cut(&self, is_read: impl Fn(&RoundFile) -> bool, is_walked: impl Fn(usize) -> bool) -> Option<Part> {
+        let Part { shard, superseded } = self;
+        let rounds: Vec<RoundFile> = shard.rounds.iter().filter(|file| is_read(file)).cloned().collect();
+        let keys = shard.keys.iter().filter(|(tree, _)| is_walked(*tree as usize)).cloned().collect();
+        // Files are loaded whole, so this goes by their rounds and not by the windows.
+        let loaded: RoundSet = rounds.iter().map(|file| file.span.clone()).collect();
+        let is_loaded = |(_, stretch): &&(usize, Stretch)| loaded.first_within(&stretch.rounds).is_some();
+        let superseded = superseded.iter().filter(is_loaded).cloned().collect();
+        let shard = Shard { number: shard.number, streams: shard.streams.clone(), keys, rounds };
+        (!shard.rounds.is_empty()).then_some(Part { shard, superseded })
     }
 }
 

@@ -207,6 +207,15 @@ impl Part {
         partial.add(of(store, choice(order.is_whole))?)
     }
 
+    /// A store with the ciphertexts that count in its files, and no keys.
+    pub(crate) fn read(mut self, task: &Task, directory: &Directory) -> Result<Store, Error> {
+        let (mut store, mut files) = (Store::new(task, Role::Leader), directory.reader());
+        self.superseded.sort_unstable_by_key(|(stream, stretch)| (*stream, stretch.measure));
+        store.grow_to(self.shard.streams.len());
+        self.shard.rounds.iter().try_for_each(|file| self.load_runs(&mut store, file, &mut files).map(drop))?;
+        Ok(store)
+    }
+
     fn load_keys(&self, store: &mut Store, job: &Job, files: &mut Files<'_>) -> Result<(), Error> {
         let (layouts, streams) = (store.task.indexes()[usize::from(job.index)].tree_layouts(), &self.shard.streams);
         for tree in layouts.iter().map(|layout| layout.number).collect::<Vec<usize>>() {

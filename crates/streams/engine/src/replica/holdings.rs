@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use veilsum_protocol::EncryptedRun;
 use veilsum_sfss::RoundSet;
-use veilsum_task::{Task, Version};
+use veilsum_task::{Round, Task, Version};
 
 use crate::Engine;
 use crate::archive::Offload;
@@ -32,16 +32,20 @@ enum Change {
     Insert(Slot, Vec<EncryptedRun>),
     Remove(Slot, RoundSet),
     WipeKeys(Slot),
-    Purge(RoundSet),
+    Purge(Round),
     Offload(Version, Box<Offload>),
     Archived(RoundSet),
 }
 
 impl Change {
     fn apply_to(self, engine: &mut Engine) {
+        engine.extent.take();
         let (role, stores) = (engine.role(), &mut engine.stores);
         match self {
-            Change::Amend(task) => stores.push(Store::new(&task, role)),
+            Change::Amend(task) => {
+                stores.push(Store::new(&task, role));
+                engine.set_rollup_limit(engine.rollup_limit);
+            }
             Change::Enrol { version, keys, device, predecessor } => {
                 stores[usize::from(version)].enrol(keys, device, predecessor);
             }
@@ -52,11 +56,7 @@ impl Change {
                 engine.walk_cache().clear();
                 engine.key_digests().clear();
             }
-            Change::Purge(rounds) => {
-                for store in stores {
-                    (0..store.streams()).for_each(|stream| store.remove(stream, &rounds));
-                }
-            }
+            Change::Purge(first_kept) => stores.iter_mut().for_each(|store| store.purge(first_kept)),
             Change::Offload(version, offload) => stores[usize::from(version)].offload(*offload),
             Change::Archived(rounds) => stores.iter_mut().for_each(|store| store.set_archived(rounds.clone())),
         }
@@ -130,6 +130,25 @@ impl Holdings {
         runs
     }
 
+    /// The rounds of a version in which the backlog may change any reading.
+    pub(super) fn outdated(&self, version: Version) -> RoundSet {
+        let rows = self.stores()[usize::from(version)].rows();
+        let mut outdated = Vec::new();
+        for change in &self.backlog.changes {
+            match change {
+                Change::Insert(slot, runs) if slot.version == version => {
+                    outdated.extend(runs.iter().map(EncryptedRun::rounds))
+                }
+                Change::Remove(slot, _) | Change::WipeKeys(slot) if slot.version == version => {
+                    outdated.extend(rows.get(slot.stream).and_then(RoundSet::hull));
+                }
+                Change::Purge(first_kept) => outdated.push(Round::MIN..*first_kept),
+                _ => {}
+            }
+        }
+        outdated.into_iter().collect()
+    }
+
     pub(super) fn amend(&mut self, task: &Arc<Task>) {
         self.change(Change::Amend(Arc::clone(task)), 0);
     }
@@ -142,6 +161,7 @@ impl Holdings {
 
     pub(super) fn insert(&mut self, slot: Slot, runs: &[EncryptedRun]) {
         if let Some(engine) = self.catch_up() {
+            engine.extent.take();
             return engine.stores[usize::from(slot.version)].insert(slot.stream, runs);
         }
         self.backlog.insertions.entry(slot).or_default().push(self.backlog.changes.len());
@@ -157,8 +177,8 @@ impl Holdings {
         self.change(Change::WipeKeys(slot), 0);
     }
 
-    pub(super) fn purge(&mut self, rounds: RoundSet) {
-        self.change(Change::Purge(rounds), 0);
+    pub(super) fn purge(&mut self, first_kept: Round) {
+        self.change(Change::Purge(first_kept), 0);
     }
 
     pub(super) fn offload(&mut self, version: Version, offload: Offload) {

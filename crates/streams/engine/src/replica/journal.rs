@@ -207,7 +207,12 @@ impl Journal {
 
     pub(super) fn checkpoint(&mut self, ledger: &mut StreamLedger, now: Instant) -> Result<(), Error> {
         if self.head == self.checkpoint.head {
-            return Ok(());
+            let is_due = ledger.holdings.has_unsaved_rollups();
+            return if is_due {
+                ledger.holdings.save_rollups(|blocks| self.write(&blocks, Durability::Now))
+            } else {
+                Ok(())
+            };
         }
         let head = self.head;
         let mut next = Checkpoint { head, summary: ledger.summary.clone(), ..self.checkpoint.clone() };
@@ -223,7 +228,7 @@ impl Journal {
             ended: now,
             oldest,
         });
-        self.save(next, changes)?;
+        ledger.holdings.save_rollups(|blocks| self.save(next, changes.into_iter().chain(blocks).collect()))?;
         (ledger.recent_facts, self.bytes_since_checkpoint) = (RecentFacts::default(), 0);
         Ok(())
     }

@@ -22,6 +22,7 @@ mod ledger;
 mod policy;
 mod recovery;
 mod repeats;
+mod rollups;
 mod segments;
 mod standalone;
 mod status;
@@ -149,6 +150,7 @@ impl Replica {
         );
         ledger.holdings.engine().set_walk_cache_limit(admission.policy.walk_cache_bytes);
         let mut journal = Journal::open(store, &mut ledger)?;
+        ledger.holdings.load_rollups(&*journal.store, admission.policy.rollup_bytes)?;
         while let Some((record, head)) = journal.next_stored()? {
             ledger.apply_all(admission.reopen(&record, &ledger)?, head.position, Batch::has_final_seals(&record.batch));
             journal.advance(head, record.batch.len());

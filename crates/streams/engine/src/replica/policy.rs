@@ -64,6 +64,10 @@ pub struct Policy {
     pub checkpoint_bytes: u64,
     /// The memory for standing queries, in bytes.
     pub walk_cache_bytes: usize,
+    /// The memory for rollups, in bytes.
+    pub rollup_bytes: usize,
+    /// About the most AES blocks that go into building rollups while uploads wait.
+    pub rollup_turn: usize,
     /// The most streams that the leader lets one query expel, as a percentage of those that it checks.
     pub expel_percent: u8,
 }
@@ -82,6 +86,8 @@ impl Default for Policy {
             repair_time: i64::from(defaults::REPAIR_LOG_DAYS) * DAY,
             checkpoint_bytes: 16 << 20,
             walk_cache_bytes: (defaults::WALK_CACHE_MIB as usize) << 20,
+            rollup_bytes: (defaults::ROLLUP_MIB as usize) << 20,
+            rollup_turn: 1 << 23,
             expel_percent: defaults::EXPEL_PERCENT,
         }
     }

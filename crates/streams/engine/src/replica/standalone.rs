@@ -13,6 +13,7 @@ use veilsum_task::{Round, Task};
 use super::ledger::StreamLedger;
 use crate::archive::{Export, configured};
 use crate::keys::Keys;
+use crate::rollup::{Filed, Turn};
 use crate::store::check_runs;
 use crate::{Backend, Engine};
 
@@ -55,6 +56,19 @@ impl Standalone {
             self.ledger.add_newer_readings(number, &upload);
         }
         Ok(())
+    }
+
+    /// Lets it keep up to `bytes` of rollups, and builds what it lacks of them. It starts with none.
+    pub fn build_rollups(&mut self, bytes: usize) -> Result<(), Error> {
+        let (engine, mut filed) = (self.ledger.holdings.catch_up().expect("nothing else has the engine"), None);
+        engine.set_rollup_limit(bytes);
+        loop {
+            match engine.build_rollups(1 << 24, filed.as_ref()) {
+                Turn::Idle => return Ok(()),
+                Turn::Worked => {}
+                Turn::Needs(_, part) => filed = Some(Filed::read(configured(engine)?, engine.task(), part)?),
+            }
+        }
     }
 
     /// Moves `rounds` to the archive. Only this engine then knows of the files.

@@ -65,6 +65,10 @@ pub struct Status {
     pub archived: RoundSet,
     /// The memory that standing queries take.
     pub walk_cache_bytes: usize,
+    /// The memory that rollups take.
+    pub rollup_bytes: usize,
+    /// The blocks of rollups that are yet to be built.
+    pub unbuilt_rollups: usize,
     /// The end of the log.
     pub head: Head,
     /// Once the log has been shortened, the time of the oldest backup that it can repair.
@@ -121,6 +125,8 @@ impl Replica {
             purged_before: Some(first_kept).filter(|&first| first > Round::MIN),
             archived,
             walk_cache_bytes: ledger.holdings.engine().walk_cache_bytes(),
+            rollup_bytes: ledger.holdings.engine().rollup_bytes(),
+            unbuilt_rollups: stores.iter().map(|store| store.rollups.unbuilt()).sum(),
             head: journal.head,
             log_starts: journal.log_starts(),
             awaited_gateways: awaited.map(|gateway| gateway.name.clone()).collect(),

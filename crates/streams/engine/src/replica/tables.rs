@@ -22,3 +22,6 @@ pub(super) const MARK: Table = Table::stored_as("state");
 
 /// In the high-water mark, the commitments so far.
 pub(super) const COMMITMENTS: Table = Table::stored_as("log");
+
+/// The complete blocks of rollups, as of the checkpoint.
+pub(super) const ROLLUPS: Table = Table::stored_as("spent");

@@ -1,6 +1,7 @@
 //! A deployment over text in memory.
 
 use veilsum_common::Silent;
+use veilsum_core::Role;
 use veilsum_local::Deployment;
 use veilsum_sql::{Inquiry, Query, Table};
 use veilsum_tabular::Source;
@@ -13,9 +14,11 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     pub(crate) fn new(task: &str, readings: &str) -> Loaded {
-        let task = Task::parse(task).unwrap();
+        // In two tasks out of three, one server answers from rollups wherever they serve.
+        let (with_rollups, task) = (Role::BOTH.get(task.len() % 3), Task::parse(task).unwrap());
         let file = Source::from_bytes("readings.csv", readings.to_owned());
-        let deployment = Deployment::load(&task, &[file], None, &Silent).unwrap_or_else(|error| panic!("{error}"));
+        let mut deployment = Deployment::load(&task, &[file], None, &Silent).unwrap_or_else(|error| panic!("{error}"));
+        with_rollups.into_iter().for_each(|&role| deployment.build_rollups(role).unwrap());
         Loaded { task, deployment }
     }
 

@@ -262,7 +262,7 @@ impl StreamLedger {
                 Change::Drop(rounds) => Change::Drop(rounds.shared_with(&kept)),
             };
         }
-        self.holdings.purge(purged);
+        self.holdings.purge(before);
     }
 
     /// While loading, counts what a shard's files have, as far as nothing newer is known.
