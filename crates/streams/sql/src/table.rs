@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use num_bigint::BigInt;
-use num_traits::Signed;
+use num_traits::{One, Signed};
 use veilsum_common::fixed_point;
 use veilsum_common::time::{self, Instant, Wall, Zone};
 
@@ -124,6 +124,9 @@ impl Cell {
             Value::Number(number) => {
                 let decimals = if let Type::Number(scale) = ty { scale.decimals() } else { 0 };
                 let (numerator, denominator) = number.into_raw();
+                if decimals == 0 && denominator.is_one() {
+                    return Cell::Number(numerator.to_string());
+                }
                 // Division truncates, so adding half a unit with the number's sign rounds away from zero.
                 let halves = &numerator * BigInt::from(10).pow(decimals) * 2 + numerator.signum() * &denominator;
                 Cell::Number(fixed_point::format(halves / (denominator * 2), decimals))

@@ -1,7 +1,7 @@
 //! Two shares to each row's totals, and totals to aggregates.
 
-use num_rational::BigRational;
-use num_traits::Signed;
+use num_rational::{BigRational, Ratio};
+use num_traits::{Signed, ToPrimitive};
 use veilsum_common::Error;
 use veilsum_core::Role;
 use veilsum_core::codec::Decode;
@@ -138,8 +138,17 @@ impl RowTotals<'_> {
 }
 
 fn add(terms: &[Term], words: &[i64]) -> BigRational {
-    let products = terms.iter().map(|term| &term.factor * BigRational::from_integer(words[term.total].into()));
+    let products = terms.iter().map(|term| times(&term.factor, words[term.total]));
     products.reduce(|sum, product| sum + product).unwrap_or_default()
+}
+
+/// Nearly every factor is small, and reducing a fraction of big integers would take most of a large answer's time.
+fn times(factor: &BigRational, word: i64) -> BigRational {
+    let Some((numerator, denominator)) = factor.numer().to_i64().zip(factor.denom().to_i64()) else {
+        return factor * BigRational::from_integer(word.into());
+    };
+    let (numerator, denominator) = Ratio::new(i128::from(numerator) * i128::from(word), denominator.into()).into_raw();
+    BigRational::new_raw(numerator.into(), denominator.into())
 }
 
 fn weighted_rows(plan: &Plan, total: &Total) -> Option<Vec<bool>> {
