@@ -38,6 +38,7 @@ use archive::Archive;
 use audit::{Audit, Findings, KeyDigests, Residues};
 use evaluate::{Oversight, Scan};
 use job::Job;
+use rollup::Lookup;
 use store::Store;
 use veilsum_common::{Cancellation, Error, Reason};
 use veilsum_core::Role;
@@ -181,8 +182,8 @@ impl Engine {
         for scan in (0..sources.len()).map(scan) {
             let audit =
                 scan.job.paths.as_ref().filter(|_| findings.is_some()).map(|paths| Audit::new(paths, &audit_key));
-            let (own, archived) = match scan.store.rollups.lookup(scan.job) {
-                Some(lookup) => (scan.job.totals(&lookup.table(scan, cancellation)?), Residues::default()),
+            let (own, archived) = match self.lookup(scan.job) {
+                Some((lookup, _)) => (scan.job.totals(&lookup.table(scan, cancellation)?), Residues::default()),
                 None => archive::totals(self, scan, plan, audit.as_ref(), oversight)?,
             };
             totals.resize(own.len(), 0u64);
@@ -247,16 +248,20 @@ impl Engine {
         versions.into_iter().map(|version| Job::new(planned, Arc::clone(&plan), version)).collect()
     }
 
+    /// Where rollups have all that a job reads, and its work that way, unless that is past the limit.
+    fn lookup(&self, job: &Job) -> Option<(Lookup<'_>, Work)> {
+        let lookup = self.store_of(job).rollups.lookup(job)?;
+        let work = job.work_from_rollups(self.store_of(job), lookup.additions(job));
+        (work.operations() <= Work::LIMIT).then_some((lookup, work))
+    }
+
     fn store_of(&self, job: &Job) -> &Store {
         &self.stores[usize::from(job.version)]
     }
 
     fn total_work(&self, jobs: &[Job], work_of: fn(&Job, &Store) -> Work) -> Work {
         let none = Work { nodes: 0, boundaries: 0, aes_blocks: 0, additions: 0, is_from_rollups: true };
-        let of = |job: &Job| match self.store_of(job).rollups.lookup(job) {
-            Some(lookup) => job.work_from_rollups(self.store_of(job), lookup.additions(job)),
-            None => work_of(job, self.store_of(job)),
-        };
+        let of = |job: &Job| self.lookup(job).map_or_else(|| work_of(job, self.store_of(job)), |(_, work)| work);
         jobs.iter().map(of).fold(none, |all, more| Work {
             is_from_rollups: all.is_from_rollups && more.is_from_rollups,
             nodes: all.nodes.saturating_add(more.nodes),

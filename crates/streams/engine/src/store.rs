@@ -243,10 +243,10 @@ impl Store {
         self.rollups.add(Stream { task: &self.task, keys: &self.keys, number }, Readings { runs, rows }, sign);
     }
 
-    /// Drops the rollups that rest on a stream's archived values of a measure in `rounds`.
+    /// Drops the rollups that rest on a stream's archived values of a measure in `rounds`, whose ciphertexts are not at hand.
     fn lose_archived(&mut self, measure: u16, stream: usize, rounds: &RoundSet) {
-        if let Some(lost) = self.archived(measure, stream).map(|archived| archived.shared_with(rounds)) {
-            self.rollups.lose_archived(stream, &lost);
+        if let Some(lost) = self.archived(measure, stream).map(|archived| rounds.shared_with(archived)) {
+            self.rollups.discard(stream, &lost);
         }
     }
 
@@ -299,7 +299,7 @@ impl Store {
 
     pub(crate) fn remove(&mut self, stream: usize, rounds: &RoundSet) {
         if self.rollups.is_in_use() {
-            let rows = self.rows[stream].shared_with(rounds);
+            let rows = rounds.shared_with(&self.rows[stream]);
             self.measures().for_each(|measure| self.lose_archived(measure, stream, &rows));
             self.roll_up(stream, &self.runs_in(stream, &rows), &rows, -1);
         }
@@ -372,7 +372,7 @@ impl Store {
         }
         self.ingested_runs += rounds.runs().len().saturating_sub(archived[stream].runs().len()) as u64;
         self.rows[stream] = self.rows[stream].with(&rounds);
-        rounds.ranges().for_each(|rounds| self.rollups.note_archived(&rounds));
+        rounds.ranges().for_each(|rounds| drop(self.rollups.occupy(&rounds)));
         archived[stream] = rounds;
         self.note_latest(stream);
     }

@@ -3,7 +3,7 @@
 use veilsum_common::Reason;
 use veilsum_core::Role;
 
-use crate::rules::site::{Site, TODAY};
+use crate::rules::site::{Site, TASK, TODAY};
 
 fn build(site: &Site) {
     for role in Role::BOTH {
@@ -22,7 +22,10 @@ fn from(source: &str, sum: i64) -> (Result<String, Reason>, String) {
 }
 
 fn site() -> Site {
-    let site = Site::new("");
+    filled(Site::new(""))
+}
+
+fn filled(site: Site) -> Site {
     site.upload("a", &[(1, 1), (31, 2), (32, 4), (70, 8)]);
     site.upload("b", &[(1, 16), (40, 32)]);
     site
@@ -63,15 +66,18 @@ fn a_checkpoint_during_a_query_stores_no_block_that_lacks_what_waits() {
 
 #[test]
 fn the_newest_blocks_are_kept_within_the_limit_and_the_others_are_built_once_there_is_room() {
-    let mut site = site();
+    let mut site = filled(Site::of_task(&format!("{TASK}privacy = {{ mode = 'exact', min_streams = 2 }}"), 1));
     let all = site.servers.leader.replica().status().unwrap().rollup_bytes;
     site.servers.operate(Role::Leader, |operator| operator.rollup_bytes = Some(all - 1));
     site.restart();
     assert_eq!(site.servers.leader.replica().status().unwrap().rollup_bytes, all / 3 * 2);
     site.upload("b", &[(2, 500)]);
     assert_eq!(answer(&site), from("streams", 563));
-    let recent = site.ask(format!("EXPLAIN SELECT SUM(v) FROM readings WHERE {}", site.during(32, 71)));
-    assert!(recent.unwrap().contains(",reads,rollups,"));
+    // Nobody has reported in the first of these windows, and that must not show.
+    for (first, end, source) in [(-20, -1, "streams"), (32, 71, "rollups")] {
+        let explained = site.ask(format!("EXPLAIN SELECT SUM(v) FROM readings WHERE {}", site.during(first, end)));
+        assert!(explained.unwrap().contains(&format!(",reads,{source},")), "{first}");
+    }
 
     site.servers.operate(Role::Leader, |operator| operator.rollup_bytes = None);
     site.restart();

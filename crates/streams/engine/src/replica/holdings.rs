@@ -3,7 +3,7 @@
 //! A query holds the engine for as long as it computes. Changes that come meanwhile wait in a
 //! backlog, so a long query holds up no upload, and sums the data as it was at the query's record.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use veilsum_protocol::EncryptedRun;
@@ -17,6 +17,9 @@ use crate::store::Store;
 
 /// About the most memory that a backlog takes.
 const MAX_BACKLOG_BYTES: usize = 256 << 20;
+
+/// Past this many AES blocks, a backlog's rollups are built again in turns, and not brought up to date while uploads wait.
+const MAX_BACKLOG_WORK: usize = 1 << 28;
 
 /// Where the engine keeps an enrolment.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -71,14 +74,36 @@ struct Backlog {
     bytes: usize,
 }
 
+impl Backlog {
+    fn outdated(&self, store: &Store) -> RoundSet {
+        let is_own = |slot: &Slot| slot.version == store.task.version();
+        let rows_of = |slot: &Slot| store.rows().get(slot.stream).filter(|_| is_own(slot));
+        let mut outdated = Vec::new();
+        for change in &self.changes {
+            match change {
+                Change::Insert(slot, runs) if is_own(slot) => outdated.extend(runs.iter().map(EncryptedRun::rounds)),
+                Change::Remove(slot, rounds) => {
+                    outdated.extend(rows_of(slot).and_then(|rows| rounds.shared_with(rows).hull()))
+                }
+                Change::WipeKeys(slot) => outdated.extend(rows_of(slot).and_then(RoundSet::hull)),
+                Change::Purge(first_kept) => outdated.push(Round::MIN..*first_kept),
+                _ => {}
+            }
+        }
+        outdated.into_iter().collect()
+    }
+}
+
 pub(super) struct Holdings {
     engine: Arc<Engine>,
     backlog: Backlog,
+    /// The blocks of rollups that have left the database while the engine could not be told.
+    pub(super) unstored: BTreeSet<(Version, i64)>,
 }
 
 impl Holdings {
     pub(super) fn new(engine: Engine) -> Holdings {
-        Holdings { engine: Arc::new(engine), backlog: Backlog::default() }
+        Holdings { engine: Arc::new(engine), backlog: Backlog::default(), unstored: BTreeSet::new() }
     }
 
     /// The engine with every change so far, unless a query is keeping some waiting.
@@ -106,6 +131,10 @@ impl Holdings {
     pub(super) fn catch_up(&mut self) -> Option<&mut Engine> {
         let engine = Arc::get_mut(&mut self.engine)?;
         if !self.backlog.changes.is_empty() {
+            let words = self.backlog.bytes / size_of::<u64>();
+            for store in engine.stores.iter_mut().filter(|store| words * store.rollups.nodes() > MAX_BACKLOG_WORK) {
+                store.rollups.discard(0, &self.backlog.outdated(store));
+            }
             for change in std::mem::take(&mut self.backlog).changes {
                 change.apply_to(engine);
             }
@@ -130,23 +159,9 @@ impl Holdings {
         runs
     }
 
-    /// The rounds of a version in which the backlog may change any reading.
-    pub(super) fn outdated(&self, version: Version) -> RoundSet {
-        let rows = self.stores()[usize::from(version)].rows();
-        let mut outdated = Vec::new();
-        for change in &self.backlog.changes {
-            match change {
-                Change::Insert(slot, runs) if slot.version == version => {
-                    outdated.extend(runs.iter().map(EncryptedRun::rounds))
-                }
-                Change::Remove(slot, _) | Change::WipeKeys(slot) if slot.version == version => {
-                    outdated.extend(rows.get(slot.stream).and_then(RoundSet::hull));
-                }
-                Change::Purge(first_kept) => outdated.push(Round::MIN..*first_kept),
-                _ => {}
-            }
-        }
-        outdated.into_iter().collect()
+    /// The rounds in which the backlog may change any of a store's readings.
+    pub(super) fn outdated(&self, store: &Store) -> RoundSet {
+        self.backlog.outdated(store)
     }
 
     pub(super) fn amend(&mut self, task: &Arc<Task>) {

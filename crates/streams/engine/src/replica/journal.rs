@@ -178,6 +178,7 @@ impl Journal {
         if self.bytes_since_checkpoint >= due || ledger.summary.first_kept > self.first_kept() {
             self.checkpoint(ledger, now)?;
         }
+        self.save_rollups(ledger)?;
         // Without a write, a server that is no longer sent any would never see the fault pass.
         if self.fault.is_some() { self.probe() } else { Ok(()) }
     }
@@ -207,12 +208,7 @@ impl Journal {
 
     pub(super) fn checkpoint(&mut self, ledger: &mut StreamLedger, now: Instant) -> Result<(), Error> {
         if self.head == self.checkpoint.head {
-            let is_due = ledger.holdings.has_unsaved_rollups();
-            return if is_due {
-                ledger.holdings.save_rollups(|blocks| self.write(&blocks, Durability::Now))
-            } else {
-                Ok(())
-            };
+            return self.save_rollups(ledger);
         }
         let head = self.head;
         let mut next = Checkpoint { head, summary: ledger.summary.clone(), ..self.checkpoint.clone() };
@@ -228,9 +224,20 @@ impl Journal {
             ended: now,
             oldest,
         });
-        ledger.holdings.save_rollups(|blocks| self.save(next, changes.into_iter().chain(blocks).collect()))?;
-        (ledger.recent_facts, self.bytes_since_checkpoint) = (RecentFacts::default(), 0);
-        Ok(())
+        let has_purged = next.summary.first_kept > self.first_kept();
+        changes.push(Change::put(tables::STATE, 0, &next));
+        ledger.holdings.save_rollups(changes, |changes| self.write(changes, Durability::Now))?;
+        (self.checkpoint, ledger.recent_facts, self.bytes_since_checkpoint) = (next, RecentFacts::default(), 0);
+        // Purged rollups would stay in the free pages.
+        if has_purged { self.store.shrink() } else { Ok(()) }
+    }
+
+    /// Stores some of the rollups that checkpoints have left out, if the data is still that of the last one.
+    pub(super) fn save_rollups(&mut self, ledger: &mut StreamLedger) -> Result<(), Error> {
+        if self.head != self.checkpoint.head || !ledger.holdings.has_unsaved_rollups() {
+            return Ok(());
+        }
+        ledger.holdings.save_rollups(Vec::new(), |changes| self.write(changes, Durability::Later))
     }
 
     /// Drops the oldest epochs while the log is too long, or holds a purged reading.

@@ -19,15 +19,22 @@ use crate::rollup::{Filed, Turn};
 const BLOCK_BITS: u32 = 44;
 const LOWEST_BLOCK: i64 = -1 << (BLOCK_BITS - 1);
 
+/// About the most that one checkpoint stores of blocks, as uploads wait for it. The others are removed, and stored later.
+const BYTES_AT_ONCE: usize = 8 << 20;
+
 impl Replica {
     /// Builds the rollups that it lacks, as far as its policy gives them room. Before each turn, in which uploads wait, it
-    /// asks whether it `may_go_on`. It also stops while a query runs.
+    /// asks whether it `may_go_on`. It also stops when a query runs, unless it has read files that it would have to read again.
     pub fn build_rollups(&self, now: Instant, may_go_on: &dyn Fn() -> bool) -> Result<(), Error> {
         let (mut filed, mut has_built) = (None, false);
         while may_go_on() {
             let mut state = self.state()?;
             let (steady, State { ledger, journal, admission, .. }) = (state.steady(now), &mut *state);
-            let Some(engine) = ledger.holdings.catch_up() else { break };
+            let engine = match ledger.holdings.catch_up() {
+                Some(engine) => engine,
+                None if filed.is_some() => continue,
+                None => break,
+            };
             engine.set_rollup_limit(admission.policy.rollup_bytes);
             has_built |= engine.stores.iter().any(|store| store.rollups.unbuilt() > 0);
             match engine.build_rollups(admission.policy.rollup_turn, filed.as_ref()) {
@@ -58,27 +65,47 @@ impl Holdings {
         Ok(())
     }
 
-    pub(super) fn has_unsaved_rollups(&self) -> bool {
-        self.stores().iter().any(|store| store.rollups.has_unsaved())
+    /// Whether [`Holdings::save_rollups`] would store or remove any block, and note that.
+    pub(super) fn has_unsaved_rollups(&mut self) -> bool {
+        let has_unstored = !self.unstored.is_empty();
+        self.catch_up()
+            .is_some_and(|engine| has_unstored || engine.stores.iter().any(|store| store.rollups.has_unsaved()))
     }
 
-    /// Has `write` store the changes that bring the stored blocks to the present data. A block that waits for the backlog is
-    /// removed, and stored by a later call.
-    pub(super) fn save_rollups(&mut self, write: impl FnOnce(Vec<Change>) -> Result<(), Error>) -> Result<(), Error> {
-        let (is_up_to_date, mut changes) = (self.catch_up().is_some(), Vec::new());
-        for (store, version) in self.stores().iter().zip(0..=Version::MAX) {
-            for (number, block) in store.rollups.unsaved(&self.outdated(version)) {
-                let key = u64::from(version) << BLOCK_BITS | number.abs_diff(LOWEST_BLOCK);
-                changes.push(
-                    block.map_or(Change::remove(tables::ROLLUPS, key), |block| {
-                        Change::put(tables::ROLLUPS, key, &block)
-                    }),
-                );
+    /// Has `write` store `changes`, with those after which every stored block is that of the present data.
+    pub(super) fn save_rollups(
+        &mut self,
+        mut changes: Vec<Change>,
+        mut write: impl FnMut(&[Change]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        // While a query has the engine, nothing can be noted there, and the backlog may be ahead of it.
+        let is_exclusive = self.catch_up().is_some();
+        let key = |version: Version, number: i64| u64::from(version) << BLOCK_BITS | number.abs_diff(LOWEST_BLOCK);
+        let mut stale = Vec::new();
+        for store in self.stores() {
+            stale.extend(store.rollups.stale(&self.outdated(store)).into_iter().map(|own| (store.task.version(), own)));
+        }
+        changes.extend(stale.iter().map(|&(version, number)| Change::remove(tables::ROLLUPS, key(version, number))));
+        let (needed, mut bytes) = (changes.len(), if is_exclusive { BYTES_AT_ONCE } else { 0 });
+        let mut stored = vec![Vec::new(); self.stores().len()];
+        for (store, stored) in self.stores().iter().zip(&mut stored).rev() {
+            for (number, block) in store.rollups.unsaved(&mut bytes) {
+                changes.push(Change::put(tables::ROLLUPS, key(store.task.version(), number), &block));
+                stored.push(number);
             }
         }
-        write(changes)?;
-        if let Some(engine) = is_up_to_date.then(|| self.catch_up()).flatten() {
-            engine.stores.iter_mut().for_each(|store| store.rollups.note_saved());
+        // A nearly full disk must not hold up a purge for the sake of blocks that can be built again.
+        if changes.len() == needed || write(&changes).is_err() {
+            stored.iter_mut().for_each(Vec::clear);
+            write(&changes[..needed])?;
+        }
+        self.unstored.extend(stale);
+        if is_exclusive {
+            let unstored = std::mem::take(&mut self.unstored);
+            for (store, stored) in self.catch_up().into_iter().flat_map(|engine| &mut engine.stores).zip(stored) {
+                let own = unstored.iter().filter(|(version, _)| *version == store.task.version());
+                store.rollups.note_saved(own.map(|&(_, number)| number), &stored);
+            }
         }
         Ok(())
     }

@@ -71,27 +71,30 @@ impl Engine {
 }
 
 impl Rollups {
-    /// The blocks that it has room for, and that are not complete, newest first.
-    fn lacking(&self) -> impl Iterator<Item = i64> {
-        let wanted = self.occupied.runs().iter().rev().flat_map(|run| run.rounds.clone().rev()).take(self.room);
-        wanted.filter(|number| self.blocks.get(number).is_none_or(|block| block.streams != ALL_STREAMS))
-    }
-
-    /// How many blocks are yet to be built.
+    /// About how many blocks are yet to be built.
     pub(crate) fn unbuilt(&self) -> usize {
-        self.lacking().count()
+        let complete = self.occupied.count() as usize - self.lacking.len();
+        self.lacking.len().min(self.room.saturating_sub(complete))
     }
 
     fn build(&mut self, store: &Store, work: usize, filed: Option<&Filed>) -> Turn {
         let Some(layout) = self.layout.as_ref().filter(|_| self.room > 0) else { return Turn::Idle };
         let (walk, lines) = (WALK_WORK * layout.nodes(), layout.lines());
+        if self.enrolled.streams < store.streams() {
+            let streams = self.enrolled.streams..store.streams().min(self.enrolled.streams + work / walk + 1);
+            self.enrolled.streams = streams.end;
+            streams.for_each(|stream| self.add_enrolled(store.stream(stream), 1));
+            return Turn::Worked;
+        }
         let next_of = |number: &i64| self.blocks.get(number).map_or(0, |block| block.streams);
-        let Some(first) = self.lacking().next().as_ref().map(next_of) else {
-            return self.build_enrolled(store, work / walk + 1);
-        };
+        let Some(first) = self.lacking.last().map(next_of) else { return Turn::Idle };
         let widest = store.measures().map(|measure| store.task.width(measure)).max().unwrap_or(1);
-        let together = self.lacking().take_while(|number| next_of(number) == first);
-        let numbers: Vec<i64> = together.take((WORDS_AT_ONCE / ROUNDS / widest).max(1)).collect();
+        let together = self.lacking.iter().rev().take_while(|number| next_of(number) == first).copied();
+        let mut numbers: Vec<i64> = together.take((WORDS_AT_ONCE / ROUNDS / widest).max(1)).collect();
+        numbers.retain(|&number| self.begin(number));
+        if numbers.is_empty() {
+            return Turn::Idle;
+        }
         let rounds: RoundSet = numbers.iter().map(|&number| rounds_of(number)).collect();
 
         let (part, shard_end) = store.catalog.part_with(first, &rounds);
@@ -102,31 +105,16 @@ impl Rollups {
                 filed => filed,
             },
         };
-        for &number in &numbers {
-            if !self.blocks.contains_key(&number) {
-                self.begin(number, 0);
-            }
-        }
         let end = (first + work / (walk + lines * ROUNDS * numbers.len()) + 1).min(shard_end).min(store.streams());
         for stream in first..end {
-            let (runs, rows) = (runs_of(store, filed, stream, &rounds), store.rows()[stream].shared_with(&rounds));
+            let (runs, rows) = (runs_of(store, filed, stream, &rounds), rounds.shared_with(&store.rows()[stream]));
             let is_being_built = |block: &Block| block.streams == first;
             self.add_where(store.stream(stream), Readings { runs: &runs, rows: &rows }, 1, is_being_built);
         }
         for number in numbers {
-            self.blocks.entry(number).and_modify(|block| {
-                block.streams = if end == store.streams() { ALL_STREAMS } else { end };
-            });
-            self.unsaved.insert(number);
+            self.advance(number, if end == store.streams() { ALL_STREAMS } else { end });
         }
         Turn::Worked
-    }
-
-    fn build_enrolled(&mut self, store: &Store, most: usize) -> Turn {
-        let streams = self.enrolled.streams..store.streams().min(self.enrolled.streams + most);
-        self.enrolled.streams = streams.end;
-        streams.clone().for_each(|stream| self.add_enrolled(store.stream(stream), 1));
-        if streams.is_empty() { Turn::Idle } else { Turn::Worked }
     }
 }
 
@@ -134,7 +122,7 @@ impl Rollups {
 fn runs_of(store: &Store, filed: Option<&Filed>, stream: usize, rounds: &RoundSet) -> Vec<EncryptedRun> {
     let mut runs = store.runs_in(stream, rounds);
     for (filed, measure) in filed.into_iter().flat_map(|filed| store.measures().map(move |measure| (filed, measure))) {
-        let archived = store.archived(measure, stream).map(|own| own.shared_with(rounds)).unwrap_or_default();
+        let archived = store.archived(measure, stream).map(|own| rounds.shared_with(own)).unwrap_or_default();
         let read = |rounds: Range<Round>| filed.store.runs(measure, stream - filed.first_stream, rounds);
         runs.extend(archived.ranges().flat_map(read));
     }

@@ -16,6 +16,7 @@ use std::ops::Range;
 
 pub(crate) use build::{Filed, Turn};
 use layout::{Layout, Line, ROUNDS, blocks_of, in_block, places};
+pub(crate) use query::Lookup;
 use veilsum_protocol::EncryptedRun;
 use veilsum_sfss::{KeyStore, Round, RoundSet};
 use veilsum_task::Task;
@@ -32,6 +33,8 @@ pub(crate) struct Rollups {
     /// The numbers of all blocks in which any stream has had a reading, whether or not they are kept.
     occupied: RoundSet,
     blocks: BTreeMap<i64, Block>,
+    /// The occupied blocks that are not complete, or not kept.
+    lacking: BTreeSet<i64>,
     /// The blocks that have come, changed or gone since they were last stored.
     unsaved: BTreeSet<i64>,
     enrolled: Enrolled,
@@ -77,6 +80,11 @@ impl Rollups {
         self.blocks.len() * self.block_bytes()
     }
 
+    /// The nodes at which each value is added up.
+    pub(crate) fn nodes(&self) -> usize {
+        self.layout.as_ref().map_or(0, Layout::nodes)
+    }
+
     fn block_bytes(&self) -> usize {
         self.layout.as_ref().map_or(0, |layout| layout.lines() * size_of::<Line>())
     }
@@ -85,7 +93,7 @@ impl Rollups {
     pub(crate) fn set_room(&mut self, task: &Task, bytes: usize) -> usize {
         if bytes > 0 && self.layout.is_none() {
             self.layout = Layout::new(task);
-            self.enrolled.counts = vec![0; self.layout.as_ref().map_or(0, Layout::nodes)];
+            self.enrolled.counts = vec![0; self.nodes()];
         }
         self.room = bytes.checked_div(self.block_bytes()).unwrap_or(0);
         self.keep_to_room();
@@ -94,33 +102,55 @@ impl Rollups {
 
     fn keep_to_room(&mut self) {
         while self.blocks.len() > self.room {
-            self.unsaved.extend(self.blocks.pop_first().map(|(number, _)| number));
+            self.blocks.keys().next().copied().into_iter().for_each(|oldest| self.drop_block(oldest));
         }
     }
 
-    /// Adds an empty block that counts `streams`, unless newer ones take all the room.
-    fn begin(&mut self, number: i64, streams: usize) {
+    fn drop_block(&mut self, number: i64) {
+        self.blocks.remove(&number);
+        self.lacking.insert(number);
+        self.unsaved.insert(number);
+    }
+
+    /// Adds an empty block that counts no stream, unless it has one, or newer ones take all the room. Returns whether it has one.
+    fn begin(&mut self, number: i64) -> bool {
         let has_room =
-            self.blocks.len() < self.room || self.blocks.keys().next().is_some_and(|&oldest| oldest < number);
+            self.blocks.len() < self.room || self.blocks.keys().next().is_some_and(|&oldest| oldest <= number);
         if let Some(layout) = self.layout.as_ref().filter(|_| has_room) {
-            self.blocks.insert(number, Block { streams, lines: vec![[0; ROUNDS]; layout.lines()] });
+            self.blocks.entry(number).or_insert_with(|| Block { streams: 0, lines: vec![[0; ROUNDS]; layout.lines()] });
             self.keep_to_room();
+        }
+        has_room
+    }
+
+    /// Notes that a block now counts so many `streams`.
+    fn advance(&mut self, number: i64, streams: usize) {
+        self.blocks.entry(number).and_modify(|block| block.streams = streams);
+        if streams == ALL_STREAMS {
+            self.lacking.remove(&number);
+            self.unsaved.insert(number);
         }
     }
 
     /// Notes that some stream is about to have readings in `rounds`. A block that had none is complete from the start.
     pub(crate) fn expect(&mut self, rounds: &Range<Round>) {
-        let numbers = blocks_of(rounds);
-        if self.occupied.count_within(&numbers) < numbers.end.abs_diff(numbers.start) {
-            let new = RoundSet::from(numbers.clone()).without(&self.occupied);
-            new.ranges().flatten().for_each(|number| self.begin(number, ALL_STREAMS));
-            self.occupied.cover(numbers);
+        for number in self.occupy(rounds).ranges().flatten() {
+            if self.begin(number) {
+                self.advance(number, ALL_STREAMS);
+            }
         }
     }
 
-    /// Notes that an archive has readings in `rounds`.
-    pub(crate) fn note_archived(&mut self, rounds: &Range<Round>) {
-        self.occupied.cover(blocks_of(rounds));
+    /// Notes that some stream has readings in `rounds`, and returns the blocks that had none.
+    pub(crate) fn occupy(&mut self, rounds: &Range<Round>) -> RoundSet {
+        let numbers = blocks_of(rounds);
+        if self.occupied.count_within(&numbers) == numbers.end.abs_diff(numbers.start) {
+            return RoundSet::default();
+        }
+        let new = RoundSet::from(numbers.clone()).without(&self.occupied);
+        self.lacking.extend(new.ranges().flatten());
+        self.occupied.cover(numbers);
+        new
     }
 
     /// Adds `sign` times some of a stream's readings to the blocks that count that stream.
@@ -149,14 +179,11 @@ impl Rollups {
         }
     }
 
-    /// Drops the blocks that count a stream's archived `rounds`, which it is losing. Their ciphertexts are not at hand.
-    pub(crate) fn lose_archived(&mut self, stream: usize, rounds: &RoundSet) {
+    /// Drops the blocks that have any of `rounds` and count `stream`, so that they are built again.
+    pub(crate) fn discard(&mut self, stream: usize, rounds: &RoundSet) {
         let touched = rounds.ranges().flat_map(|rounds| self.blocks.range(blocks_of(&rounds)));
         let lost: Vec<i64> = touched.filter(|(_, block)| stream < block.streams).map(|(&number, _)| number).collect();
-        for number in lost {
-            self.blocks.remove(&number);
-            self.unsaved.insert(number);
-        }
+        lost.into_iter().for_each(|number| self.drop_block(number));
     }
 
     /// Adds `sign` times a stream to the enrolled, if they count it.
@@ -172,6 +199,7 @@ impl Rollups {
         let first_block = first_kept.div_euclid(ROUNDS as i64);
         let kept = self.blocks.split_off(&first_block);
         self.unsaved.extend(std::mem::replace(&mut self.blocks, kept).into_keys());
+        self.lacking = self.lacking.split_off(&first_block);
         self.occupied = self.occupied.within(&(first_block..i64::MAX));
         if let Some(block) = self.blocks.get_mut(&first_block) {
             let purged = places(&in_block(first_block, &(Round::MIN..first_kept)));

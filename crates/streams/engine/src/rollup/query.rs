@@ -5,10 +5,11 @@
 
 use veilsum_common::{Cancellation, Error};
 use veilsum_core::Role;
+use veilsum_protocol::Leaf;
 use veilsum_sfss::Tally;
 
-use super::layout::{Layout, blocks_of, in_block, places};
-use super::{ALL_STREAMS, Rollups};
+use super::Rollups;
+use super::layout::{Layout, ROUNDS, blocks_of, in_block, places};
 use crate::evaluate::{Scan, absences, add_tables, double_counts};
 use crate::job::Job;
 use crate::pass::{Pass, Source};
@@ -22,23 +23,25 @@ pub(crate) struct Lookup<'a> {
 }
 
 impl Rollups {
-    /// There is none if the job visits a lane without rollups, or a block that is not complete.
+    /// There is none if the job visits a lane without rollups, or starts by the newest block that is lacking. Going by
+    /// its own blocks would tell an analyst in which of them anyone has reported.
     pub(crate) fn lookup(&self, job: &Job) -> Option<Lookup<'_>> {
         let layout = self.layout.as_ref().filter(|_| self.room > 0)?;
-        let is_complete = |number: i64| self.blocks.get(&number).is_some_and(|block| block.streams == ALL_STREAMS);
-        let mut windows = job.passes.iter().flat_map(Pass::windows).map(|(rounds, _)| blocks_of(rounds));
-        let is_covered = windows.all(|numbers| self.occupied.within(&numbers).ranges().flatten().all(is_complete));
+        let first_blocks = job.passes.iter().filter_map(|pass| Some(blocks_of(&pass.windows().first()?.0).start));
+        if first_blocks.min().is_some_and(|first| self.lacking.last() >= Some(&first)) {
+            return None;
+        }
         let own = &layout.indexes[usize::from(job.index)];
-        let nodes =
-            job.leaves().iter().map(|leaf| Some((own.number(leaf.depth.into(), leaf.point)?, leaf.class as usize)));
-        is_covered.then(|| nodes.collect()).flatten().map(|nodes| Lookup { rollups: self, layout, nodes })
+        let node = |leaf: &Leaf| Some((own.number(leaf.depth.into(), leaf.point)?, leaf.class as usize));
+        Some(Lookup { rollups: self, layout, nodes: job.leaves().iter().map(node).collect::<Option<_>>()? })
     }
 }
 
 impl Lookup<'_> {
     /// The words that it adds up for `job`, at most.
     pub(crate) fn additions(&self, job: &Job) -> u64 {
-        job.passes.iter().map(|pass| pass.rounds().saturating_mul(self.nodes.len() as u64)).fold(0, u64::saturating_add)
+        let rounds = job.passes.iter().map(|pass| pass.rounds().min(self.rollups.room.saturating_mul(ROUNDS) as u64));
+        rounds.fold(0, u64::saturating_add).saturating_mul(self.nodes.len() as u64)
     }
 
     /// This server's shares of the job's table.

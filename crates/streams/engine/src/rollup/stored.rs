@@ -16,18 +16,31 @@ impl Rollups {
         !self.unsaved.is_empty()
     }
 
-    /// The blocks that are to be stored anew, or removed, by their numbers. Those that have any of the `outdated` rounds are removed.
-    pub(crate) fn unsaved(&self, outdated: &RoundSet) -> Vec<(i64, Option<StoredBlock>)> {
-        let stored = |number: &i64| {
-            let block = self.blocks.get(number).filter(|block| block.streams == ALL_STREAMS);
-            (*number, block.map(|block| StoredBlock(block.lines.as_flattened().into())))
-        };
-        let removed = outdated.ranges().flat_map(|rounds| self.blocks.range(blocks_of(&rounds)));
-        self.unsaved.iter().map(stored).chain(removed.map(|(&number, _)| (number, None))).collect()
+    /// The numbers of the stored blocks that are not those of the data, once the `outdated` rounds have changed too.
+    pub(crate) fn stale(&self, outdated: &RoundSet) -> Vec<i64> {
+        let touched = outdated.ranges().flat_map(|rounds| self.blocks.range(blocks_of(&rounds)));
+        self.unsaved.iter().chain(touched.map(|(number, _)| number)).copied().collect()
     }
 
-    pub(crate) fn note_saved(&mut self) {
-        self.unsaved.clear();
+    /// The newest complete blocks that are not stored, until they have used up `bytes`.
+    pub(crate) fn unsaved(&self, bytes: &mut usize) -> Vec<(i64, StoredBlock)> {
+        let complete = self.unsaved.iter().rev().filter(|number| self.is_complete(**number));
+        let fits = |_: &&i64| std::mem::replace(bytes, bytes.saturating_sub(self.block_bytes())) > 0;
+        complete
+            .take_while(fits)
+            .map(|number| (*number, StoredBlock(self.blocks[number].lines.as_flattened().into())))
+            .collect()
+    }
+
+    /// Notes that the database has none of the [stale](Rollups::stale) blocks or of the `removed` ones, but for those `stored` anew.
+    pub(crate) fn note_saved(&mut self, removed: impl Iterator<Item = i64>, stored: &[i64]) {
+        let unsaved = std::mem::take(&mut self.unsaved).into_iter().chain(removed);
+        self.unsaved = unsaved.filter(|&number| self.is_complete(number)).collect();
+        stored.iter().for_each(|number| _ = self.unsaved.remove(number));
+    }
+
+    fn is_complete(&self, number: i64) -> bool {
+        self.blocks.get(&number).is_some_and(|block| block.streams == ALL_STREAMS)
     }
 
     /// Takes a stored block of the data as it is now. One that it cannot use is to be removed, as nothing would keep it right.
@@ -36,6 +49,7 @@ impl Rollups {
         let fits = self.layout.as_ref().is_some_and(|layout| lines.len() == layout.lines() && rest.is_empty());
         if fits && self.occupied.first_within(&(number..number + 1)).is_some() {
             self.blocks.insert(number, Block { streams: ALL_STREAMS, lines: lines.into() });
+            self.lacking.remove(&number);
             self.keep_to_room();
         } else {
             self.unsaved.insert(number);
