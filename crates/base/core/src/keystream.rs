@@ -4,9 +4,7 @@ use alloc::boxed::Box;
 
 use subtle::{Choice, ConditionallySelectable};
 
-#[cfg(target_arch = "x86_64")]
-use crate::tile::x86;
-use crate::tile::{Backend, Kind};
+use crate::tile::{Backend, Kind, simd};
 use crate::{AesHash, Secret};
 
 /// Blocks that a kernel takes at once.
@@ -31,8 +29,7 @@ pub struct Keystream(Kernel);
 
 enum Kernel {
     Portable(Box<AesHash>),
-    #[cfg(target_arch = "x86_64")]
-    X86(x86::Support, Secret<[u128; 11]>),
+    Simd(simd::Support, Secret<[u128; 11]>),
 }
 
 impl Keystream {
@@ -43,8 +40,11 @@ impl Keystream {
     pub fn new(backend: Backend, key: u128) -> Keystream {
         Keystream(match backend.0 {
             Kind::Portable => Kernel::Portable(Box::new(AesHash::new(key))),
-            #[cfg(target_arch = "x86_64")]
-            Kind::X86(support) => Kernel::X86(support, Secret::new(support.schedule(key))),
+            Kind::Simd(support) => {
+                let mut keys = Secret::new([0; 11]);
+                support.schedule(key, keys.expose_mut());
+                Kernel::Simd(support, keys)
+            }
         })
     }
 
@@ -67,8 +67,7 @@ impl Keystream {
                     }
                 }
             }
-            #[cfg(target_arch = "x86_64")]
-            Kernel::X86(support, keys) => {
+            Kernel::Simd(support, keys) => {
                 let inputs = [secret, tweak + first as u128, chosen];
                 support.add_expansion(keys.expose(), inputs, values, corrections.upcoming, sums);
             }
@@ -96,8 +95,7 @@ impl Keystream {
                     }
                 }
             }
-            #[cfg(target_arch = "x86_64")]
-            Kernel::X86(support, keys) => support.add_words(keys.expose(), counter, subtracts, sums),
+            Kernel::Simd(support, keys) => support.add_words(keys.expose(), counter, subtracts, sums),
         };
         let (sums, last_sums) = sums.as_chunks_mut();
         add(counter, sums);
@@ -108,8 +106,7 @@ impl Keystream {
     pub fn hash_each(&self, secrets: &mut [u128], tweak: u128) {
         match &self.0 {
             Kernel::Portable(hash) => hash.hash_each(secrets, |_| tweak),
-            #[cfg(target_arch = "x86_64")]
-            Kernel::X86(support, keys) => {
+            Kernel::Simd(support, keys) => {
                 let (groups, rest) = secrets.as_chunks_mut();
                 support.hash_each(keys.expose(), tweak, groups);
                 on_padded(rest, |padded| support.hash_each(keys.expose(), tweak, padded));
@@ -126,8 +123,7 @@ impl Keystream {
         assert!(tweaks.len() == sums.len());
         let done = match &self.0 {
             Kernel::Portable(_) => 0,
-            #[cfg(target_arch = "x86_64")]
-            Kernel::X86(support, keys) => {
+            Kernel::Simd(support, keys) => {
                 support.add_hashes(keys.expose(), secrets, tweaks.as_chunks().0, sums.as_chunks_mut().0);
                 tweaks.len() - tweaks.len() % GROUP
             }
@@ -150,8 +146,7 @@ impl Keystream {
     /// The inner product of `words` and what [`Keystream::add_words`] would add, modulo 2^64 and in constant time.
     pub fn dot(&self, counter: u128, words: &[u64]) -> u64 {
         let (mut sum, mut done) = (0, 0);
-        #[cfg(target_arch = "x86_64")]
-        if let Kernel::X86(support, keys) = &self.0 {
+        if let Kernel::Simd(support, keys) = &self.0 {
             let strides = words.as_chunks().0;
             support.dot(keys.expose(), counter, strides, &mut sum);
             done = strides.len();

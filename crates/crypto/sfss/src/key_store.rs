@@ -11,7 +11,7 @@ use crate::packed_key::{AES_KEY, FIRST_LEVEL, ROOT};
 use crate::{Error, Key, PackedKey, Tree};
 
 /// One server's keys for many streams, numbered from 0 in the order of insertion.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct KeyStore {
     tree: Tree,
     role: Role,
@@ -134,6 +134,12 @@ impl KeyStore {
 
     pub(crate) fn tiles(&self) -> &[Tile] {
         &self.tiles
+    }
+}
+
+impl Clone for Tile {
+    fn clone(&self) -> Tile {
+        Tile { depth: self.depth, rows: Secret::new(self.rows().to_vec()) }
     }
 }
 

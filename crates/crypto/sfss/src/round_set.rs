@@ -45,11 +45,11 @@ impl RoundSet {
         if let [run] = runs {
             return if run.rounds.start.max(rounds.start) < run.rounds.end.min(rounds.end) { runs } else { &[] };
         }
-        if self.hull().is_some_and(|own| rounds.start <= own.start && own.end <= rounds.end) {
-            return runs;
-        }
-        let runs = &runs[runs.partition_point(|run| run.rounds.end <= rounds.start)..];
-        &runs[..runs.partition_point(|run| run.rounds.start.max(rounds.start) < rounds.end)]
+        let (is_before, is_after) =
+            (|run: &Run| run.rounds.end <= rounds.start, |run: &Run| run.rounds.start.max(rounds.start) >= rounds.end);
+        // Most windows reach a set's first run or its last, which spares a search.
+        let runs = if runs.first().is_some_and(is_before) { &runs[runs.partition_point(is_before)..] } else { runs };
+        if runs.last().is_some_and(is_after) { &runs[..runs.partition_point(|run| !is_after(run))] } else { runs }
     }
 
     /// How many rounds the set holds.

@@ -6,10 +6,9 @@
 
 mod backend;
 mod portable;
+pub(crate) mod simd;
 #[cfg(test)]
 mod tests;
-#[cfg(target_arch = "x86_64")]
-pub(crate) mod x86;
 
 use core::fmt;
 
@@ -127,16 +126,14 @@ pub struct TileHash(Kernel);
 #[derive(Debug)]
 enum Kernel {
     Portable(portable::Kernel),
-    #[cfg(target_arch = "x86_64")]
-    X86(x86::Kernel),
+    Simd(simd::Kernel),
 }
 
 macro_rules! dispatch {
     ($kernel:expr, $method:ident($($argument:expr),*)) => {
         match $kernel {
             Kernel::Portable(kernel) => kernel.$method($($argument),*),
-            #[cfg(target_arch = "x86_64")]
-            Kernel::X86(kernel) => kernel.$method($($argument),*),
+            Kernel::Simd(kernel) => kernel.$method($($argument),*),
         }
     };
 }
@@ -146,8 +143,7 @@ impl TileHash {
     pub fn new(backend: Backend) -> Self {
         TileHash(match backend.0 {
             Kind::Portable => Kernel::Portable(portable::Kernel::new()),
-            #[cfg(target_arch = "x86_64")]
-            Kind::X86(support) => Kernel::X86(x86::Kernel::new(support)),
+            Kind::Simd(support) => Kernel::Simd(simd::Kernel::new(support)),
         })
     }
 

@@ -1,5 +1,7 @@
 //! Every kernel that the CPU can run, against the hash one block at a time.
 
+extern crate std;
+
 use alloc::vec::Vec;
 
 use rand::{RngExt, SeedableRng};
@@ -78,4 +80,13 @@ fn masks_match_at_every_length_and_mix_of_streams() {
             }
         }
     });
+}
+
+#[test]
+fn the_cpus_own_instructions_are_chosen_once_and_for_all() {
+    let (available, fastest) = (Backend::available(), Backend::fastest());
+    std::println!("{} is the widest kernel, and {fastest} the fastest", available[available.len() - 1]);
+    assert!(available[available.len().saturating_sub(2)..].contains(&fastest));
+    assert_eq!(fastest == Backend::PORTABLE, available.len() == 1);
+    assert_eq!(Backend::fastest(), fastest);
 }

@@ -13,7 +13,7 @@ use core::ops::{AddAssign, Range};
 use veilsum_core::Role;
 use veilsum_core::tile::{Backend, WIDTH};
 
-use crate::{Generation, KeyStore, NodeSet, Round};
+use crate::{Generation, KeyStore, NodeSet, Round, Run};
 use queue::Queue;
 pub use walk::Memo;
 use walk::{Tallies, Walk};
@@ -137,6 +137,27 @@ impl<'a> Evaluator<'a> {
         );
         self.make_room(tile * WIDTH + usize::from(last), cell, sums.len());
         self.queue.push_alike(sums, value, rounds, cell);
+    }
+
+    /// Like [`Evaluator::add_run`] for each of a [`RoundSet`](crate::RoundSet)'s
+    /// [runs within](crate::RoundSet::runs_within) a `window`, and faster. `ciphertext_sum` is of all their rounds there.
+    ///
+    /// # Panics
+    ///
+    /// As `add_run` does.
+    #[inline]
+    pub fn add_gapped(
+        &mut self,
+        (stream, value): (usize, u32),
+        (runs, window): (&[Run], &Range<Round>),
+        mut ciphertext_sum: u64,
+        cell: usize,
+    ) {
+        assert!(self.nodes.lanes.len() <= 1, "each lane has its own ciphertexts");
+        for runs in runs.chunks(queue::CAPACITY / WIDTH) {
+            let slot = self.make_room(stream, cell, runs.len());
+            self.queue.push_gapped((slot, value), (runs, window), core::mem::take(&mut ciphertext_sum), cell);
+        }
     }
 
     /// The position in [`Tree::lanes`](crate::Tree::lanes) of the nodes' lane, if they have just one.

@@ -8,7 +8,7 @@ use veilsum_core::tile::{Pair, Row, Sums, TileHash, WIDTH};
 use veilsum_core::{Secret, tweak};
 
 use super::Tally;
-use crate::{Generation, Round};
+use crate::{Generation, Round, Run};
 
 /// Runs or counts in a full queue. Fewer would repeat the walk too often, and more would not stay
 /// in the second-level cache while every node passes over them.
@@ -48,8 +48,8 @@ struct QueuedRun {
     slot: u8,
 }
 
-/// Runs after a gap, for the stream and cell of the run before. That one takes their ciphertexts
-/// and rounds, so all that is left of each is a pair of masks.
+/// Runs for one cell whose ciphertexts and rounds are counted elsewhere, as with an earlier run of their stream. All that
+/// is left of each is a pair of masks.
 #[derive(Debug)]
 struct Sequel {
     pairs: Range<usize>,
@@ -59,6 +59,8 @@ struct Sequel {
 #[derive(Debug)]
 struct QueuedCount {
     count: u64,
+    /// Of runs whose masks are all in a [`Sequel`].
+    ciphertext_sum: u64,
     cell: usize,
     slot: u8,
 }
@@ -104,7 +106,7 @@ impl Queue {
     #[inline]
     pub(super) fn push_count(&mut self, slot: u8, count: u64, cell: usize) {
         self.pushed += 1;
-        self.counts.push(QueuedCount { count, cell, slot });
+        self.counts.push(QueuedCount { count, ciphertext_sum: 0, cell, slot });
     }
 
     /// Adds at most one pair. A run that starts where the previous one ended shares that boundary.
@@ -137,10 +139,37 @@ impl Queue {
         };
         before.ciphertext_sum = before.ciphertext_sum.wrapping_add(ciphertext_sum);
         before.rounds = before.rounds.wrapping_add(rounds);
+        self.push_sequel(boundary / 2..boundary / 2 + 1, cell);
+    }
+
+    #[inline]
+    fn push_sequel(&mut self, pairs: Range<usize>, cell: usize) {
         match self.sequels.last_mut() {
-            Some(sequel) if (sequel.pairs.end, sequel.cell) == (boundary / 2, cell) => sequel.pairs.end += 1,
-            _ => self.sequels.push(Sequel { pairs: boundary / 2..boundary / 2 + 1, cell }),
+            Some(sequel) if (sequel.pairs.end, sequel.cell) == (pairs.start, cell) => sequel.pairs.end = pairs.end,
+            _ => self.sequels.push(Sequel { pairs, cell }),
         }
+    }
+
+    /// Adds the parts of `runs` that lie in `window`, with the sum of all their ciphertexts. Such streams' masks add up in
+    /// one loop, whose end is the only branch that depends on where the gaps are.
+    #[inline]
+    pub(super) fn push_gapped(
+        &mut self,
+        (slot, value): (u8, u32),
+        (runs, window): (&[Run], &Range<Round>),
+        ciphertext_sum: u64,
+        cell: usize,
+    ) {
+        let [first, last] = [&runs[0], &runs[runs.len() - 1]];
+        let (start, end) = (first.rounds.start.max(window.start), last.rounds.end.min(window.end));
+        let (tweak, pairs) = (|round: Round| tweak::mask(value, 0, round), self.tweaks.len());
+        self.tweaks.extend(runs.iter().map(|run| Pair([tweak(run.rounds.start), tweak(run.rounds.end)])));
+        self.tweaks[pairs].0[0] = tweak(start);
+        self.tweaks[pairs + runs.len() - 1].0[1] = tweak(end);
+        self.slots.resize(pairs + runs.len(), slot);
+        self.push_sequel(pairs..pairs + runs.len(), cell);
+        self.counts.push(QueuedCount { count: last.rank_of(end) - first.rank_of(start), ciphertext_sum, cell, slot });
+        (self.last, self.pushed) = (NO_BOUNDARY, self.pushed + runs.len());
     }
 
     /// Adds the same run for several slots, each with its ciphertexts' sum.
@@ -208,10 +237,10 @@ impl Queue {
                 |sum: u64, Pair([start, end]): &Pair| sum.wrapping_add(*start as u64).wrapping_sub(*end as u64);
             row[*cell].sum = self.masks.expose()[pairs.clone()].iter().fold(row[*cell].sum, unmask);
         }
-        let counts = self
-            .counts
-            .iter()
-            .map(|count| (count.cell, Tally { sum: 0, count: indicator(count.slot).wrapping_mul(count.count) }));
+        let counts = self.counts.iter().map(|&QueuedCount { count, ciphertext_sum, cell, slot }| {
+            let [sum, count] = [ciphertext_sum, count].map(|term| indicator(slot).wrapping_mul(term));
+            (cell, Tally { sum, count })
+        });
         add_to_cells(counts, row);
     }
 }

@@ -1,47 +1,36 @@
-//! The x86-64 kernels: AES-NI on one block per register, and VAES on two.
+//! The kernels on a CPU's AES instructions.
 //!
-//! Both are the same generic code, instantiated inside functions that enable the CPU features.
+//! All are the same generic code, instantiated for each kind of register inside functions that enable its CPU features.
 
 #![allow(unsafe_code)]
+#![cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused))]
 
+#[cfg(target_arch = "x86_64")]
+#[path = "x86.rs"]
+mod arch;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
+#[path = "arm.rs"]
+mod arch;
+#[cfg(not(any(
+    target_arch = "x86_64",
+    all(target_arch = "aarch64", target_feature = "neon", target_endian = "little")
+)))]
+#[path = "absent.rs"]
+mod arch;
 mod counter;
 mod kernels;
 mod vector;
 
 use alloc::boxed::Box;
-use core::arch::x86_64::{__m128i, __m256i};
 
 use super::{Child, Opened, Pair, Row, Sums};
 use crate::keystream::{GROUP, STRIDE};
+use arch::{Features, run};
 use kernels::RoundKeys;
-
-cpufeatures::new!(has_aes_ni, "aes", "avx");
-cpufeatures::new!(has_vaes, "aes", "avx2", "vaes");
 
 /// Proof that the CPU has the features of one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Support(Features);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Features {
-    AesNi,
-    Vaes,
-}
-
-impl Support {
-    pub(super) fn detect() -> impl Iterator<Item = Support> {
-        [(has_aes_ni::get(), Features::AesNi), (has_vaes::get(), Features::Vaes)]
-            .into_iter()
-            .filter_map(|(present, features)| present.then_some(Support(features)))
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        match self.0 {
-            Features::AesNi => "aes-ni",
-            Features::Vaes => "vaes",
-        }
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Kernel {
@@ -49,33 +38,23 @@ pub(super) struct Kernel {
     round_keys: Box<RoundKeys>,
 }
 
-/// Calls a kernel with the widest vector that `$support` proves usable.
-macro_rules! run {
-    ($support:expr, $module:ident::$name:ident($($argument:ident: $type:ty),*)) => {{
-        #[target_feature(enable = "aes,avx")]
-        fn aes_ni($($argument: $type),*) {
-            // SAFETY: this function enables the features that `__m128i`'s operations need.
-            unsafe { $module::$name::<__m128i>($($argument),*) }
-        }
-        #[target_feature(enable = "aes,avx2,vaes")]
-        fn vaes($($argument: $type),*) {
-            // SAFETY: this function enables the features that `__m256i`'s operations need.
-            unsafe { $module::$name::<__m256i>($($argument),*) }
-        }
-        match $support.0 {
-            // SAFETY: `Support::detect` made this value only after finding AES-NI and AVX.
-            Features::AesNi => unsafe { aes_ni($($argument),*) },
-            // SAFETY: `Support::detect` made this value only after finding AES-NI, AVX2 and VAES.
-            Features::Vaes => unsafe { vaes($($argument),*) },
-        }
-    }};
-}
-
 impl Support {
-    pub(crate) fn schedule(self, key: u128) -> [u128; 11] {
-        let keys = &mut [0; 11];
+    /// The narrowest comes first.
+    pub(super) fn detect() -> impl Iterator<Item = Support> {
+        Features::detect().map(Support)
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        self.0.name()
+    }
+
+    /// A clock, if only a trial can tell whether it gains on the next narrower kernel.
+    pub(super) fn trial_clock(self) -> Option<fn() -> u64> {
+        self.0.trial_clock()
+    }
+
+    pub(crate) fn schedule(self, key: u128, keys: &mut [u128; 11]) {
         run!(self, counter::schedule(key: u128, keys: &mut [u128; 11]));
-        *keys
     }
 
     pub(crate) fn add_expansion(

@@ -1,4 +1,4 @@
-//! The kernels, for either register width.
+//! The kernels, for any register width.
 //!
 //! Each keeps [`DEPTH`] registers in flight, and folds the hash's final XOR into the last round
 //! key. They hold no closures, which would not inherit the caller's CPU features.
@@ -10,7 +10,7 @@
 // The index of a register also locates its operands in memory.
 #![allow(clippy::needless_range_loop)]
 
-use super::vector::Vector;
+use super::vector::{Vector, WIDEST, for_early_rounds};
 use crate::tile::{Child, Opened, Pair, Row, Sums, WIDTH};
 use crate::tweak::{INDICATOR, MASK_KEY, SEED_BITS};
 
@@ -38,7 +38,8 @@ unsafe fn load<V: Vector>(row: &Row, first: usize, n: usize) -> V {
 pub(super) unsafe fn next_round_key<V: Vector>(key: V, constant: u128) -> V {
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
-        let (rotation, constant) = (V::load(&[ROTATED_LAST_COLUMN; 2], 0), V::load(&[constant * EVERY_COLUMN; 2], 0));
+        let rotation = V::load(&[ROTATED_LAST_COLUMN; WIDEST], 0);
+        let constant = V::load(&[constant * EVERY_COLUMN; WIDEST], 0);
         key.xor_columns_upward().xor(key.shuffle_bytes(rotation).aes_last_round(constant))
     }
 }
@@ -72,11 +73,11 @@ unsafe fn early_rounds<V: Vector>(keys: &RoundKeys, first: usize, inputs: &Row, 
         for n in 0..DEPTH {
             state[n] = load::<V>(inputs, first, n).and(keep).xor(tweak).xor(load::<V>(&keys[0], first, n));
         }
-        for row in &keys[1..10] {
+        for_early_rounds!(round, {
             for n in 0..DEPTH {
-                state[n] = state[n].aes_round(load::<V>(row, first, n));
+                state[n] = state[n].aes_round(load::<V>(&keys[round], first, n));
             }
-        }
+        });
         state
     }
 }
@@ -166,8 +167,8 @@ pub(super) unsafe fn masks<V: Vector>(
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
         match V::BLOCKS {
-            1 => masks_in_groups::<V, { DEPTH / 2 }>(keys, secrets, streams, tweaks, mode, sums),
-            _ => masks_in_groups::<V, DEPTH>(keys, secrets, streams, tweaks, mode, sums),
+            1 => masks_in_groups::<V::ForPairs, { DEPTH / 2 }>(keys, secrets, streams, tweaks, mode, sums),
+            _ => masks_in_groups::<V::ForPairs, DEPTH>(keys, secrets, streams, tweaks, mode, sums),
         }
     }
 }
@@ -224,16 +225,16 @@ unsafe fn mask_group<V: Vector, const PAIRS: usize, const STREAMS: usize>(
                 }
             }
         }
-        for row in &keys[1..10] {
+        for_early_rounds!(round, {
             for own in 0..STREAMS {
-                let key = V::splat(&row.0[usize::from(streams[own]) % WIDTH]);
+                let key = V::splat(&keys[round].0[usize::from(streams[own]) % WIDTH]);
                 for pair in own * pairs_per_stream..(own + 1) * pairs_per_stream {
                     for n in 0..registers_per_pair {
                         state[pair][n] = state[pair][n].aes_round(key);
                     }
                 }
             }
-        }
+        });
         for own in 0..STREAMS {
             let stream = usize::from(streams[own]) % WIDTH;
             let last_key = V::splat(&secrets.0[stream]).xor(V::splat(&keys[10].0[stream]));

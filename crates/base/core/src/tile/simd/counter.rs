@@ -1,4 +1,4 @@
-//! The kernels of [`Keystream`](crate::Keystream), for either register width.
+//! The kernels of [`Keystream`](crate::Keystream), for any register width.
 //!
 //! # Safety
 //!
@@ -7,18 +7,16 @@
 // The index of a register also locates its operands in memory.
 #![allow(clippy::needless_range_loop)]
 
-use core::arch::x86_64::__m128i;
-
 use super::kernels::{DEPTH, ROUND_CONSTANTS, next_round_key};
-use super::vector::Vector;
+use super::vector::{Vector, WIDEST, for_early_rounds};
 use crate::keystream::{GROUP, STRIDE};
 
 #[inline(always)]
 pub(super) unsafe fn schedule<V: Vector>(key: u128, keys: &mut [u128; 11]) {
     keys[0] = key;
-    // SAFETY: the features of any `V` include those of `__m128i`.
+    // SAFETY: the features of any `V` include those of its `Single`.
     unsafe {
-        let mut key = __m128i::splat(&key);
+        let mut key = V::Single::splat(&key);
         for (round, constant) in ROUND_CONSTANTS.into_iter().enumerate() {
             key = next_round_key(key, constant);
             key.store(keys, round + 1);
@@ -26,25 +24,37 @@ pub(super) unsafe fn schedule<V: Vector>(key: u128, keys: &mut [u128; 11]) {
     }
 }
 
-/// `AES(counter ⊕ secret) ⊕ secret` for [`DEPTH`] registers of counters, which it moves on.
+/// The registers in flight. The widest take a whole stride with fewer than [`DEPTH`].
+const fn depth<V: Vector>() -> usize {
+    if DEPTH * V::BLOCKS > STRIDE { STRIDE / V::BLOCKS } else { DEPTH }
+}
+
+/// A register of the counters from `first` on.
+#[inline(always)]
+unsafe fn counters<V: Vector>(first: u128) -> V {
+    // SAFETY: the caller guarantees `V`'s features.
+    unsafe { V::splat(&first).add_words(V::load(&[0, 1, 2, 3], 0)) }
+}
+
+/// `AES(counter ⊕ secret) ⊕ secret` for [`depth`] registers of counters, which it moves on.
 #[inline(always)]
 unsafe fn next_blocks<V: Vector>(keys: &[u128; 11], secret: V, counter: &mut V) -> [V; DEPTH] {
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
-        let (first_key, step) = (V::splat(&keys[0]).xor(secret), V::load(&[V::BLOCKS as u128; 2], 0));
+        let (first_key, step) = (V::splat(&keys[0]).xor(secret), V::load(&[V::BLOCKS as u128; WIDEST], 0));
         let mut state = [first_key; DEPTH];
-        for n in 0..DEPTH {
+        for n in 0..depth::<V>() {
             state[n] = counter.xor(first_key);
             *counter = counter.add_words(step);
         }
-        for key in &keys[1..10] {
-            let key = V::splat(key);
-            for n in 0..DEPTH {
+        for_early_rounds!(round, {
+            let key = V::splat(&keys[round]);
+            for n in 0..depth::<V>() {
                 state[n] = state[n].aes_round(key);
             }
-        }
+        });
         let last_key = V::splat(&keys[10]).xor(secret);
-        for n in 0..DEPTH {
+        for n in 0..depth::<V>() {
             state[n] = state[n].aes_last_round(last_key);
         }
         state
@@ -62,12 +72,12 @@ pub(super) unsafe fn add_expansion<V: Vector>(
     let mut upcoming = upcoming.as_chunks::<STRIDE>().0.iter();
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
-        let (secret, chosen, mut counter) = (V::splat(&secret), V::splat(&chosen), V::load(&[tweak, tweak + 1], 0));
+        let (secret, chosen, mut counter) = (V::splat(&secret), V::splat(&chosen), counters::<V>(tweak));
         for (sums, values) in sums.iter_mut().zip(values) {
             let upcoming = upcoming.next().unwrap_or(values);
-            for first in (0..STRIDE).step_by(DEPTH * V::BLOCKS) {
+            for first in (0..STRIDE).step_by(depth::<V>() * V::BLOCKS) {
                 let blocks = next_blocks(keys, secret, &mut counter);
-                for n in 0..DEPTH {
+                for n in 0..depth::<V>() {
                     let at = first + n * V::BLOCKS;
                     if at.is_multiple_of(4) {
                         crate::prefetch(&upcoming[at]);
@@ -88,11 +98,11 @@ pub(super) unsafe fn add_words<V: Vector>(
 ) {
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
-        let mut counter = V::load(&[counter, counter + 1], 0);
+        let mut counter = counters::<V>(counter);
         for sums in sums {
-            for first in (0..STRIDE).step_by(DEPTH * V::BLOCKS) {
+            for first in (0..STRIDE).step_by(depth::<V>() * V::BLOCKS) {
                 let blocks = next_blocks(keys, V::splat(&0), &mut counter);
-                for n in 0..DEPTH {
+                for n in 0..depth::<V>() {
                     let at = 2 * (first + n * V::BLOCKS);
                     let sum = V::load_words(sums, at);
                     if subtracts { sum.subtract_words(blocks[n]) } else { sum.add_words(blocks[n]) }
@@ -106,15 +116,15 @@ pub(super) unsafe fn add_words<V: Vector>(
 /// The keystream never leaves the registers, and the products run beside the next blocks' AES.
 #[inline(always)]
 pub(super) unsafe fn dot<V: Vector>(keys: &[u128; 11], counter: u128, words: &[[u64; 2 * STRIDE]], sum: &mut u64) {
-    let [mut lows, mut crosses] = [[0; 4]; 2];
+    let [mut lows, mut crosses] = [[0; 2 * WIDEST]; 2];
     // SAFETY: the caller guarantees `V`'s features.
     unsafe {
-        let (mut counter, zero) = (V::load(&[counter, counter + 1], 0), V::splat(&0));
+        let (mut counter, zero) = (counters::<V>(counter), V::splat(&0));
         let (mut low, mut crossed) = (zero, zero);
         for words in words {
-            for first in (0..STRIDE).step_by(DEPTH * V::BLOCKS) {
+            for first in (0..STRIDE).step_by(depth::<V>() * V::BLOCKS) {
                 let blocks = next_blocks(keys, zero, &mut counter);
-                for n in 0..DEPTH {
+                for n in 0..depth::<V>() {
                     let words = V::load_words(words, 2 * (first + n * V::BLOCKS));
                     low = low.add_words(blocks[n].multiply_low_halves(words));
                     crossed = crossed.add_crossed_halves(blocks[n], words);
@@ -139,12 +149,12 @@ unsafe fn early_rounds<V: Vector>(keys: &[u128; 11], blocks: &[u128; GROUP], off
         for n in 0..GROUP / V::BLOCKS {
             state[n] = V::load(blocks, n * V::BLOCKS).xor(first_key);
         }
-        for key in &keys[1..10] {
-            let key = V::splat(key);
+        for_early_rounds!(round, {
+            let key = V::splat(&keys[round]);
             for n in 0..GROUP / V::BLOCKS {
                 state[n] = state[n].aes_round(key);
             }
-        }
+        });
         state
     }
 }
