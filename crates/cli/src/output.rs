@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use comfy_table::CellAlignment;
 use comfy_table::presets::UTF8_FULL_CONDENSED;
+use foldhash::HashMap;
 use serde_json::Value;
 use veilsum_common::text::{is_unprintable, printable};
 use veilsum_sql::{Cell, Kind, Table};
@@ -64,13 +65,20 @@ pub(crate) fn label(table: &Table, cell: &Cell) -> String {
 
 fn write_csv(table: &Table, is_terminal: bool, out: &mut dyn Write) -> io::Result<()> {
     let text = |text: &str| if is_terminal { printable(&inert(text)) } else { inert(text).into_owned() };
-    let mut writer = csv::Writer::from_writer(Vec::new());
+    let (mut writer, mut times) = (csv::Writer::from_writer(Vec::new()), HashMap::default());
     writer.write_record(table.columns().iter().map(|column| text(&column.name)))?;
     for row in table.rows() {
-        writer.write_record(row.iter().map(|cell| match cell {
-            Cell::Text(label) => text(label),
-            other => table.text(other).into_owned(),
-        }))?;
+        for cell in row {
+            match cell {
+                Cell::Text(label) => writer.write_field(text(label)),
+                // Every group has the same times, which are slow to spell.
+                Cell::Time(_) | Cell::Date(_) => {
+                    writer.write_field(&**times.entry(cell).or_insert_with(|| table.text(cell)))
+                }
+                other => writer.write_field(&*table.text(other)),
+            }?;
+        }
+        writer.write_record(None::<&str>)?;
     }
     out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
 }

@@ -52,7 +52,7 @@ struct Arguments {
     /// Run the paper's tables at all of its sizes, which takes minutes
     #[arg(long)]
     full: bool,
-    /// Use this AES kernel and not the fastest: portable, aes-ni or vaes
+    /// Use this AES kernel and not the fastest: portable, aes-ni, vaes, vaes-512 or armv8
     #[arg(long, value_parser = backend)]
     backend: Option<Backend>,
     /// For `archive`, the Python that has veilsum with its extra for Spark; by default python3
@@ -68,6 +68,10 @@ fn backend(name: &str) -> Result<Backend, String> {
     let found = Backend::available().into_iter().find(|backend| backend.to_string() == name);
     found.ok_or_else(|| format!("this CPU runs {}", names.join(", ")))
 }
+
+/// As in the `veilsum` command.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();

@@ -8,12 +8,15 @@
 use curve25519_dalek::ristretto::{CompressedRistretto, RistrettoBasepointTable};
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use rand_core::CryptoRng;
+use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConditionallySelectable};
 use veilsum_core::Secret;
 
 use crate::Error;
-use crate::extension::WIDTH;
+
+/// The number of base transfers.
+pub(crate) const WIDTH: usize = 128;
 
 pub(crate) const OFFER_BYTES: usize = 32;
 pub(crate) const REPLY_BYTES: usize = WIDTH * 32;
@@ -33,12 +36,13 @@ impl Sender {
     pub(crate) fn keys(self, reply: &[u8]) -> Result<Secret<Vec<[u128; 2]>>, Error> {
         let secret = self.secret.expose();
         let shift = Secret::new(RistrettoPoint::mul_base(&(secret * secret)));
-        let mut keys = Secret::new(Vec::with_capacity(WIDTH));
-        for (transfer, chosen) in reply.chunks(32).enumerate() {
+        let mut keys = Secret::new(vec![[0; 2]; WIDTH]);
+        reply.par_chunks(32).zip(keys.expose_mut()).enumerate().try_for_each(|(transfer, (chosen, keys))| {
             let first = Secret::new(secret * point(chosen)?);
             let shared = [*first.expose(), first.expose() - shift.expose()];
-            keys.expose_mut().push(shared.map(|shared| key(transfer, &self.offer, chosen, &shared)));
-        }
+            *keys = shared.map(|shared| key(transfer, &self.offer, chosen, &shared));
+            Ok::<(), Error>(())
+        })?;
         Ok(keys)
     }
 }
@@ -51,14 +55,15 @@ pub(crate) fn receive(
 ) -> Result<(Vec<u8>, Secret<Vec<u128>>), Error> {
     let offered = point(offer)?;
     let multiples = RistrettoBasepointTable::create(&offered);
-    let (mut reply, mut keys) = (Vec::with_capacity(REPLY_BYTES), Secret::new(Vec::with_capacity(WIDTH)));
-    for transfer in 0..WIDTH {
-        let (secret, choice) = (random_scalar(rng), Choice::from((choices.expose() >> transfer) as u8 & 1));
+    let secrets: Vec<Secret<Scalar>> = (0..WIDTH).map(|_| random_scalar(rng)).collect();
+    let (mut reply, mut keys) = (vec![0; REPLY_BYTES], Secret::new(vec![0; WIDTH]));
+    let transfers = (&secrets, reply.as_chunks_mut().0, keys.expose_mut()).into_par_iter().enumerate();
+    transfers.for_each(|(transfer, (secret, chosen, own))| {
+        let choice = Choice::from((choices.expose() >> transfer) as u8 & 1);
         let blind = RistrettoPoint::mul_base(secret.expose());
-        let chosen = RistrettoPoint::conditional_select(&blind, &(blind + offered), choice).compress().0;
-        keys.expose_mut().push(key(transfer, offer, &chosen, &(secret.expose() * &multiples)));
-        reply.extend(chosen);
-    }
+        *chosen = RistrettoPoint::conditional_select(&blind, &(blind + offered), choice).compress().0;
+        *own = key(transfer, offer, chosen, &(secret.expose() * &multiples));
+    });
     Ok((reply, keys))
 }
 

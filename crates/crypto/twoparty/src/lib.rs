@@ -3,7 +3,7 @@
 //! Each server runs the same *program* on its own shares, as a [`Party`]. A [`Session`] turns that
 //! program into steps, each of which takes the other's message and returns one, so there is no I/O
 //! here. Every operation works on a batch, and its number of round trips does not depend on the
-//! batch's size. Both parties are assumed to follow the protocol.
+//! batch's size. Large batches run on the threads of the current `rayon` pool. Both parties are assumed to follow the protocol.
 //!
 //! ```
 //! use getrandom::SysRng;
@@ -29,11 +29,13 @@ mod bits;
 mod channel;
 mod compare;
 mod error;
-mod extension;
+mod iknp;
 mod lookup;
 mod party;
+mod puncture;
 mod select;
 mod session;
+mod softspoken;
 mod transfer;
 mod transpose;
 mod truncate;

@@ -9,12 +9,15 @@
 use std::hint::black_box;
 
 use rand_core::Rng;
+use rayon::prelude::*;
 use veilsum_core::{Role, Secret};
 
-use crate::extension::message_len;
 use crate::{Error, Party, low_bits};
 
 pub(crate) const MAX_WIDTH: u32 = 6;
+
+/// Fewer are not worth another thread.
+const LOOKUPS_AT_ONCE: usize = 1 << 13;
 
 /// One bit of the result, for each of the leader's inputs.
 pub(crate) type Table = u64;
@@ -34,8 +37,10 @@ pub(crate) fn constant(bit: u8) -> Table {
     u64::from(bit & 1).wrapping_neg()
 }
 
-fn joined([low, high]: [Table; 2]) -> u128 {
-    u128::from(high) << 64 | u128::from(low)
+/// Two tables of so many `entries`, one after the other. Past the last entry the leader's keys would open others, so the rest is clear.
+fn joined(tables: [Table; 2], entries: u32) -> u128 {
+    let [low, high] = tables.map(|table| u128::from(table & low_bits(entries)));
+    high << entries | low
 }
 
 impl Party {
@@ -45,38 +50,41 @@ impl Party {
         &mut self,
         inputs: &[u8],
         width: u32,
-        tables: impl Fn(u8) -> [Table; 2],
+        tables: impl Fn(u8) -> [Table; 2] + Sync,
     ) -> Result<Secret<Vec<u8>>, Error> {
-        let (width, transfers) = (width as usize, inputs.len() * width as usize);
-        let (mut pads, mut shares) = (Secret::new(vec![0; inputs.len()]), Secret::new(vec![0; inputs.len()]));
+        let (entries, width, mut shares) = (1u32 << width, width as usize, Secret::new(vec![0; inputs.len()]));
+        let bytes = (2 * entries as usize).div_ceil(8);
         if self.role == Role::Leader {
-            let choice = |transfer: usize| inputs[transfer / width] >> (transfer % width);
-            let take = |transfer: usize, key: u128| pads.expose_mut()[transfer / width] ^= key;
-            self.channel.send(self.receiver.extend(transfers, choice, take));
-            let reply = self.channel.receive(inputs.len() * size_of::<u128>()).await?;
-            let opened =
-                reply.as_chunks().0.iter().zip(pads.expose()).map(|(sent, pad)| u128::from_le_bytes(*sent) ^ pad);
-            for ((share, opened), input) in shares.expose_mut().iter_mut().zip(opened).zip(inputs) {
-                let [low, high] = black_box([opened as u64 >> input, (opened >> 64) as u64 >> input]);
+            let (message, pads) = self.receiver.extend(inputs, width);
+            self.channel.send(message);
+            let reply = self.channel.receive(inputs.len() * bytes).await?;
+            let lookups = (shares.expose_mut(), pads.expose(), inputs).into_par_iter().enumerate();
+            lookups.with_min_len(LOOKUPS_AT_ONCE).for_each(|(lookup, (share, pad, input))| {
+                // A whole block loads fastest, and what follows the tables is never looked at.
+                let rest = &reply[lookup * bytes..];
+                let last = || std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0));
+                let opened = u128::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(last)) ^ pad;
+                let [low, high] = black_box([opened as u64 >> input, (opened >> entries) as u64 >> input]);
                 *share = (low & 1 | (high & 1) << 1) as u8;
-            }
+            });
             return Ok(shares);
         }
 
-        let message = self.channel.receive(message_len(transfers)).await?;
-        self.sender.extend(transfers, &message, |transfer, [clear, set]| {
-            let entries = joined([INPUT_BITS[transfer % width]; 2]);
-            pads.expose_mut()[transfer / width] ^= (clear & !entries) | (set & entries);
+        let message = self.channel.receive(self.sender.message_len(inputs.len(), width)).await?;
+        let (mut pads, mut reply) = (Secret::new(vec![0; inputs.len()]), vec![0; inputs.len() * bytes]);
+        let with_bit = INPUT_BITS.map(|table| joined([table; 2], entries));
+        self.sender.extend(&message, width, pads.expose_mut(), |pad, bit, [if_clear, if_set]| {
+            *pad ^= (if_clear & !with_bit[bit]) | (if_set & with_bit[bit]);
         });
         self.rng.fill_bytes(shares.expose_mut());
-        // Past the last real entry the leader's keys would open others.
-        let real_entries = joined([low_bits(1 << width); 2]);
-        let mut reply = Vec::with_capacity(inputs.len() * size_of::<u128>());
-        for ((share, pad), &input) in shares.expose_mut().iter_mut().zip(pads.expose()).zip(inputs) {
+        let lookups = (shares.expose_mut(), reply.par_chunks_mut(bytes), pads.expose(), inputs).into_par_iter();
+        lookups.with_min_len(LOOKUPS_AT_ONCE).for_each(|(share, sent, pad, &input)| {
             *share &= 0b11;
-            let leaders_shares = joined(black_box(tables(input))) ^ joined([constant(*share), constant(*share >> 1)]);
-            reply.extend(((leaders_shares ^ pad) & real_entries).to_le_bytes());
-        }
+            let [low, high] = black_box(tables(input));
+            let [low, high] = [low ^ constant(*share), high ^ constant(*share >> 1)];
+            let padded = joined([low ^ *pad as u64, high ^ (pad >> entries) as u64], entries);
+            sent.copy_from_slice(&padded.to_le_bytes()[..bytes]);
+        });
         self.channel.send(reply);
         Ok(shares)
     }
@@ -94,25 +102,27 @@ mod tests {
     #[test]
     fn the_leader_can_open_one_entry_and_no_other() {
         const LOOKUPS: usize = 2000;
-        const WIDTH: usize = 4;
-        const INPUT: usize = 0b0110;
+        const INPUT: u8 = 0b0110;
         let rng = &mut ChaCha8Rng::seed_from_u64(1);
         let curious = Session::new(Role::Leader, b"", rng, |mut party: Party| async move {
-            let mut pads = vec![0; LOOKUPS];
-            let choice = |transfer: usize| (INPUT >> (transfer % WIDTH)) as u8;
-            let message = party.receiver.extend(LOOKUPS * WIDTH, choice, |transfer, key| pads[transfer / WIDTH] ^= key);
+            let (message, pads) = party.receiver.extend(&[INPUT; LOOKUPS], 4);
             party.channel.send(message);
-            let reply = party.channel.receive(LOOKUPS * 16).await?;
-            Ok(reply.as_chunks().0.iter().zip(pads).map(|(sent, pad)| u128::from_le_bytes(*sent) ^ pad).collect())
+            let reply = party.channel.receive(LOOKUPS * 4).await?;
+            let open = |(sent, pad): (&[u8; 4], &u128)| u32::from_le_bytes(*sent) ^ *pad as u32;
+            Ok(reply.as_chunks().0.iter().zip(pads.expose()).map(open).collect())
         });
         let helper = Session::new(Role::Helper, b"", rng, |mut party: Party| async move {
-            let shares = party.look_up(&[0; LOOKUPS], WIDTH as u32, |_| [constant(1); 2]).await?;
-            Ok(shares.expose().iter().map(|&share| joined([constant(share), constant(share >> 1)])).collect())
+            let shares = party.look_up(&[0; LOOKUPS], 4, |_| [constant(1); 2]).await?;
+            Ok(shares
+                .expose()
+                .iter()
+                .map(|&share| joined([constant(share), constant(share >> 1)], 16) as u32)
+                .collect())
         });
-        let [opened, helpers]: [Vec<u128>; 2] = crate::play_both(curious.unwrap(), helper.unwrap()).unwrap();
-        for entry in 0..128 {
+        let [opened, helpers]: [Vec<u32>; 2] = crate::play_both(curious.unwrap(), helper.unwrap()).unwrap();
+        for entry in 0..32 {
             let ones = opened.iter().zip(&helpers).filter(|(opened, own)| (*opened ^ *own) >> entry & 1 == 1).count();
-            let expected = if entry % 64 == INPUT { LOOKUPS..LOOKUPS + 1 } else { 900..1100 };
+            let expected = if entry % 16 == INPUT { LOOKUPS..LOOKUPS + 1 } else { 900..1100 };
             assert!(expected.contains(&ones), "entry {entry}: {ones}");
         }
     }

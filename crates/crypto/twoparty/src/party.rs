@@ -5,9 +5,9 @@ use rand_core::Rng;
 use sha2::{Digest, Sha256};
 use veilsum_core::{AesHash, Role, Secret};
 
+use crate::base::WIDTH;
 use crate::channel::Channel;
-use crate::extension::{Receiver, Sender, WIDTH, message_len};
-use crate::{Error, base};
+use crate::{Error, base, iknp, softspoken};
 
 /// One side of a computation. Both sides must call the same operations in the same order, with the
 /// same public arguments and as many shares. Unless an operation says otherwise, a value is the sum
@@ -16,8 +16,12 @@ pub struct Party {
     pub(crate) role: Role,
     pub(crate) channel: Channel,
     pub(crate) rng: ChaCha20Rng,
-    pub(crate) receiver: Receiver,
-    pub(crate) sender: Sender,
+    /// For transfers of strings.
+    pub(crate) picker: iknp::Receiver,
+    pub(crate) offerer: iknp::Sender,
+    /// For all others.
+    pub(crate) receiver: softspoken::Receiver,
+    pub(crate) sender: softspoken::Sender,
     /// Gives the public AES keys under which transfers' keys are stretched into pads.
     pub(crate) pad_keys: AesHash,
 }
@@ -40,19 +44,19 @@ impl Party {
     ) -> Result<Party, Error> {
         let context = Sha256::digest(context).to_vec();
         let delta = Secret::new(u128::from(rng.next_u64()) << 64 | u128::from(rng.next_u64()));
-        let (offer, receiver, sender) = if role == Role::Leader {
+        let (offer, picker, offerer) = if role == Role::Leader {
             let base = base::Sender::new(&mut rng);
             let offer = base.offer.to_vec();
             channel.send(context);
             channel.send(offer.clone());
             let seeds = base.keys(&channel.receive(base::REPLY_BYTES).await?)?;
-            let mut receiver = Receiver::new(seeds.expose(), public_key(&offer, "to leader"));
+            let mut picker = iknp::Receiver::new(seeds.expose(), public_key(&offer, "to leader"));
 
-            let mut seeds = Secret::new(vec![0; WIDTH]);
-            let choice = |bit: usize| (delta.expose() >> bit) as u8;
-            channel.send(receiver.extend(WIDTH, choice, |bit, key| seeds.expose_mut()[bit] = key));
-            let sender = Sender::new(delta, seeds.expose(), public_key(&offer, "to helper"));
-            (offer, receiver, sender)
+            let bits = Secret::new(std::array::from_fn::<bool, WIDTH, _>(|bit| delta.expose() >> bit & 1 == 1));
+            let (message, seeds) = picker.extend(bits.expose());
+            channel.send(message);
+            let offerer = iknp::Sender::new(&delta, seeds.expose(), public_key(&offer, "to helper"));
+            (offer, picker, offerer)
         } else {
             if channel.receive(context.len()).await? != context {
                 return Err(Error::Mismatch);
@@ -60,14 +64,17 @@ impl Party {
             let offer = channel.receive(base::OFFER_BYTES).await?;
             let (reply, seeds) = base::receive(&offer, &delta, &mut rng)?;
             channel.send(reply);
-            let mut sender = Sender::new(delta, seeds.expose(), public_key(&offer, "to leader"));
+            let mut offerer = iknp::Sender::new(&delta, seeds.expose(), public_key(&offer, "to leader"));
 
-            let (mut seeds, message) = (Secret::new(vec![[0; 2]; WIDTH]), channel.receive(message_len(WIDTH)).await?);
-            sender.extend(WIDTH, &message, |bit, keys| seeds.expose_mut()[bit] = keys);
-            let receiver = Receiver::new(seeds.expose(), public_key(&offer, "to helper"));
-            (offer, receiver, sender)
+            let seeds = offerer.extend(WIDTH, &channel.receive(iknp::message_len(WIDTH)).await?);
+            let picker = iknp::Receiver::new(seeds.expose(), public_key(&offer, "to helper"));
+            (offer, picker, offerer)
         };
-        Ok(Party { role, channel, rng, receiver, sender, pad_keys: AesHash::new(public_key(&offer, "pads")) })
+        let salt = |receiver: Role| public_key(&offer, &format!("in bulk to {receiver}"));
+        let receiver = softspoken::Receiver::new(picker.spare_keys().expose(), salt(role));
+        let sender = softspoken::Sender::new(&delta, offerer.spare_keys(), salt(role.peer()));
+        let pad_keys = AesHash::new(public_key(&offer, "pads"));
+        Ok(Party { role, channel, rng, picker, offerer, receiver, sender, pad_keys })
     }
 
     /// This party's share of a public value.

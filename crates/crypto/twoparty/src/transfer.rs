@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use subtle::{Choice, ConditionallySelectable};
 use veilsum_core::Secret;
 
-use crate::extension::message_len;
+use crate::iknp::message_len;
 use crate::{Error, Party, require};
 
 impl Party {
@@ -25,13 +25,11 @@ impl Party {
     pub async fn offer_pairs(&mut self, pairs: &[u8], width: usize) -> Result<(), Error> {
         require(width > 0 && pairs.len().is_multiple_of(2 * width), "width of a string")?;
         let count = pairs.len() / (2 * width);
-        let choices = self.channel.receive(message_len(count)).await?;
+        let keys = self.offerer.extend(count, &self.channel.receive(message_len(count)).await?);
         let mut message = pairs.to_vec();
-        self.sender.extend(count, &choices, |pair, keys| {
-            for (string, key) in message[2 * width * pair..].chunks_mut(width).zip(keys) {
-                encipher(key, string);
-            }
-        });
+        for (string, &key) in message.chunks_mut(width).zip(keys.expose().as_flattened()) {
+            encipher(key, string);
+        }
         self.channel.send(message);
         Ok(())
     }
@@ -39,9 +37,8 @@ impl Party {
     /// The first string of each offered pair whose choice is false, and the second of the rest, in one round trip.
     pub async fn pick(&mut self, choices: &[bool], width: usize) -> Result<Secret<Vec<u8>>, Error> {
         require(width > 0, "width of a string")?;
-        let mut keys = Secret::new(vec![0; choices.len()]);
-        let keep = |pair: usize, key| keys.expose_mut()[pair] = key;
-        self.channel.send(self.receiver.extend(choices.len(), |pair| choices[pair].into(), keep));
+        let (message, keys) = self.picker.extend(choices);
+        self.channel.send(message);
         let pairs = self.channel.receive(2 * width * choices.len()).await?;
         let mut picked = Secret::new(vec![0; width * choices.len()]);
         for (pair, string) in picked.expose_mut().chunks_mut(width).enumerate() {

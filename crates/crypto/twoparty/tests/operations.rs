@@ -2,6 +2,7 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use sha2::{Digest, Sha256};
 use veilsum_core::Role;
 use veilsum_twoparty::{Error, Party, Session, SharedBits, play_both};
 
@@ -244,4 +245,28 @@ fn a_party_picks_the_strings_that_it_chose_in_either_direction() {
         let chosen = offered.chunks(6).zip(choices(count)).flat_map(|(pair, choice)| &pair[3 * choice as usize..][..3]);
         assert_eq!(picked[chooser.index()], chosen.copied().collect::<Vec<u8>>());
     }
+}
+
+/// A stored key agreement is replayed, so every byte must stay as release 0.1.0 sent it.
+#[test]
+fn transfers_of_strings_send_what_the_first_release_sent() {
+    let mut sessions = sessions([vec![], vec![]], |mut party, _| async move {
+        for (count, chooser) in [(4200, Role::Leader), (130, Role::Helper), (1, Role::Leader)] {
+            if party.role() == chooser {
+                party.pick(&Vec::from_iter((0..count).map(|pair| pair % 3 == 1)), 2).await?;
+            } else {
+                party.offer_pairs(&vec![7; 4 * count], 2).await?;
+            }
+        }
+        Ok(())
+    });
+    let (mut message, mut transcript) = (None, Sha256::new());
+    for turn in 0.. {
+        let Ok(step) = sessions[turn % 2].step(message.as_deref()) else { break };
+        transcript.update(message.insert(step.message));
+    }
+    assert_eq!(
+        u128::from_be_bytes(transcript.finalize()[..16].try_into().unwrap()),
+        0x417c_2bb3_21ba_ae51_0c71_9d03_c886_7346
+    );
 }

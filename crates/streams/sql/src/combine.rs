@@ -2,39 +2,114 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::convert::identity;
 
+use rayon::prelude::*;
 use veilsum_common::Error;
 use veilsum_common::fixed_point::OutOfRange;
 use veilsum_common::text::{quote_list, thousands};
+use veilsum_common::time::Instant;
 use veilsum_protocol::Protection;
 
 use crate::Prepared;
 use crate::aggregate::Needs;
 use crate::eval::Scope;
-use crate::expr::Expr;
+use crate::expr::{Expr, Side};
 use crate::interval::{Uncertain, reach};
 use crate::select::{Output, Select, SortKey};
 use crate::table::{Cell, Column, Table};
 use crate::totals::Totals;
 use crate::value::{Type, Value};
 
-struct Row<'a> {
+/// Fewer rows are not worth another thread.
+const ROWS_AT_ONCE: usize = 1 << 10;
+
+struct Row {
     /// The row's place in the plan.
     number: usize,
-    /// An example of its attributes and time.
-    group: Scope<'a>,
-    /// The `ORDER BY` keys, and then the `GROUP BY` keys, which settle ties.
+    /// Those of the sort's keys that are not [`Shared`].
     keys: Vec<Value>,
     cells: Vec<Cell>,
 }
 
+/// The plan's rows: each group of leaves with each group of time. Without `GROUP BY` there is one, even if no leaf or round went in.
+struct Groups<'a> {
+    /// An example of each one's attributes, and of each one's time.
+    leaves: Vec<Scope<'a>>,
+    times: &'a [Instant],
+}
+
+/// The values of an expression on attributes alone or on time alone, which many rows share.
+struct Shared<T> {
+    values: Vec<T>,
+    /// How many neighbouring rows have each, before the next.
+    stride: usize,
+}
+
+impl<T> Shared<T> {
+    fn of_row(&self, number: usize) -> &T {
+        &self.values[number / self.stride % self.values.len()]
+    }
+}
+
+impl<'a> Groups<'a> {
+    fn new(prepared: &'a Prepared<'_>) -> Groups<'a> {
+        let (query, blank) = (prepared.query, Scope::new(prepared.query.task));
+        if query.select.keys.is_empty() {
+            return Groups { leaves: vec![blank], times: &[0] };
+        }
+        let leaves = query.leaves.classes.groups.iter().map(|codes| Scope { codes, ..blank });
+        Groups { leaves: leaves.collect(), times: &prepared.planned.group_times }
+    }
+
+    fn scope(&self, number: usize) -> Scope<'a> {
+        Scope { time: self.times[number % self.times.len()], ..self.leaves[number / self.times.len()] }
+    }
+
+    fn shared<T>(&self, expr: &Expr, finish: impl Fn(Value) -> T) -> Option<Shared<T>> {
+        let (count, stride) = match expr.side() {
+            Side::Attributes => (self.leaves.len(), self.times.len()),
+            Side::Time => (self.times.len(), 1),
+            Side::Mixed => return None,
+        };
+        let values = (0..count.min(self.rows())).map(|group| finish(self.scope(group * stride).eval(expr)));
+        Some(Shared { values: values.collect(), stride })
+    }
+
+    fn rows(&self) -> usize {
+        self.leaves.len() * self.times.len()
+    }
+}
+
 pub(crate) fn table(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Table, Error> {
     let (select, zone) = (&prepared.query.select, prepared.query.task.calendar().zone());
-    let totals = Totals::new(prepared, shares)?;
-    let mut rows: Vec<Row<'_>> =
-        groups(prepared).enumerate().filter_map(|(number, group)| row(select, &totals, number, group)).collect();
-    rows.sort_by(|one, other| compare(select, one, other));
-    let mut rows: Vec<Row<'_>> = rows.into_iter().skip(select.offset).take(select.limit).collect();
+    let (totals, groups) = (Totals::new(prepared, shares)?, Groups::new(prepared));
+    let keys = sort_keys(select);
+    let own_keys: Vec<&Expr> = keys.iter().copied().filter(|key| key.side() == Side::Mixed).collect();
+    let keys: Vec<Option<Shared<Value>>> = keys.iter().map(|key| groups.shared(key, identity)).collect();
+    let shared_cells = |output: &Output| groups.shared(&output.expr, |value| Cell::new(value, output.ty));
+    let outputs: Vec<Option<Shared<Cell>>> = select.outputs.iter().map(shared_cells).collect();
+
+    let row = |aggregates: &mut Vec<Value>, number: usize| {
+        aggregates.clear();
+        aggregates.extend((0..select.aggregates.len()).map(|own| totals.aggregate(own, number, totals.of_row(number))));
+        let scope = Scope { aggregates, ..groups.scope(number) };
+        let cell = |(output, shared): (&Output, &Option<Shared<Cell>>)| match shared {
+            Some(shared) => shared.of_row(number).clone(),
+            None => Cell::new(scope.eval(&output.expr), output.ty),
+        };
+        scope.holds(&select.having).then(|| Row {
+            number,
+            keys: own_keys.iter().map(|key| scope.eval(key)).collect(),
+            cells: select.outputs.iter().zip(&outputs).map(cell).collect(),
+        })
+    };
+    let numbers =
+        (0..groups.rows()).into_par_iter().with_min_len(ROWS_AT_ONCE).filter(|&number| totals.has_row(number));
+    let mut rows: Vec<Row> = numbers.map_init(Vec::new, row).flatten_iter().collect();
+    rows.par_sort_by(|one, other| compare(select, &keys, [one, other]));
+    rows.drain(..select.offset.min(rows.len()));
+    rows.truncate(select.limit);
 
     let mut columns: Vec<Column> = select.outputs.iter().map(Column::new).collect();
     if let Protection::Noise { noise, .. } = &prepared.planned.plan.protection {
@@ -42,47 +117,28 @@ pub(crate) fn table(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Table
         let is_noisy = |output: &Output| output.expr.has_aggregate() && matches!(output.ty, Type::Number(_));
         for (position, output) in select.outputs.iter().enumerate().filter(|(_, output)| is_noisy(output)) {
             Column::add_interval(&mut columns, position);
-            for row in rows.iter_mut() {
-                add_interval(prepared, &totals, &reaches, output, row);
-            }
+            rows.par_iter_mut()
+                .with_min_len(ROWS_AT_ONCE)
+                .for_each(|row| add_interval(prepared, &totals, &reaches, output, (groups.scope(row.number), row)));
         }
     }
     Ok(Table::new(columns, rows.into_iter().map(|row| row.cells).collect(), zone.clone(), notes(prepared, &totals)))
 }
 
-/// The result's groups, in the plan's order. Without `GROUP BY` there is one, even if no leaf or round went in.
-fn groups<'a>(prepared: &'a Prepared<'_>) -> impl Iterator<Item = Scope<'a>> {
-    let (query, times) = (prepared.query, &prepared.planned.group_times);
-    let (is_grouped, blank) = (!query.select.keys.is_empty(), Scope::new(query.task));
-    let leaves = query.leaves.classes.groups.iter().filter(move |_| is_grouped);
-    let groups = leaves.flat_map(move |codes| times.iter().map(move |&time| Scope { codes, time, ..blank }));
-    groups.chain((!is_grouped).then_some(blank))
-}
-
-fn row<'a>(select: &Select, totals: &Totals<'_>, number: usize, group: Scope<'a>) -> Option<Row<'a>> {
-    if !totals.has_row(number) {
-        return None;
-    }
-    let words = totals.of_row(number);
-    let aggregates: Vec<Value> =
-        (0..select.aggregates.len()).map(|position| totals.aggregate(position, number, words)).collect();
-    let scope = Scope { aggregates: &aggregates, ..group };
-    scope.holds(&select.having).then(|| Row {
-        number,
-        group,
-        keys: select.order.iter().map(|key| &key.expr).chain(&select.keys).map(|key| scope.eval(key)).collect(),
-        cells: select.outputs.iter().map(|output| Cell::new(scope.eval(&output.expr), output.ty)).collect(),
-    })
-}
-
-fn add_interval(prepared: &Prepared<'_>, totals: &Totals<'_>, reaches: &[i64], output: &Output, row: &mut Row<'_>) {
+fn add_interval(
+    prepared: &Prepared<'_>,
+    totals: &Totals<'_>,
+    reaches: &[i64],
+    output: &Output,
+    (group, row): (Scope<'_>, &mut Row),
+) {
     let recipes = &prepared.planned.recipes;
     let value = |expr: &Expr, words: &[i64]| {
         let mut aggregates = vec![Value::Null; recipes.len()];
         for position in expr.aggregates() {
             aggregates[position] = totals.aggregate(position, row.number, words);
         }
-        Scope { aggregates: &aggregates, ..row.group }.eval(expr).into_number()
+        Scope { aggregates: &aggregates, ..group }.eval(expr).into_number()
     };
     let in_this_row = |(total, &reach): (usize, &i64)| if totals.has_weight(row.number, total) { reach } else { 0 };
     let reaches: Vec<i64> = reaches.iter().enumerate().map(in_this_row).collect();
@@ -136,17 +192,28 @@ fn notes(prepared: &Prepared<'_>, totals: &Totals<'_>) -> Vec<String> {
     notes
 }
 
-fn compare(select: &Select, one: &Row<'_>, other: &Row<'_>) -> Ordering {
-    let by_key = |(position, (one, other)): (usize, (&Value, &Value))| {
-        let has_null = *one == Value::Null || *other == Value::Null;
+/// The `ORDER BY` keys and then the `GROUP BY` keys, which settle ties. No tie is left once all of the latter have come.
+fn sort_keys(select: &Select) -> Vec<&Expr> {
+    let mut missing = Vec::from_iter(&select.keys);
+    let is_needed = |key: &&Expr| {
+        let is_needed = !missing.is_empty();
+        missing.retain(|own| own != key);
+        is_needed
+    };
+    select.order.iter().map(|key| &key.expr).chain(&select.keys).take_while(is_needed).collect()
+}
+
+fn compare(select: &Select, keys: &[Option<Shared<Value>>], rows: [&Row; 2]) -> Ordering {
+    let mut own = 0;
+    let by_key = |(position, shared): (usize, &Option<Shared<Value>>)| {
+        let [one, other] = rows.map(|row| shared.as_ref().map_or_else(|| &row.keys[own], |all| all.of_row(row.number)));
+        own += usize::from(shared.is_none());
+        if std::ptr::eq(one, other) {
+            return Ordering::Equal;
+        }
+        let has_null = matches!((one, other), (Value::Null, _) | (_, Value::Null));
         let reversed = |key: &SortKey| if has_null { key.nulls_first } else { key.descending };
         if select.order.get(position).is_some_and(reversed) { other.cmp(one) } else { one.cmp(other) }
     };
-    one.keys
-        .iter()
-        .zip(&other.keys)
-        .enumerate()
-        .map(by_key)
-        .find(|ordering| ordering.is_ne())
-        .unwrap_or(Ordering::Equal)
+    keys.iter().enumerate().map(by_key).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
 }

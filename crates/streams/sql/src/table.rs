@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use num_bigint::BigInt;
-use num_traits::{One, Signed};
+use num_traits::{Signed, ToPrimitive};
 use veilsum_common::fixed_point;
 use veilsum_common::time::{self, Instant, Wall, Zone};
 
@@ -124,8 +124,13 @@ impl Cell {
             Value::Number(number) => {
                 let decimals = if let Type::Number(scale) = ty { scale.decimals() } else { 0 };
                 let (numerator, denominator) = number.into_raw();
-                if decimals == 0 && denominator.is_one() {
-                    return Cell::Number(numerator.to_string());
+                // Most numbers are small and need no rounding, and big integers are slow to print.
+                let units = || {
+                    let (unit, denominator) = (10i64.checked_pow(decimals)?, denominator.to_i64()?);
+                    numerator.to_i64()?.checked_mul(unit / denominator).filter(|_| unit % denominator == 0)
+                };
+                if let Some(units) = units() {
+                    return Cell::Number(fixed_point::format(units, decimals));
                 }
                 // Division truncates, so adding half a unit with the number's sign rounds away from zero.
                 let halves = &numerator * BigInt::from(10).pow(decimals) * 2 + numerator.signum() * &denominator;

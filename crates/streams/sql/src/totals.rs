@@ -1,6 +1,7 @@
 //! Two shares to each row's totals, and totals to aggregates.
 
-use num_rational::{BigRational, Ratio};
+use num_integer::Integer;
+use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive};
 use veilsum_common::Error;
 use veilsum_core::Role;
@@ -18,6 +19,7 @@ pub(crate) struct Totals<'a> {
     task: &'a Task,
     select: &'a Select,
     planned: &'a Planned,
+    rows: usize,
     words: Vec<i64>,
     /// For each total, the rows in which it has any weight, unless that is all of them.
     weighted_rows: Vec<Option<Vec<bool>>>,
@@ -31,6 +33,7 @@ impl<'a> Totals<'a> {
             task: prepared.query.task,
             select: &prepared.query.select,
             planned,
+            rows: plan.rows(),
             words: add_shares(prepared, shares)?,
             weighted_rows,
         };
@@ -50,7 +53,7 @@ impl<'a> Totals<'a> {
         {
             let is_possible =
                 |row: usize| aggregate.function.is_possible(&self.of_aggregate(position, row, self.of_row(row)));
-            if !(0..self.planned.plan.rows()).all(is_possible) {
+            if !(0..self.rows).all(is_possible) {
                 return Err(plausible::impossible(&aggregate.text));
             }
         }
@@ -87,7 +90,7 @@ impl<'a> Totals<'a> {
     /// The aggregate at this position in a row, were its totals `words`.
     pub(crate) fn aggregate(&self, position: usize, row: usize, words: &[i64]) -> Value {
         // A task with too few streams gets a plan with no rounds, whose totals would be wrong.
-        let has_rounds = self.gates().is_none() || self.planned.plan.rows() > 0;
+        let has_rounds = self.gates().is_none() || self.rows > 0;
         let value = || self.select.aggregates[position].function.value(&self.of_aggregate(position, row, words));
         has_rounds.then(value).flatten().map_or(Value::Null, Value::Number)
     }
@@ -132,23 +135,29 @@ impl RowTotals<'_> {
 
     /// Whether the argument has any value, as far as the released totals tell.
     pub(crate) fn has_values(&self) -> bool {
-        self.recipe.count.as_ref().is_none_or(|count| add(count, self.words).is_positive())
+        let is_positive = |count: &[Term]| match count {
+            [only] if only.factor.is_positive() => self.words[only.total] > 0,
+            _ => add(count, self.words).is_positive(),
+        };
+        self.recipe.count.as_deref().is_none_or(is_positive)
             || self.recipe.zeros.iter().any(|zeros| self.totals.is_open(self.row, zeros.gate))
     }
 }
 
 fn add(terms: &[Term], words: &[i64]) -> BigRational {
-    let products = terms.iter().map(|term| times(&term.factor, words[term.total]));
-    products.reduce(|sum, product| sum + product).unwrap_or_default()
+    let product = |term: &Term| times(&term.factor, words[term.total]);
+    if let [only] = terms { product(only) } else { terms.iter().map(product).sum() }
 }
 
 /// Nearly every factor is small, and reducing a fraction of big integers would take most of a large answer's time.
 fn times(factor: &BigRational, word: i64) -> BigRational {
-    let Some((numerator, denominator)) = factor.numer().to_i64().zip(factor.denom().to_i64()) else {
-        return factor * BigRational::from_integer(word.into());
+    let small = || {
+        let (numerator, denominator) = factor.numer().to_i64().zip(factor.denom().to_i64())?;
+        let common = (denominator > 1).then(|| (word % denominator).gcd(&denominator));
+        let (word, denominator) = common.map_or((word, 1), |common| (word / common, denominator / common));
+        Some(BigRational::new_raw(numerator.checked_mul(word)?.into(), denominator.into()))
     };
-    let (numerator, denominator) = Ratio::new(i128::from(numerator) * i128::from(word), denominator.into()).into_raw();
-    BigRational::new_raw(numerator.into(), denominator.into())
+    small().unwrap_or_else(|| factor * BigRational::from_integer(word.into()))
 }
 
 fn weighted_rows(plan: &Plan, total: &Total) -> Option<Vec<bool>> {
