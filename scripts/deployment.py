@@ -34,6 +34,13 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024 // 10**6
 
+    def wait_until_idle(self) -> None:
+        """Returns once it has written nothing for five seconds."""
+        before = None
+        while (written := Path(f"/proc/{self.process.pid}/io").read_text().split("write_bytes:")[1]) != before:
+            before = written
+            time.sleep(5)
+
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
@@ -59,6 +66,11 @@ def run(veilsum: str, folder: Path, *arguments: str) -> tuple[str, float]:
     return ran.stdout, time.monotonic() - start
 
 
+def turn_rollups_off(folder: Path) -> None:
+    settings = folder / "settings.toml"
+    settings.write_text(settings.read_text().replace("rollup_mib = 256", "rollup_mib = 0"))
+
+
 @contextmanager
 def deployed(veilsum: str, folder: Path, task: str, has_rollups: bool = True) -> Iterator[dict[str, Server]]:
     (folder / "task.toml").write_text(task)
@@ -72,8 +84,8 @@ def deployed(veilsum: str, folder: Path, task: str, has_rollups: bool = True) ->
         ".",
         *(f"--{role}=127.0.0.1:{port}" for role, port in ports.items()),
     )
-    for settings in [] if has_rollups else [folder / role / "settings.toml" for role in ports]:
-        settings.write_text(settings.read_text().replace("rollup_mib = 256", "rollup_mib = 0"))
+    for role in [] if has_rollups else ports:
+        turn_rollups_off(folder / role)
     servers = {role: Server(veilsum, folder / role, port) for role, port in ports.items()}
     try:
         yield servers

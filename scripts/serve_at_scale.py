@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from deployment import Server, deployed
+from deployment import Server, deployed, turn_rollups_off
 from run_at_scale import DAYS, GROUPS, PATTERNS, ROUNDS, TASK, decimal
 
 SQL = f"SELECT region, SUM(kwh) AS kwh FROM readings WHERE time >= '{DAYS[0]}' AND time <= '{DAYS[-1]}' GROUP BY region"
@@ -63,15 +63,19 @@ def archive(veilsum: str, folder: Path, server: Server) -> None:
     while not json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["archived"]:
         time.sleep(1)
     seconds, size = time.monotonic() - start, sum(file.stat().st_size for file in folder.rglob("*.parquet")) // 10**6
+    # The archived rounds leave the database after that, and a start would load those that it still has.
+    server.wait_until_idle()
     server.restart()
     print(f"{folder.name}: {size:,} MB archived in {seconds:.0f} s; {server.peak_megabytes():,} MB after a restart")
 
 
 def measure(veilsum: str, folder: Path, streams: int, missing: float, uploads: int) -> None:
-    with deployed(veilsum, folder, DEPLOYED, has_rollups=False) as servers:
+    with deployed(veilsum, folder, DEPLOYED) as servers:
         answer = fill(veilsum, folder, streams, missing, uploads)
         time_queries(veilsum, folder, answer)
+        print("without rollups:")
         for role, server in servers.items():
+            turn_rollups_off(folder / role)
             peak, seconds = server.peak_megabytes(), server.restart()
             disk = (folder / role / "veilsum.db").stat().st_size // 10**6
             print(f"{role}: {peak:,} MB at the peak, {disk:,} MB on disk; after kill -9, ready in {seconds:.1f} s")

@@ -1,8 +1,8 @@
 //! Long work on other threads, while Python's own waits without the GIL and takes signals.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pyo3::prelude::*;
@@ -47,6 +47,20 @@ impl<T: Transport> Transport for Interruptible<T> {
     fn call(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, Error> {
         let Interruptible(transport, interrupt) = self;
         transport.call_until(route, body, &interrupt.0).inspect_err(|_| interrupt.check())
+    }
+
+    fn call_each(
+        &self,
+        route: Route,
+        bodies: &mut dyn Iterator<Item = Arc<[u8]>>,
+        _: &Cancellation,
+    ) -> Vec<Result<Vec<u8>, Error>> {
+        let Interruptible(transport, interrupt) = self;
+        let replies = transport.call_each(route, bodies, &interrupt.0);
+        if replies.iter().any(Result::is_err) {
+            interrupt.check();
+        }
+        replies
     }
 }
 

@@ -1,8 +1,11 @@
 //! HTTPS to one server, which must show the certificate on its card.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
+use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
 use ureq::config::{Config, ConfigBuilder};
@@ -24,6 +27,7 @@ const MAX_REPLY_BYTES: u64 = 400 << 20;
 /// A body up to this size is written before any refusal of it can close the connection.
 const SMALL_BODY_BYTES: usize = 8 << 10;
 
+/// Also the most requests of one [`Transport::call_each`] that are under way at once.
 const MAX_IDLE_AGENTS: usize = 4;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -200,6 +204,27 @@ impl Transport for Connection {
         } else {
             self.send(route, body, cancellation)
         }
+    }
+
+    /// Keeps a few requests under way, so that the caller, the network and the server all work at once.
+    fn call_each(
+        &self,
+        route: Route,
+        bodies: &mut dyn Iterator<Item = Arc<[u8]>>,
+        cancellation: &Cancellation,
+    ) -> Vec<Result<Vec<u8>, Error>> {
+        std::thread::scope(|scope| {
+            let (mut under_way, mut replies) = (VecDeque::new(), Vec::new());
+            let finish = |call: ScopedJoinHandle<'_, _>| call.join().unwrap_or_else(|panic| resume_unwind(panic));
+            while let Some(body) = replies.last().is_none_or(Result::is_ok).then(|| bodies.next()).flatten() {
+                under_way.push_back(scope.spawn(move || self.call_until(route, &body, cancellation)));
+                if under_way.len() == MAX_IDLE_AGENTS {
+                    replies.extend(under_way.pop_front().map(finish));
+                }
+            }
+            replies.extend(under_way.into_iter().map(finish));
+            replies
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Trying again, with exponential back-off.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -25,6 +26,23 @@ impl<T: Transport> Retry<T> {
     /// Keeps the pauses between tries below `longest_pause`, before their jitter.
     pub fn with_longest_pause(self, longest_pause: Duration) -> Retry<T> {
         Retry { longest_pause, ..self }
+    }
+
+    /// Repeats a request for as long as its `first` reply and the later ones call for.
+    fn repeat(
+        &self,
+        first: Result<Vec<u8>, Error>,
+        route: Route,
+        body: &[u8],
+        cancellation: &Cancellation,
+    ) -> Result<Vec<u8>, Error> {
+        let mut first = Some(first);
+        // After a cancellation any refusal is final, so it is kept from `retry`.
+        let attempt = || match first.take().unwrap_or_else(|| self.inner.call_until(route, body, cancellation)) {
+            Err(refusal) if !cancellation.is_cancelled() => Err(refusal),
+            reply => Ok(reply),
+        };
+        retry(self.patience, self.longest_pause, |pause| cancellation.sleep(pause), attempt)?
     }
 }
 
@@ -58,17 +76,38 @@ impl<T: Transport> Transport for Retry<T> {
     }
 
     fn call_until(&self, route: Route, body: &[u8], cancellation: &Cancellation) -> Result<Vec<u8>, Error> {
-        // After a cancellation any refusal is final, so it is kept from `retry`.
-        let attempt = || match self.inner.call_until(route, body, cancellation) {
-            Err(refusal) if !cancellation.is_cancelled() => Err(refusal),
-            reply => Ok(reply),
-        };
-        retry(self.patience, self.longest_pause, |pause| cancellation.sleep(pause), attempt)?
+        self.repeat(self.inner.call_until(route, body, cancellation), route, body, cancellation)
+    }
+
+    fn call_each(
+        &self,
+        route: Route,
+        bodies: &mut dyn Iterator<Item = Arc<[u8]>>,
+        cancellation: &Cancellation,
+    ) -> Vec<Result<Vec<u8>, Error>> {
+        let mut replies = Vec::new();
+        loop {
+            let (mut taken, mut has_failed) = (Vec::new(), false);
+            let mut keeping = bodies.inspect(|body| taken.push(Arc::clone(body)));
+            let first_tries = self.inner.call_each(route, &mut keeping, cancellation);
+            let is_complete = first_tries.iter().all(Result::is_ok);
+            for (reply, body) in first_tries.into_iter().zip(taken) {
+                // Once one has failed for good, the others are not worth the wait.
+                let reply = if has_failed { reply } else { self.repeat(reply, route, &body, cancellation) };
+                has_failed |= reply.is_err();
+                replies.push(reply);
+            }
+            if is_complete || has_failed {
+                return replies;
+            }
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+
     use veilsum_common::Reason;
 
     use super::*;
@@ -105,5 +144,28 @@ mod tests {
         cancellation.cancel(Reason::TryAgain.into());
         let patient = Retry::new(Refusing(Reason::Busy.into()), Duration::MAX);
         assert_eq!(patient.call_until(crate::routes::HEALTH, &[], &cancellation), Err(Reason::TryAgain.into()));
+    }
+
+    #[test]
+    fn each_of_many_requests_is_repeated_until_one_fails_for_good() {
+        struct Flaky(RefCell<Vec<u8>>);
+
+        impl Transport for Flaky {
+            fn call(&self, _: Route, body: &[u8]) -> Result<Vec<u8>, Error> {
+                let is_new = !self.0.borrow().contains(&body[0]);
+                self.0.borrow_mut().push(body[0]);
+                match body[0] {
+                    1 | 2 if is_new => Err(Reason::TryAgain.into()),
+                    4 => Err(Reason::TooLarge.into()),
+                    _ => Ok(body.into()),
+                }
+            }
+        }
+
+        let patient = Retry::new(Flaky(RefCell::default()), Duration::MAX).with_longest_pause(Duration::ZERO);
+        let bodies = &mut (0..9).map(|number| Arc::from([number]));
+        let replies = patient.call_each(crate::routes::HEALTH, bodies, &Cancellation::default());
+        assert_eq!(replies, [Ok(vec![0]), Ok(vec![1]), Ok(vec![2]), Ok(vec![3]), Err(Reason::TooLarge.into())]);
+        assert_eq!(patient.inner.0.into_inner(), [0, 1, 1, 2, 2, 3, 4]);
     }
 }

@@ -67,7 +67,7 @@ impl Sqlite {
             drop(reading);
             connection.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-                 PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 16777216",
+                 PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 33554432; PRAGMA wal_autocheckpoint = 4000",
             )?;
             schema::migrate(&mut connection, version, &mut inventory)?;
             let inventory = RefCell::new(inventory);

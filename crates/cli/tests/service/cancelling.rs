@@ -19,14 +19,18 @@ const JUNE: &str = "SELECT SUM(v) FROM readings WHERE time >= '2024-06-01' AND t
 /// In dp mode. The `slow` server has January in an archive whose executor never answers, so a query over it runs
 /// until it is stopped.
 fn site(slow: usize) -> Site {
+    site_of(slow, TASK, "rollup_mib = 0")
+}
+
+fn site_of(slow: usize, task: &str, rollups: &str) -> Site {
     let mut site =
-        Site::deployed(&TASK.replace("mode = 'exact', min_streams = 1", "mode = 'dp', epsilon = 1, period = '1mo'"));
+        Site::deployed(&task.replace("mode = 'exact', min_streams = 1", "mode = 'dp', epsilon = 1, period = '1mo'"));
     site.folder.write("executor", "#!/bin/sh\necho $$ >executor.pid\nexec cat 3>&1 >request\n");
     std::fs::set_permissions(site.folder.path("executor"), PermissionsExt::from_mode(0o755)).unwrap();
     let path = format!("{}/settings.toml", FOLDERS[slow]);
     let archive =
         "[archive]\npath = 'archive'\nexecutor = 'spark'\npython = './executor'\nspark.'spark.master' = 'a'\n";
-    site.folder.write(&path, &(read(&site, &path).replace("rollup_mib = 256", "rollup_mib = 0") + archive));
+    site.folder.write(&path, &(read(&site, &path).replace("rollup_mib = 256", rollups) + archive));
     site.start(HELPER);
     site.start(LEADER);
     site.upload("a,2024-01-01,x,5\n", &[]).stdout();
@@ -94,6 +98,26 @@ fn a_query_stops_on_both_servers_when_its_analyst_goes() {
         wait_until(|| states(&site, LEADER) == "running waiting");
         drop(analyst);
         patient.finish().stdout();
+        assert_stopped_for_free(&site, &id, ["abandoned"; 2]);
+    }
+}
+
+#[test]
+fn queries_from_rollups_pass_a_long_one_and_their_copies_pay_once() {
+    for slow in [LEADER, HELPER] {
+        // One block of so many nodes fills the room, and June's then pushes January's out.
+        let kinds: String = (0..999).map(|kind| format!("'{kind}', ")).collect();
+        let task = TASK.replace("'y'", &(kinds + "'y'")) + "measures.v.variance = true\n";
+        let site = site_of(slow, &task, "rollup_mib = 1");
+        site.upload("a,2024-06-01,x,5\n", &[]).stdout();
+        let (analyst, id) = begin_endless_query(&site);
+        site.upload("b,2024-06-01,y,7\n", &[]).stdout();
+        let day = "SELECT SUM(v) FROM readings WHERE time = '2024-06-01'";
+        let copies = [(); 6].map(|()| ask(&site, day, "0.25")).map(|copy| copy.finish().stdout());
+        assert_eq!(copies, [(); 6].map(|()| copies[0].clone()));
+        assert!(site.run(&["budget", "d/analyst", "--format", "csv"]).stdout().contains(",0.25,0.75\n"));
+        wait_until(|| [LEADER, HELPER].map(|server| states(&site, server)) == ["running"; 2]);
+        drop(analyst);
         assert_stopped_for_free(&site, &id, ["abandoned"; 2]);
     }
 }

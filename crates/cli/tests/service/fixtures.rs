@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use veilsum_store::{Change, Durability, Sqlite, Store, Table};
 
 use crate::common::{Folder, Ran};
-use crate::service::site::{Process, free_port};
+use crate::service::site::{Process, free_port, wait_until};
 
 struct Stored(Folder);
 
@@ -169,6 +169,13 @@ fn a_budget_stays_spent_and_its_answer_keeps_its_noise() {
     };
     assert_eq!(ask("0.75").stdout(), stored.text("dp/answer.csv"));
     ask("0.5").assert_refused("budget");
+    for server in ["leader", "helper"] {
+        let status = || stored.run(&format!("status dp/{server} --format csv")).stdout();
+        wait_until(|| !status().contains("rollup_bytes,0\n") && status().contains("rollups_unbuilt,0\n"));
+    }
+    let explained =
+        stored.run("query dp/analyst --epsilon 0.1 --format csv --sql 'EXPLAIN SELECT SUM(v) FROM readings'");
+    assert!(explained.stdout().contains("reads,rollups"), "{explained:?}");
 }
 
 #[test]

@@ -126,8 +126,8 @@ pub fn upload_with(
     let (now, calendar) = (veilsum_common::time::now(), task.calendar());
     let (first_open, first_future) =
         (gateway.first_open(calendar.round_of(now)), calendar.round_of(now + folder.settings().clock_tolerance()?) + 1);
-    let total = dataset.streams_left() as u64;
-    while let Some(batch) = dataset.next_batch()? {
+    let (total, mut done) = (dataset.streams_left() as u64, 0);
+    dataset.for_each_batch(|batch| {
         let readings = batch.iter().map(|stream| {
             Readings::new(&stream.id, &stream.attributes, &stream.readings)
                 .with_rows(&stream.rows, first_open)
@@ -138,8 +138,10 @@ pub fn upload_with(
         let readings: Vec<Readings<'_>> = readings.collect();
         go_on(&mut stopped, || gateway.recall_readings(leader, &readings))?;
         gateway.record(&readings, first_future, &mut SysRng, &mut report)?;
-        progress.report(Stage::Encrypting, total - dataset.streams_left() as u64, total);
-    }
+        done += batch.len() as u64;
+        progress.report(Stage::Encrypting, done, total);
+        Ok(())
+    })?;
     gateway.record_ended(first_open, &mut SysRng, &mut report)?;
     go_on(&mut stopped, || gateway.flush(leader, &mut SysRng, &mut report, progress))?;
     Ok(Uploaded { notes: [notes, dataset.notes(), report.notes()].concat(), report, stopped })

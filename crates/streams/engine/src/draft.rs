@@ -149,8 +149,9 @@ impl Ungated {
             open = party.unless_any(&enough, &small, &checks.vetoes).await?;
         }
 
-        let own_gate = |total: usize| gate_of.get(total).map_or_else(|| total - gate_of.len(), |&gate| gate as usize);
-        party.select(&open, words, |word| word / width * gates + own_gate(word % width)).await?;
+        let own_gates: Vec<usize> = gate_of.iter().map(|&gate| gate as usize).chain(0..gates).collect();
+        let bits: Vec<usize> = (0..rows).flat_map(|row| own_gates.iter().map(move |own| row * gates + own)).collect();
+        party.select(&open, words, |word| bits[word]).await?;
         // With devices that have re-enrolled, a part of a row can count more streams than the whole.
         if let Some(gate) = row_gate.filter(|_| gates > 1) {
             let rows = open.expose().iter().skip(gate as usize).step_by(gates).map(|&share| share == 1).collect();

@@ -228,7 +228,7 @@ impl<'a> Feeder<'a> {
         self.passes = passes;
     }
 
-    /// Where there is one window, the streams whose latest run covers it, and is not revised there, go in together.
+    /// Where there is one window, a stream that is not revised there goes in at once, and those without a gap together.
     #[inline]
     fn feed_tile(&mut self, pass: &Pass, tile: Range<usize>, words: Words<'_>) {
         let ([(window, cell)], Some(lane)) = (pass.windows(), self.evaluator.only_lane()) else {
@@ -239,16 +239,20 @@ impl<'a> Feeder<'a> {
         };
         let (mut sums, mut alike, word) = ([(0, 0); WIDTH], 0, words.first + lane);
         for (stream, latest) in tile.clone().zip(&words.latest[tile.clone()]) {
-            let from_series = || {
+            let mut add_whole = |sum: u64| (sums[alike], alike) = (((stream % WIDTH) as u8, sum), alike + 1);
+            if words.revised.get(stream).is_some_and(|own| !own.meeting(words.measure, window).is_empty()) {
+                self.feed_sums(pass, stream, words);
+            } else if let Some(sum) = latest.sum(window, words.width, word) {
+                add_whole(sum);
+            } else {
                 fetch_ahead(stream, pass, words);
-                let series = &words.series[stream];
-                Some(series.sum(&series.latest_ranks(window)?, words.width, word))
-            };
-            let is_revised =
-                words.revised.get(stream).is_some_and(|own| !own.meeting(words.measure, window).is_empty());
-            match if is_revised { None } else { latest.sum(window, words.width, word).or_else(from_series) } {
-                Some(sum) => (sums[alike], alike) = (((stream % WIDTH) as u8, sum), alike + 1),
-                None => self.feed_sums(pass, stream, words),
+                let Some((runs, ranks)) = words.series[stream].locate(window) else { continue };
+                let sum = words.series[stream].sum(&ranks, words.width, word);
+                if ranks.end - ranks.start == window.end.abs_diff(window.start) {
+                    add_whole(sum);
+                } else {
+                    self.evaluator.add_gapped((stream, words.value), (runs, window), sum, *cell);
+                }
             }
         }
         self.evaluator.add_runs(tile.start / WIDTH, &sums[..alike], words.value, window, *cell);

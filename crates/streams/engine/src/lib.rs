@@ -49,6 +49,10 @@ use veilsum_sfss::{RoundSet, Tally};
 use veilsum_task::{Task, Version};
 use walk_cache::WalkCache;
 
+/// The most totals and operations of a *quick* query.
+const QUICK_TOTALS: usize = 1 << 20;
+const QUICK_WORK: u64 = 1 << 32;
+
 /// One server's data for one task.
 #[derive(Debug)]
 pub struct Engine {
@@ -62,19 +66,32 @@ pub struct Engine {
     rollup_limit: usize,
     /// The outline of all the data in exact mode, which takes a pass over every stream. Any change clears it.
     extent: OnceLock<RoundSet>,
+    /// Whether its stores lack their ciphertexts, so that only rollups can answer.
+    is_hollow: bool,
 }
 
 impl Engine {
     pub(crate) fn new(task: &Task, role: Role, backend: Backend) -> Engine {
+        Engine::of_stores(task.versions().map(|version| Store::new(version, role)).collect(), backend)
+    }
+
+    fn of_stores(stores: Vec<Store>, backend: Backend) -> Engine {
         Engine {
             backend,
-            stores: task.versions().map(|version| Store::new(version, role)).collect(),
+            stores,
             walk_cache: Mutex::default(),
             key_digests: Mutex::default(),
             archive: OnceLock::new(),
             rollup_limit: 0,
             extent: OnceLock::new(),
+            is_hollow: false,
         }
+    }
+
+    /// A copy with [hollow](Store::hollow) stores.
+    fn hollow(&self) -> Engine {
+        let stores = self.stores.iter().map(if self.is_hollow { Store::hollow_again } else { Store::hollow }).collect();
+        Engine { rollup_limit: self.rollup_limit, is_hollow: true, ..Engine::of_stores(stores, self.backend) }
     }
 
     /// The task's latest version.
@@ -165,6 +182,9 @@ impl Engine {
         mut findings: Option<&mut Findings>,
     ) -> Result<Draft, Error> {
         let (mut jobs, cancellation) = (self.check(plan, oversight.cancellation)?, oversight.cancellation);
+        if self.is_hollow && jobs.iter().any(|job| self.lookup(job).is_none()) {
+            return Err(Error::refused(Reason::TryAgain, "the query must read streams, and another is doing so"));
+        }
         let pad = blinding.pad(self.role(), Plan::digest(plan));
         let sources: Vec<(&Store, &Job)> = jobs.iter().map(|job| (self.store_of(job), job)).collect();
         let scan = |position: usize| {
@@ -253,6 +273,14 @@ impl Engine {
         let lookup = self.store_of(job).rollups.lookup(job)?;
         let work = job.work_from_rollups(self.store_of(job), lookup.additions(job));
         (work.operations() <= Work::LIMIT).then_some((lookup, work))
+    }
+
+    /// Whether rollups serve these jobs, with so little work and memory that several such queries can run at once.
+    fn are_quick(&self, jobs: &[Job]) -> bool {
+        let is_small =
+            |job: &Job| (job.nodes.groups() * job.cells).max(job.plan.rows() * job.plan.totals.len()) <= QUICK_TOTALS;
+        let is_light = |job: &Job| self.lookup(job).is_some_and(|(_, work)| work.operations() <= QUICK_WORK);
+        jobs.iter().all(|job| is_small(job) && is_light(job))
     }
 
     fn store_of(&self, job: &Job) -> &Store {

@@ -5,9 +5,9 @@
 //! only cuts it. No choice of window then probes anything.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use foldhash::HashMap;
 use veilsum_protocol::{Coverage, roughly};
 use veilsum_sfss::{Round, RoundSet, Run};
 use veilsum_task::Task;
@@ -56,11 +56,13 @@ pub(crate) fn rounded(task: &Task, exact: Coverage) -> Coverage {
 /// Those of `rounds` in which at least `least` streams have a reading. A count by round would show them too.
 pub(crate) fn well_attended(stores: &[Store], rounds: &RoundSet, least: u32) -> RoundSet {
     let Some(hull) = rounds.hull() else { return RoundSet::default() };
-    let mut steps = BTreeMap::<Round, i64>::new();
+    let mut steps = HashMap::<Round, i64>::default();
     for run in stores.iter().flat_map(Store::rows).flat_map(|rows| rows.runs_within(&hull)) {
         *steps.entry(run.rounds.start).or_default() += 1;
         *steps.entry(run.rounds.end).or_default() -= 1;
     }
+    let mut steps = Vec::from_iter(steps);
+    steps.sort_unstable();
     let (mut attended, mut streams, mut start) = (RoundSet::default(), 0, Round::MIN);
     for (round, step) in steps {
         if streams >= i64::from(least) {
@@ -111,7 +113,7 @@ fn blocks_of(rounds: Range<Round>, block: i64) -> Range<Round> {
 
 /// Each reporting device's rounds from first to last, and its readings, over all its enrolments.
 fn devices(stores: &[Store]) -> Vec<(Range<Round>, u64)> {
-    let (mut devices, mut positions) = (Vec::<(Range<Round>, u64)>::new(), HashMap::<u32, usize>::new());
+    let (mut devices, mut positions) = (Vec::<(Range<Round>, u64)>::new(), HashMap::<u32, usize>::default());
     for store in stores {
         for (stream, rows) in store.rows().iter().enumerate() {
             let Some(own) = rows.hull() else { continue };

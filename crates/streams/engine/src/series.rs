@@ -7,7 +7,7 @@ use veilsum_protocol::EncryptedRun;
 use veilsum_sfss::{Round, RoundSet, Run};
 
 /// The end of a series, kept apart from it so that a dashboard's next round reads little memory, and in order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Latest {
     /// The last run.
     rounds: Range<Round>,
@@ -28,7 +28,7 @@ impl Latest {
 }
 
 /// Gives the sum of the ciphertexts of any consecutive rounds with two look-ups.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Series {
     rounds: RoundSet,
     /// For the `n`-th round, and each of its words, the wrapping sum of that word over the first `n + 1` rounds.
@@ -138,12 +138,12 @@ impl Series {
         Latest { rounds, sums: std::array::from_fn(|_| sums.next().unwrap_or(0)) }
     }
 
-    /// The ranks of `rounds`, if the last run has them all.
+    /// The runs that meet `window`, and the ranks of their rounds in it, unless there are none.
     #[inline]
-    pub(crate) fn latest_ranks(&self, rounds: &Range<Round>) -> Option<Range<u64>> {
-        let run =
-            self.rounds.runs().last().filter(|run| run.rounds.start <= rounds.start && rounds.end <= run.rounds.end)?;
-        Some(run.rank_of(rounds.start)..run.rank_of(rounds.end))
+    pub(crate) fn locate(&self, window: &Range<Round>) -> Option<(&[Run], Range<u64>)> {
+        let runs = self.rounds.runs_within(window);
+        let (first, last) = runs.first().zip(runs.last())?;
+        Some((runs, first.rank_of(window.start.max(first.rounds.start))..last.rank_of(window.end.min(last.rounds.end))))
     }
 
     /// Starts loading the first runs, if there are too many to be held in place.
@@ -157,10 +157,8 @@ impl Series {
     /// Starts loading the sums of a word at the two ends of `window`.
     #[inline]
     pub(crate) fn prefetch_sums(&self, window: &Range<Round>, width: usize, word: usize) {
-        let runs = self.rounds.runs_within(window);
-        let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return };
-        for rank in [first.rank_of(window.start.max(first.rounds.start)), last.rank_of(window.end.min(last.rounds.end))]
-        {
+        let Some((_, ranks)) = self.locate(window) else { return };
+        for rank in [ranks.start, ranks.end] {
             self.sums.get((rank as usize * width + word).wrapping_sub(width)).into_iter().for_each(prefetch);
         }
     }

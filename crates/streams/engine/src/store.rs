@@ -1,5 +1,7 @@
 //! What one server has in memory for one version of the task.
 
+mod hollow;
+
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -39,7 +41,8 @@ pub(crate) struct Store {
     latest: Vec<Vec<Latest>>,
     /// For each measure, the parts of each stream's series whose generation is not zero. The lists may be cut short.
     revised: Vec<Vec<Stretches>>,
-    /// For each measure, the rounds of each stream that are in the archive, and so not in its series.
+    /// For each measure, the rounds of each stream that are not in its series: in the archive, or in the whole store that a
+    /// [hollow] one was copied from.
     archived: Vec<Vec<RoundSet>>,
     pub(crate) catalog: Catalog,
     pub(crate) rollups: Rollups,
@@ -179,8 +182,16 @@ impl Store {
 
     /// Adds a stream. Without keys it only holds the place of one that was erased.
     pub(crate) fn enrol(&mut self, keys: Option<Keys>, device: u32, predecessor: Option<usize>) {
+        self.enrol_in_trees(keys.as_ref(), device, predecessor);
+        if let Some(Keys::Lattice(keys)) = keys {
+            self.vector_keys.push(keys);
+        }
+    }
+
+    /// Adds a stream without the lattice scheme's vectors, which only its sums need.
+    pub(crate) fn enrol_in_trees(&mut self, keys: Option<&Keys>, device: u32, predecessor: Option<usize>) {
         let stream = self.streams();
-        match &keys {
+        match keys {
             Some(keys) => {
                 for (store, key) in self.keys.iter_mut().zip(keys.trees()) {
                     store.insert(key).expect("the keys were decoded for these trees and this role");
@@ -188,10 +199,7 @@ impl Store {
             }
             None => self.keys.iter_mut().for_each(|store| _ = store.insert_blank()),
         }
-        self.verifiers.push(keys.as_ref().and_then(Keys::verifier).cloned());
-        if let Some(Keys::Lattice(keys)) = keys {
-            self.vector_keys.push(keys);
-        }
+        self.verifiers.push(keys.and_then(Keys::verifier).cloned());
         self.grow_to(stream + 1);
         self.devices.push(device);
         self.successors.extend(predecessor.map(|earlier| (earlier, stream)));
@@ -266,15 +274,13 @@ impl Store {
             self.series[usize::from(runs[0].measure)][stream].insert(runs);
         }
         for run in runs {
-            let (measure, rounds) = (usize::from(run.measure), run.rounds());
+            let rounds = run.rounds();
             if self.catalog.archived.first_within(&rounds).is_some() {
                 self.catalog.archived = self.catalog.archived.without(&rounds.clone().into());
             }
             if run.generation > 0 {
                 self.supersede_archived(run.measure, stream, &rounds.into(), run.generation);
-                let revised = &mut self.revised[measure];
-                revised.resize_with(revised.len().max(stream + 1), Stretches::default);
-                revised[stream].set(run.stretch());
+                self.note_generation(stream, run);
                 // It may cut an older run in two.
                 self.ingested_runs += 1;
             }
@@ -295,6 +301,12 @@ impl Store {
                 .for_each(|rounds| rows.cover(rounds)),
         }
         self.ingested_runs += runs.len() as u64;
+    }
+
+    fn note_generation(&mut self, stream: usize, run: &EncryptedRun) {
+        let revised = &mut self.revised[usize::from(run.measure)];
+        revised.resize_with(revised.len().max(stream + 1), Stretches::default);
+        revised[stream].set(run.stretch());
     }
 
     pub(crate) fn remove(&mut self, stream: usize, rounds: &RoundSet) {

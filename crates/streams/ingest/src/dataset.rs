@@ -18,7 +18,7 @@ use crate::row_log::{Entry, Origin, RowLog};
 use crate::{reader, settle};
 
 /// About how many rows a batch holds: enough for every core, and few enough to stay in the cache.
-const BATCH_ROWS: usize = 1 << 17;
+const BATCH_ROWS: usize = 1 << 18;
 
 /// Everything that one device would know.
 #[non_exhaustive]
@@ -181,6 +181,17 @@ impl<'a> Dataset<'a> {
             streams.push(stream);
         }
         Ok((count > 0).then_some(streams))
+    }
+
+    /// Hands out every batch, and prepares the next while `take` has one.
+    pub fn for_each_batch(&mut self, mut take: impl FnMut(Vec<Stream>) -> Result<(), Error>) -> Result<(), Error> {
+        let (sender, batches) = std::sync::mpsc::sync_channel(1);
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                std::iter::from_fn(|| self.next_batch().transpose()).all(|batch| sender.send(batch).is_ok())
+            });
+            batches.into_iter().try_for_each(|batch| take(batch?))
+        })
     }
 
     /// What was skipped, rounded, clamped or assumed. Complete after the last batch.

@@ -66,7 +66,7 @@ message!(Survey = Survey { heads, zone, refilled, wants_ciphertexts, lookups } i
 
 impl Survey {
     /// The most heads in a survey. The leader may have to read a record for each.
-    pub const MAX_HEADS: usize = 4;
+    pub const MAX_HEADS: usize = 32;
 }
 
 /// One of a stream's enrolments, as the servers have it.

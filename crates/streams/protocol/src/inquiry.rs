@@ -179,9 +179,11 @@ pub struct ShareOrder {
     pub request: Vec<u8>,
     /// In dp mode, the [`Charge::data`](crate::Charge::data) of the answer to give again, if there is one.
     pub repeats: Option<Digest>,
+    /// Whether either server has found it too long to run beside others. The leader orders one such query at a time.
+    pub is_long: bool,
 }
 
-message!(ShareOrder = ShareOrder.versions(2..=2) { position, request, repeats });
+message!(ShareOrder = ShareOrder.versions(2..=2) { position, request, repeats, is_long });
 
 /// The helper's reply to a [`ShareOrder`], and what the servers then say to each other until its
 /// share may leave.

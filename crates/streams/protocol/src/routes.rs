@@ -70,6 +70,7 @@ pub const PEER_LOG: Route = Route::post("append", "/v1/peer/log", "Extend, compa
 pub const PEER_CHECKS: Route = Route::post("check", "/v1/peer/checks", "Ask whether a question would be answered")
     .only_for(Access::Peer)
     .takes(Message("The analyst's batch (B)."), MAX_QUERY_BYTES)
+    .gives(Message("One byte: 1 if the helper can answer it beside other queries."))
     .within(600);
 
 /// The leader asks whether the helper's operator has approved what its own has.
@@ -100,10 +101,11 @@ pub const PEER_TURNS: Route = Route::post("turn", "/v1/peer/turns", "Take a turn
     .gives(Message("The helper's turn (&). Its last holds the share (S), sealed to the analyst."))
     .within(600);
 
-/// The leader names its running query, and the helper stops any other.
-pub const PEER_HEARTBEAT: Route = Route::post("heartbeat", "/v1/peer/heartbeat", "Keep the leader's running query")
+/// The leader names its queries, and the helper stops any other.
+pub const PEER_HEARTBEAT: Route = Route::post("heartbeat", "/v1/peer/heartbeat", "Keep the leader's queries")
     .only_for(Access::Peer)
-    .takes(Text("That query's id, or nothing. One that the helper's operator has cancelled is refused."), MAX_ID_BYTES)
+    .takes(Text("Their ids, with spaces between."), MAX_QUERY_BYTES)
+    .gives(Text("Those of them that the helper's operator has cancelled."))
     .within(5);
 
 /// Either operator stops a query.

@@ -266,7 +266,7 @@ fn every_message_of_the_service_is_strict() {
         Ok(TwoPartyMessage::decode(bytes)?.encode())
     });
     check(&preview.encode(), |bytes| Ok(QueryPreview::decode(bytes)?.encode()));
-    check(&ShareOrder { position: 1, request: vec![2], repeats: Some([3; 32]) }.encode(), |bytes| {
+    check(&ShareOrder { position: 1, request: vec![2], repeats: Some([3; 32]), is_long: true }.encode(), |bytes| {
         Ok(ShareOrder::decode(bytes)?.encode())
     });
     check(&Answer { coverage: vec![1], envelopes: [vec![2], vec![3]] }.encode(), |bytes| {

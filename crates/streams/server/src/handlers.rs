@@ -112,7 +112,7 @@ fn resume(node: &Node, _: &[u8]) -> Result<Vec<u8>, Error> {
 
 fn append(node: &Node, record: &[u8]) -> Result<Vec<u8>, Error> {
     node.refresh()?;
-    node.helper()?.append(record, now())
+    node.helper()?.append(record, now()).inspect(|_| node.note_record())
 }
 
 fn cancel(node: &Node, id: &[u8]) -> Result<Vec<u8>, Error> {

@@ -12,6 +12,7 @@ use veilsum_http::Connection;
 use veilsum_protocol::routes;
 
 use crate::node::{Node, TICK};
+use crate::queries::cancelled;
 
 /// After so many heartbeats in a row that reach no helper, it has lost whatever it held.
 const FAILED_HEARTBEATS: u32 = 5;
@@ -42,9 +43,9 @@ impl HelperLink {
     }
 
     /// The outer error is the helper's silence.
-    fn heartbeat(&self, id: &str) -> Result<Result<Vec<u8>, Error>, Error> {
+    fn heartbeat(&self, ids: &str) -> Result<Result<Vec<u8>, Error>, Error> {
         let connection = Arc::clone(&self.link().connection);
-        let reply = connection.heartbeat(routes::PEER_HEARTBEAT, id.as_bytes(), &Cancellation::default());
+        let reply = connection.heartbeat(routes::PEER_HEARTBEAT, ids.as_bytes(), &Cancellation::default());
         let silence = &mut self.link().silence;
         match &reply {
             Err(refusal) => silence.cancel(refusal.clone()),
@@ -77,21 +78,25 @@ impl Transport for HelperLink {
     }
 }
 
-/// The leader's thread for heartbeats. Each names the running query, so either server hears if the other has ended it.
+/// The leader's thread for heartbeats. Each names its queries, so either server hears if the other has ended one.
 pub(crate) fn send_heartbeats(node: &Node) {
     let (Ok(leading), mut failures) = (node.leading(), 0) else { return };
     while !node.is_stopping() {
-        let running = node.queries.running();
-        let reply = leading.helper.heartbeat(running.as_ref().map_or("", |query| &query.id));
+        let questions = node.queries.questions();
+        let reply = leading.helper.heartbeat(&Vec::from_iter(questions.iter().map(|query| &*query.id)).join(" "));
         failures =
             if matches!(reply, Ok(Err(ref error)) if error.reason() == Reason::TryAgain) { failures + 1 } else { 0 };
-        match (reply, running) {
-            (Ok(Err(refusal)), Some(query))
-                if refusal.reason() == Reason::Cancelled || failures >= FAILED_HEARTBEATS =>
-            {
-                query.refuse(node, refusal);
+        match reply {
+            Ok(Ok(ids)) => {
+                let ids = String::from_utf8_lossy(&ids);
+                for query in questions.iter().filter(|query| ids.split(' ').any(|id| id == query.id)) {
+                    query.refuse(node, cancelled(Role::Helper));
+                }
             }
-            (Err(silence), _) => {
+            Ok(Err(refusal)) if failures >= FAILED_HEARTBEATS => {
+                questions.iter().rev().for_each(|query| drop(query.refuse(node, refusal.clone())));
+            }
+            Err(silence) => {
                 node.queries.refuse_all(node, &silence);
                 // A heartbeat that is already waiting ends the silence the moment that the helper is back.
                 continue;

@@ -6,13 +6,13 @@ use getrandom::SysRng;
 use veilsum_common::time::now;
 use veilsum_common::{Error, Reason};
 use veilsum_core::Role;
-use veilsum_core::codec::Decode;
+use veilsum_core::codec::{Decode, Encode};
 use veilsum_http::server::{Request, Socket};
-use veilsum_protocol::ShareOrder;
+use veilsum_protocol::{ShareOrder, TwoPartyMessage};
 
 use crate::audit;
 use crate::node::Node;
-use crate::queries::Query;
+use crate::queries::{Lane, Query, Working};
 
 /// What a request asks a server to do with an analyst's query.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,8 +27,8 @@ pub(crate) enum Stage {
     Share,
 }
 
-/// A reply, and the query's outcome if this is its last.
-type Step = (Vec<u8>, Option<&'static str>);
+/// A reply, and the query's outcome if this is its last. There is none yet for a query that must wait for the long lane.
+type Step = Option<(Vec<u8>, Option<&'static str>)>;
 
 /// Serves a request that holds an analyst's signed one.
 pub(crate) async fn inquire(
@@ -38,44 +38,51 @@ pub(crate) async fn inquire(
 ) -> Result<Vec<u8>, Error> {
     let order = match stage {
         Stage::Share => ShareOrder::decode(&body)?,
-        _ => ShareOrder { position: 0, request: body.to_vec(), repeats: None },
+        _ => ShareOrder { position: 0, request: body.to_vec(), repeats: None, is_long: false },
     };
     let (query, order) = node.blocking(move |node| Ok((identify(node, stage, &order.request)?, order))).await?;
-    let work = move |node: &Node, query: &Query| {
-        let _room = body;
-        compute(node, stage, &order, query)
-    };
-    attend(&node, query, &caller, work).await
+    let (lane, order) = (if order.is_long { Lane::Long } else { Lane::Quick }, Arc::new((order, body)));
+    for lane in [lane, Lane::Long] {
+        let order = Arc::clone(&order);
+        let work = move |node: &Node, query: &Query, working: Option<&Working>| {
+            if (stage, lane) == (Stage::Answer, Lane::Quick) && !query.asked.is_revoked {
+                node.audit.record(&node.folder, query, audit::ASKED)?;
+            }
+            compute(node, stage, &order.0, query, working)
+        };
+        if let Some(reply) = attend(&node, (&query, lane), &caller, work).await? {
+            return Ok(reply);
+        }
+    }
+    Err(Reason::Internal.into())
 }
 
 pub(crate) async fn turn(node: Arc<Node>, Request { body, caller }: Request) -> Result<Vec<u8>, Error> {
-    let gone = || Error::refused(Reason::TryAgain, "the helper no longer has the query, as after a restart");
-    let work = move |node: &Node, _: &Query| {
-        let (reply, answered) = node.helper()?.turn(&body, &mut SysRng)?;
-        Ok((reply, answered.map(|_| audit::ANSWERED)))
+    let (turn, room) = node.blocking(move |_| Ok((TwoPartyMessage::decode(&body)?, body))).await?;
+    let query = node.queries.of_session(&turn.session)?;
+    let work = move |node: &Node, _: &Query, _: Option<&Working>| {
+        let _room = room;
+        let (reply, answered) = node.helper()?.turn(turn, &mut SysRng)?;
+        Ok(Some((reply, answered.map(|_| audit::ANSWERED))))
     };
-    attend(&node, node.queries.latest().ok_or_else(gone)?, &caller, work).await
+    attend(&node, (&query, Lane::Quick), &caller, work).await?.ok_or_else(|| Reason::Internal.into())
 }
 
 /// This waits for neither the disk nor the cores, so a busy helper is never taken for a silent one.
 pub(crate) async fn heartbeat(node: Arc<Node>, request: Request) -> Result<Vec<u8>, Error> {
-    let id = String::from_utf8_lossy(&request.body);
-    node.queries.note_heartbeat(&id);
-    node.queries.check_not_cancelled(&node, &id).map(|()| Vec::new())
+    let ids = String::from_utf8_lossy(&request.body);
+    let mut ids: Vec<&str> = ids.split(' ').collect();
+    node.queries.note_heartbeat(&ids);
+    ids.retain(|id| node.queries.check_not_cancelled(&node, id).is_err());
+    Ok(ids.join(" ").into())
 }
 
 /// The query that a request begins or goes on with. A stranger is refused here, and takes no place in the queue.
 fn identify(node: &Node, stage: Stage, request: &[u8]) -> Result<Arc<Query>, Error> {
     node.refresh()?;
     let (asked, id) = (node.replica()?.asked(request)?, node.query_id(request));
-    if node.role == Role::Helper {
-        // The leader runs one query at a time, so it has given up any other.
-        for earlier in node.queries.live() {
-            if stage == Stage::Share && earlier.id == id {
-                return Ok(earlier);
-            }
-            earlier.abandon(node);
-        }
+    if let Some(known) = node.queries.live().into_iter().find(|known| node.role == Role::Helper && known.id == id) {
+        return Ok(known);
     }
     let query = Query::new(id, asked, stage == Stage::Preview);
     if !query.asked.is_revoked {
@@ -84,27 +91,27 @@ fn identify(node: &Node, stage: Stage, request: &[u8]) -> Result<Arc<Query>, Err
     Ok(query)
 }
 
-/// Does `work` once the cores are free, unless the query is cancelled or its caller hangs up. Then the reply does not
-/// wait for the work to stop, but the next query does.
+/// Does `work` once its lane has room, unless the query is cancelled or its caller hangs up. Then the reply does not
+/// wait for the work to stop, but the next query in that place does.
 async fn attend(
     node: &Arc<Node>,
-    query: Arc<Query>,
+    (query, lane): (&Arc<Query>, Lane),
     caller: &Socket,
-    work: impl FnOnce(&Node, &Query) -> Result<Step, Error> + Send + 'static,
-) -> Result<Vec<u8>, Error> {
+    work: impl FnOnce(&Node, &Query, Option<&Working>) -> Result<Step, Error> + Send + 'static,
+) -> Result<Option<Vec<u8>>, Error> {
     let run = async {
         // A revoked analyst is refused before any work, and need not wait for that.
-        let working = if query.asked.is_revoked { None } else { Some(node.queries.begin(&query).await?) };
-        let own = Arc::clone(&query);
+        let working = if query.asked.is_revoked { None } else { Some(node.queries.begin(query, lane).await?) };
+        let own = Arc::clone(query);
         node.blocking(move |node| {
-            let step = own.cancellation.check().and_then(|()| work(node, &own));
+            let step = own.cancellation.check().and_then(|()| work(node, &own, working.as_ref()));
             drop(working);
-            let (reply, outcome) = step?;
-            outcome.map_or(Ok(()), |outcome| own.end(node, outcome, Ok(()))).map(|()| reply)
+            let Some((reply, outcome)) = step? else { return node.queries.defer(&own).map(|()| None) };
+            outcome.map_or(Ok(()), |outcome| own.end(node, outcome, Ok(()))).map(|()| Some(reply))
         })
         .await
     };
-    let own = Arc::clone(&query);
+    let own = Arc::clone(query);
     tokio::select! {
         reply = run => match reply {
             Ok(reply) => Ok(reply),
@@ -115,27 +122,37 @@ async fn attend(
     }
 }
 
-fn compute(node: &Node, stage: Stage, order: &ShareOrder, query: &Query) -> Result<Step, Error> {
+fn compute(
+    node: &Node,
+    stage: Stage,
+    order: &ShareOrder,
+    query: &Query,
+    working: Option<&Working>,
+) -> Result<Step, Error> {
     let (request, cancellation) = (&order.request, &query.cancellation);
-    if stage == Stage::Answer && !query.asked.is_revoked {
-        node.audit.record(&node.folder, query, audit::ASKED)?;
-    }
     node.refresh()?;
-    match stage {
-        Stage::Check => node.helper()?.check(request, now(), cancellation).map(|()| (Vec::new(), None)),
+    Ok(match stage {
+        Stage::Check => {
+            let reply = node.helper()?.check(request, now(), cancellation)?;
+            query.pause();
+            Some((reply, None))
+        }
         Stage::Share => {
             let first_turn = node.helper()?.share(order, now(), &mut SysRng, cancellation)?;
-            node.audit.record(&node.folder, query, audit::ASKED).map(|()| (first_turn, None))
+            query.set_session(first_turn.session);
+            node.audit.record(&node.folder, query, audit::ASKED)?;
+            Some((first_turn.encode(), None))
         }
         Stage::Preview => {
             let leading = node.leading()?;
-            let preview = leading.leader.preview(request, now(), &leading.helper, cancellation)?;
-            Ok((preview, Some(audit::PREVIEWED)))
+            Some((leading.leader.preview(request, now(), &leading.helper, cancellation)?, Some(audit::PREVIEWED)))
         }
         Stage::Answer => {
-            let leading = node.leading()?;
-            let answer = leading.leader.answer(request, now(), &leading.helper, &mut SysRng, cancellation)?;
-            Ok((answer, Some(audit::ANSWERED)))
+            let (leading, may_be_long) =
+                (node.leading()?, || working.is_some_and(|own| node.queries.try_long_lane(own)));
+            let answer =
+                leading.leader.answer_if(&may_be_long, request, now(), &leading.helper, &mut SysRng, cancellation);
+            answer?.map(|answer| (answer, Some(audit::ANSWERED)))
         }
-    }
+    })
 }

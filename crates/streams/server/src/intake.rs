@@ -6,6 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{oneshot, watch};
+use tokio::time::timeout;
 use veilsum_common::time::now;
 use veilsum_common::{Error, Reason};
 use veilsum_engine::replica::Ticket;
@@ -14,8 +15,11 @@ use veilsum_protocol::{Batch, Receipt};
 
 use crate::node::{Node, TICK};
 
-/// How long a receipt waits to say "accepted", if the helper was up and if it was not.
+/// How long a receipt waits to say "accepted" while the helper judges nothing, if it was up and if it was not.
 const WAIT_FOR_HELPER: [Duration; 2] = [Duration::from_secs(5), Duration::from_millis(500)];
+
+/// How long it waits in all, behind earlier uploads.
+const WAIT_IN_LINE: Duration = Duration::from_secs(20);
 
 /// The least time between two attempts to reach a helper that is down.
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -45,8 +49,11 @@ impl Intake {
         self.to_receive.notify_one();
         let ticket = ticket.await.map_err(|_| Error::from(Reason::Internal))??;
         let mut exchanged = self.exchanged.subscribe();
-        let settled = async { while ticket.is_waiting() && exchanged.changed().await.is_ok() {} };
-        let _ = tokio::time::timeout(WAIT_FOR_HELPER[usize::from(!ticket.helper_was_up())], settled).await;
+        let patience = WAIT_FOR_HELPER[usize::from(!ticket.helper_was_up())];
+        let settled = async {
+            while ticket.is_waiting() && matches!(timeout(patience, exchanged.changed()).await, Ok(Ok(()))) {}
+        };
+        let _ = timeout(if ticket.helper_was_up() { WAIT_IN_LINE } else { patience }, settled).await;
         Ok(ticket.receipt())
     }
 
@@ -108,6 +115,7 @@ pub(crate) fn forward(node: &Node) {
             drop(leading.leader.try_approvals(&leading.helper));
         }
         intake.exchanged.send_replace(());
+        node.note_record();
         let fault = exchanged.as_ref().err().map(|refusal| refusal.reason());
         match &exchanged {
             _ if fault == last_fault => {}

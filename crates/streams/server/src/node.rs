@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
 use veilsum_common::time::now;
@@ -60,6 +60,8 @@ pub(crate) struct Node {
     stored_version: AtomicU16,
     is_stopping: AtomicBool,
     threads: Mutex<Vec<JoinHandle<()>>>,
+    /// The one that runs [`Node::keep_up`].
+    follower: OnceLock<Thread>,
 }
 
 impl Node {
@@ -73,7 +75,7 @@ impl Node {
             entries: EntryCounter::default(),
             audit: Audit::default(),
             peer_token: Secret::new(hex::encode(prf(&common_key, "veilsum/v1/leader-token", &[]).expose())),
-            queries: Queries::new(waiting_queries.into()),
+            queries: Queries::new(identity.role, waiting_queries.into()),
             archive_faults: Arc::default(),
             common_key,
             loaded: OnceLock::new(),
@@ -81,14 +83,17 @@ impl Node {
             stored_version: folder.task().version().into(),
             is_stopping: AtomicBool::new(false),
             threads: Mutex::default(),
+            follower: OnceLock::new(),
         })
     }
 
     /// Reads the database, and starts the threads.
     pub(crate) fn load(self: &Arc<Node>, identity: ReplicaIdentity, stores: Stores) -> Result<(), Error> {
         let policy = policy::read(&self.folder)?;
-        let (archive, mut jobs) =
-            (archive::open(&self.folder)?, vec![Node::keep_house as fn(&Node), Node::keep_archive, Node::keep_rollups]);
+        let (archive, mut jobs) = (
+            archive::open(&self.folder)?,
+            vec![Node::keep_house as fn(&Node), Node::keep_archive, Node::keep_rollups, Node::keep_up],
+        );
         let loaded = match self.role {
             Role::Leader => {
                 let helper = HelperLink::new(&self.folder, &self.peer_token)?;
@@ -199,6 +204,22 @@ impl Node {
                 tracing::warn!(records, "this server had lost records, and has taken them back from the other");
             }
             thread::park_timeout(TICK);
+        }
+    }
+
+    /// Says that the log may have grown.
+    pub(crate) fn note_record(&self) {
+        self.follower.get().into_iter().for_each(Thread::unpark);
+    }
+
+    /// Puts each record's readings into the engine while the other server works on the log.
+    fn keep_up(&self) {
+        self.follower.get_or_init(thread::current);
+        while !self.is_stopping() {
+            thread::park_timeout(TICK);
+            // The leader's next record goes first.
+            thread::sleep(TICK / 1000);
+            drop(self.replica().and_then(Replica::catch_up));
         }
     }
 

@@ -2,7 +2,11 @@
 //!
 //! At the leader a query lasts for its analyst's request. At the helper it lasts from the leader's first request for it to
 //! the last turn, for as long as the leader's heartbeats name it.
+//!
+//! Every query starts in the quick lane, which has room for several. One that turns out to be long moves to the long lane,
+//! which has room for one.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,6 +14,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use veilsum_client::QueryStatus;
 use veilsum_common::{Cancellation, Error, Reason};
+use veilsum_core::Role;
 use veilsum_engine::replica::Asked;
 
 use crate::audit;
@@ -22,6 +27,15 @@ const REMEMBERED_CANCELLATIONS: usize = 256;
 const LEADER_SILENCE: Duration = Duration::from_secs(30);
 
 const SHOWN_SQL_CHARS: usize = 200;
+
+/// The queries that the leader plans, or answers from rollups, at once.
+const QUICK_QUERIES: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Quick,
+    Long,
+}
 
 pub(crate) struct Query {
     pub(crate) id: String,
@@ -39,12 +53,15 @@ struct State {
     end: Option<Result<(), Error>>,
     /// At the helper, when the leader last named it, and the heartbeats since.
     last_named: (Instant, u32),
+    /// At the helper, what the leader's turns call it.
+    session: Option<[u8; 32]>,
+    has_been_deferred: bool,
 }
 
-/// A query's hold on the server's cores.
+/// A query's place in a lane.
 pub(crate) struct Working {
     query: Arc<Query>,
-    _permit: OwnedSemaphorePermit,
+    place: RefCell<(Lane, OwnedSemaphorePermit)>,
 }
 
 impl Drop for Working {
@@ -56,7 +73,14 @@ impl Drop for Working {
 impl Query {
     pub(crate) fn new(id: String, asked: Asked, is_preview: bool) -> Arc<Query> {
         let (arrived, cancellation) = (Instant::now(), Cancellation::default());
-        let state = Mutex::new(State { has_begun: false, is_working: false, end: None, last_named: (arrived, 0) });
+        let state = Mutex::new(State {
+            has_begun: false,
+            is_working: false,
+            end: None,
+            last_named: (arrived, 0),
+            session: None,
+            has_been_deferred: false,
+        });
         Arc::new(Query { id, asked, cancellation, is_preview, arrived, state })
     }
 
@@ -107,6 +131,15 @@ impl Query {
         self.end(node, audit::ABANDONED, Err(refusal.clone())).err().unwrap_or(refusal)
     }
 
+    /// Shows it as waiting until it begins again.
+    pub(crate) fn pause(&self) {
+        self.state().has_begun = false;
+    }
+
+    pub(crate) fn set_session(&self, session: [u8; 32]) {
+        self.state().session = Some(session);
+    }
+
     fn has_ended(&self) -> bool {
         self.state().end.is_some()
     }
@@ -134,41 +167,66 @@ impl Query {
 pub(crate) struct Queries {
     lists: Mutex<Lists>,
     max_waiting: usize,
-    /// One query at a time, as each uses every core.
-    cores: Arc<Semaphore>,
+    quick_lane: Arc<Semaphore>,
+    /// One query at a time, as each uses every core and may take much memory.
+    long_lane: Arc<Semaphore>,
 }
 
 #[derive(Default)]
 struct Lists {
     /// Those that have not ended, or are still stopping, in the order in which they came.
     open: Vec<Arc<Query>>,
-    latest: Option<Arc<Query>>,
     /// The ids that an operator has cancelled. A client that did not hear of it may send the request again.
     cancelled: VecDeque<String>,
 }
 
 impl Queries {
-    pub(crate) fn new(max_waiting: usize) -> Queries {
-        Queries { lists: Mutex::default(), max_waiting, cores: Arc::new(Semaphore::new(1)) }
+    pub(crate) fn new(role: Role, max_waiting: usize) -> Queries {
+        // The helper also checks the long query, and takes its turns, in the quick lane.
+        let quick_lane = Arc::new(Semaphore::new(QUICK_QUERIES + usize::from(role == Role::Helper)));
+        Queries { lists: Mutex::default(), max_waiting, quick_lane, long_lane: Arc::new(Semaphore::new(1)) }
     }
 
     pub(crate) fn admit(&self, node: &Node, query: &Arc<Query>) -> Result<(), Error> {
         self.check_not_cancelled(node, &query.id)?;
         let mut lists = self.lists();
-        if lists.open.iter().filter(|open| !open.has_ended()).count() > self.max_waiting {
-            return Err(Error::refused(Reason::Busy, "too many queries are waiting"));
+        if lists.open.iter().filter(|open| !open.has_ended()).count() > self.max_waiting + QUICK_QUERIES {
+            return Err(crowded());
         }
         lists.open.push(Arc::clone(query));
-        lists.latest = Some(Arc::clone(query));
         Ok(())
     }
 
-    /// Waits until no other query is working.
-    pub(crate) async fn begin(&self, query: &Arc<Query>) -> Result<Working, Error> {
-        let permit = Arc::clone(&self.cores).acquire_owned().await.map_err(|_| Reason::Internal)?;
+    /// Waits for room in `lane`.
+    pub(crate) async fn begin(&self, query: &Arc<Query>, lane: Lane) -> Result<Working, Error> {
+        let places = if lane == Lane::Quick { &self.quick_lane } else { &self.long_lane };
+        let permit = Arc::clone(places).acquire_owned().await.map_err(|_| Reason::Internal)?;
         let mut state = query.state();
         (state.has_begun, state.is_working) = (true, true);
-        Ok(Working { query: Arc::clone(query), _permit: permit })
+        Ok(Working { query: Arc::clone(query), place: RefCell::new((lane, permit)) })
+    }
+
+    /// Moves a query to the long lane, if that is free and no other waits for it. Returns whether it is there.
+    pub(crate) fn try_long_lane(&self, working: &Working) -> bool {
+        if working.place.borrow().0 == Lane::Quick
+            && let Ok(permit) = Arc::clone(&self.long_lane).try_acquire_owned()
+        {
+            *working.place.borrow_mut() = (Lane::Long, permit);
+        }
+        working.place.borrow().0 == Lane::Long
+    }
+
+    /// Lets a query wait for the long lane. Those that do never take the room of quick ones.
+    pub(crate) fn defer(&self, query: &Query) -> Result<(), Error> {
+        let lists = self.lists();
+        let is_waiting =
+            |open: &&Arc<Query>| matches!(*open.state(), State { has_been_deferred: true, has_begun: false, .. });
+        if lists.open.iter().filter(is_waiting).count() >= self.max_waiting {
+            return Err(crowded());
+        }
+        let mut state = query.state();
+        (state.has_been_deferred, state.has_begun) = (true, false);
+        Ok(())
     }
 
     /// The queries that have not ended.
@@ -176,13 +234,15 @@ impl Queries {
         self.lists().open.iter().filter(|query| !query.has_ended()).cloned().collect()
     }
 
-    /// The one that came last, even if it has ended.
-    pub(crate) fn latest(&self) -> Option<Arc<Query>> {
-        self.lists().latest.clone()
+    /// At the helper, the query whose turns have this id.
+    pub(crate) fn of_session(&self, session: &[u8; 32]) -> Result<Arc<Query>, Error> {
+        let gone = || Error::refused(Reason::TryAgain, "the helper no longer has the query, as after a restart");
+        self.live().into_iter().find(|query| query.state().session == Some(*session)).ok_or_else(gone)
     }
 
-    pub(crate) fn running(&self) -> Option<Arc<Query>> {
-        self.live().into_iter().find(|query| query.state().is_working)
+    /// At the leader, the queries that the helper may know of.
+    pub(crate) fn questions(&self) -> Vec<Arc<Query>> {
+        self.live().into_iter().filter(|query| !query.is_preview).collect()
     }
 
     pub(crate) fn statuses(&self) -> Vec<QueryStatus> {
@@ -190,7 +250,7 @@ impl Queries {
     }
 
     pub(crate) fn refuse_all(&self, node: &Node, refusal: &Error) {
-        // The running one goes last, or each that waits would begin in turn.
+        // The running ones go last, or each that waits would begin in turn.
         for query in self.live().iter().rev() {
             query.refuse(node, refusal.clone());
         }
@@ -205,7 +265,7 @@ impl Queries {
             lists.cancelled.truncate(REMEMBERED_CANCELLATIONS - 1);
             lists.cancelled.push_front(id.into());
         }
-        let refusal = cancelled(node);
+        let refusal = cancelled(node.role);
         let ends: Vec<_> =
             named.iter().map(|query| query.end(node, refusal.reason().slug(), Err(refusal.clone()))).collect();
         // Without an error, it was answered a moment ago.
@@ -213,14 +273,15 @@ impl Queries {
     }
 
     pub(crate) fn check_not_cancelled(&self, node: &Node, id: &str) -> Result<(), Error> {
-        if self.lists().cancelled.iter().any(|cancelled| cancelled == id) { Err(cancelled(node)) } else { Ok(()) }
+        if self.lists().cancelled.iter().any(|cancelled| cancelled == id) { Err(cancelled(node.role)) } else { Ok(()) }
     }
 
-    /// At the helper, takes a heartbeat that names the leader's running query.
-    pub(crate) fn note_heartbeat(&self, id: &str) {
+    /// At the helper, takes a heartbeat that names the leader's queries.
+    pub(crate) fn note_heartbeat(&self, ids: &[&str]) {
         for query in self.live() {
             let last_named = &mut query.state().last_named;
-            *last_named = if query.id == id { (Instant::now(), 0) } else { (last_named.0, last_named.1 + 1) };
+            *last_named =
+                if ids.contains(&&*query.id) { (Instant::now(), 0) } else { (last_named.0, last_named.1 + 1) };
         }
     }
 
@@ -242,7 +303,11 @@ impl Queries {
     }
 }
 
-fn cancelled(node: &Node) -> Error {
-    Error::refused(Reason::Cancelled, format_args!("the {}'s operator cancelled the query", node.role))
+fn crowded() -> Error {
+    Error::refused(Reason::Busy, "too many queries are waiting")
+}
+
+pub(crate) fn cancelled(role: Role) -> Error {
+    Error::refused(Reason::Cancelled, format_args!("the {role}'s operator cancelled the query"))
         .with_fix("ask them why")
 }

@@ -120,9 +120,9 @@ impl Transport for Way<'_> {
             routes::PEER_APPROVALS => helper.approvals(body)?,
             routes::PEER_ANSWERS => helper.has_answer(body)?,
             routes::PEER_LOG => helper.append(body, NOW)?,
-            routes::PEER_CHECKS => helper.check(body, NOW, &Default::default()).map(|()| Vec::new())?,
-            routes::PEER_TURNS => helper.turn(body, &mut rng())?.0,
-            _ => helper.share(&ShareOrder::decode(body)?, NOW, &mut rng(), &Default::default())?,
+            routes::PEER_CHECKS => helper.check(body, NOW, &Default::default())?,
+            routes::PEER_TURNS => helper.turn(Decode::decode(body)?, &mut rng())?.0,
+            _ => helper.share(&ShareOrder::decode(body)?, NOW, &mut rng(), &Default::default())?.encode(),
         };
         Ok(damage.pass(&reply))
     }

@@ -59,6 +59,8 @@ pub(crate) struct Network {
     /// The chance of each kind of fault.
     pub(crate) faults: f64,
     pub(crate) helper_is_down: bool,
+    /// Whether a long query is running, so that another would have to wait.
+    pub(crate) has_long_query: bool,
     /// Requests that are still on their way.
     pub(crate) delayed: Vec<(Route, Vec<u8>)>,
 }
@@ -138,8 +140,13 @@ impl Servers {
             )
         };
         let (leader, helper) = (parts(Role::Leader), parts(Role::Helper));
-        let network =
-            Network { rng: ChaCha8Rng::seed_from_u64(seed), faults: 0.0, helper_is_down: false, delayed: Vec::new() };
+        let network = Network {
+            rng: ChaCha8Rng::seed_from_u64(seed),
+            faults: 0.0,
+            helper_is_down: false,
+            has_long_query: false,
+            delayed: Vec::new(),
+        };
         let servers = Servers {
             now: task.calendar().start(round).into(),
             leader: Leader::open(leader.0, leader.1, leader.2).unwrap(),
@@ -302,7 +309,18 @@ impl Servers {
             }
             routes::HOLDINGS => self.leader.survey(body, leaders, helper),
             routes::PREVIEWS => self.leader.preview(body, leaders, helper, &Cancellation::default()),
-            routes::QUERIES => self.leader.answer(body, leaders, helper, &mut self.rng(), &Cancellation::default()),
+            routes::QUERIES => {
+                let may_be_long = || !self.network.lock().unwrap().has_long_query;
+                let answer = self.leader.answer_if(
+                    &may_be_long,
+                    body,
+                    leaders,
+                    helper,
+                    &mut self.rng(),
+                    &Cancellation::default(),
+                );
+                answer?.ok_or(Reason::Busy.into())
+            }
             routes::AMENDMENTS => self.leader.amendments(helper),
             routes::PEER_APPROVALS => self.helper.approvals(body),
             routes::PEER_ANSWERS => self.helper.has_answer(body),
@@ -321,11 +339,24 @@ impl Servers {
                     log.push(Append { verdicts: Some(verdicts), ..record });
                 }
             }),
-            routes::PEER_CHECKS => self.helper.check(body, helpers, &Cancellation::default()).map(|()| Vec::new()),
+            routes::PEER_CHECKS => self.helper.check(body, helpers, &Cancellation::default()),
             routes::BUDGET => self.leader.budget(body, helper),
-            routes::PEER_TURNS => self.helper.turn(body, &mut self.rng()).map(|(reply, _)| reply),
-            _ => self.helper.share(&ShareOrder::decode(body)?, helpers, &mut self.rng(), &Cancellation::default()),
+            routes::PEER_TURNS => self.helper.turn(Decode::decode(body)?, &mut self.rng()).map(|(reply, _)| reply),
+            _ => self
+                .helper
+                .share(&ShareOrder::decode(body)?, helpers, &mut self.rng(), &Cancellation::default())
+                .map(|turn| turn.encode()),
         }
+    }
+
+    /// Holds the data of these servers as it is now.
+    pub(crate) fn begin_long_query(&self, roles: &[Role]) -> impl Sized + use<> {
+        self.network.lock().unwrap().has_long_query = true;
+        Vec::from_iter(roles.iter().map(|&role| self.replica(role).snapshot().unwrap()))
+    }
+
+    pub(crate) fn end_long_query(&self, _: impl Sized) {
+        self.network.lock().unwrap().has_long_query = false;
     }
 }
 

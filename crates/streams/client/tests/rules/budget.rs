@@ -165,10 +165,36 @@ fn append(servers: &Servers, entry: Entry) -> Outcome {
 }
 
 #[test]
+fn a_leader_cannot_have_one_payments_noise_added_to_the_data_of_an_earlier_question() {
+    let site = site("", 0);
+    let (servers, order, charge) = (&site.servers, Mutex::new(None), Mutex::new(None));
+    let withholding = Way(|route: Route, body: &[u8]| match route {
+        routes::PEER_SHARES => {
+            *order.lock().unwrap() = ShareOrder::decode(body).ok();
+            Err(Reason::TryAgain.into())
+        }
+        _ => servers.deliver(route, body),
+    });
+    site.ask_through(&withholding, sum(&site, 0, 9, "0.5")).unwrap_err();
+    site.upload("b", &[(2, 7)]);
+    let stopping = Way(|route: Route, body: &[u8]| {
+        charge_in(route, body).into_iter().for_each(|own| *charge.lock().unwrap() = Some(own));
+        if route == routes::PEER_TURNS { Err(Reason::TryAgain.into()) } else { servers.deliver(route, body) }
+    });
+    site.ask_through(&stopping, sum(&site, 0, 9, "0.5")).unwrap_err();
+
+    let repeats = Some(charge.into_inner().unwrap().unwrap().data);
+    let refusal =
+        servers.deliver(routes::PEER_SHARES, &ShareOrder { repeats, ..order.into_inner().unwrap().unwrap() }.encode());
+    assert!(refusal.unwrap_err().cause().contains("the data changed"));
+}
+
+#[test]
 fn the_helper_holds_to_the_budget_when_the_leader_ignores_it() {
     let site = site("", 0);
     let servers = &site.servers;
     // The signed questions and their charges, from tries that stop short of paying.
+    let turns = Mutex::new(Vec::new());
     let [first, second] = [10, 9].map(|end| {
         let (request, charge) = (Mutex::new(Vec::new()), Mutex::new(None));
         let stopping = Way(|route: Route, body: &[u8]| {
@@ -176,14 +202,20 @@ fn the_helper_holds_to_the_budget_when_the_leader_ignores_it() {
                 *request.lock().unwrap() = body.to_vec();
             }
             *charge.lock().unwrap() = charge_in(route, body);
-            charge_in(route, body).map_or_else(|| servers.deliver(route, body), |_| Err(Reason::TryAgain.into()))
+            let reply =
+                charge_in(route, body).map_or_else(|| servers.deliver(route, body), |_| Err(Reason::TryAgain.into()));
+            turns.lock().unwrap().extend(reply.clone().ok().filter(|_| route == routes::PEER_SHARES));
+            reply
         });
         site.ask_through(&stopping, sum(&site, 0, end, "0.6")).unwrap_err();
         (request.into_inner().unwrap(), charge.into_inner().unwrap().unwrap())
     });
     let order = |(request, _): &(Vec<u8>, Charge), position: u64| {
         servers
-            .deliver(routes::PEER_SHARES, &ShareOrder { position, request: request.clone(), repeats: None }.encode())
+            .deliver(
+                routes::PEER_SHARES,
+                &ShareOrder { position, request: request.clone(), repeats: None, is_long: true }.encode(),
+            )
             .map_err(|refusal| refusal.reason())
     };
     let share = |turn: &[u8]| {
@@ -196,10 +228,13 @@ fn the_helper_holds_to_the_budget_when_the_leader_ignores_it() {
     let turn = order(&second, position).unwrap();
     let cheap = Charge { price: Price { cost: 1, ..second.1.price.clone() }, ..second.1.clone() };
     let elsewhere = Charge { price: Price { periods: (7..8).into(), ..second.1.price.clone() }, ..second.1.clone() };
-    for wrong in [cheap, elsewhere, Charge { data: [0; 32], ..second.1.clone() }, first.1.clone()] {
+    for wrong in [cheap, elsewhere, Charge { data: [0; 32], ..second.1.clone() }] {
         assert_eq!(append(servers, Entry::new(wrong.encode())), Outcome::Refused(Reason::TryAgain));
     }
     assert_eq!(append(servers, Entry::new(second.1.encode())), Outcome::Accepted);
+    // The helper holds both answers, and the budget has room for one.
+    append(servers, Entry::new(first.1.encode()));
+    assert_eq!(share(&turns.lock().unwrap()[0]), None);
     assert!(share(&turn).is_some());
 
     assert_eq!(servers.deliver(routes::PEER_CHECKS, &first.0).unwrap_err().reason(), Reason::Overspent);

@@ -65,6 +65,41 @@ fn a_checkpoint_during_a_query_stores_no_block_that_lacks_what_waits() {
 }
 
 #[test]
+fn a_quick_query_sees_every_change_that_waits_for_a_long_one() {
+    for roles in [&Role::BOTH[..1], &Role::BOTH[1..], &Role::BOTH] {
+        let site = site();
+        site.revise("a", &[(31, 50)]);
+        let query = site.servers.begin_long_query(roles);
+        site.revise("a", &[(1, 64), (31, 2)]);
+        site.upload("c", &[(2, 128)]);
+        assert_eq!(answer(&site), from("rollups", 254));
+        site.revise("a", &[(1, 1)]);
+        site.erase("b");
+        site.servers.admit();
+        assert_eq!(answer(&site), from("rollups", 143));
+        let streams = format!("SELECT COUNT(DISTINCT stream) FROM readings WHERE {}", site.during(0, TODAY - 9));
+        assert_eq!(site.ask(streams).unwrap(), "2");
+        assert!(roles.iter().all(|&role| site.servers.replica(role).snapshot().unwrap().is_none()));
+        site.servers.end_long_query(query);
+        assert_eq!(answer(&site), from("rollups", 143));
+    }
+}
+
+#[test]
+fn a_query_that_either_server_reads_streams_for_seals_nothing_until_its_turn() {
+    for role in Role::BOTH {
+        let mut site = site();
+        site.servers.operate(role, |operator| operator.rollup_bytes = Some(0));
+        site.restart();
+        let query = site.servers.begin_long_query(&Role::BOTH);
+        assert_eq!(site.sum(0, TODAY - 9), Err(Reason::Busy));
+        site.upload("a", &[(2, 500)]);
+        site.servers.end_long_query(query);
+        assert_eq!(site.sum(0, TODAY - 9).unwrap(), "563");
+    }
+}
+
+#[test]
 fn the_newest_blocks_are_kept_within_the_limit_and_the_others_are_built_once_there_is_room() {
     let mut site = filled(Site::of_task(&format!("{TASK}privacy = {{ mode = 'exact', min_streams = 2 }}"), 1));
     let all = site.servers.leader.replica().status().unwrap().rollup_bytes;

@@ -62,7 +62,7 @@ fn read(table: &Table, version: u16) -> Totals {
 }
 
 impl History {
-    pub(crate) fn query(&mut self) {
+    pub(crate) fn query(&mut self) -> bool {
         let end = self.round() - self.rng.random_range(0..14);
         let mut window = end - self.rng.random_range(1..8)..end;
         if self.rng.random_bool(0.4) {
@@ -71,7 +71,7 @@ impl History {
         self.answers.last_window = Some(window.clone());
         let mut bound = |round: i64| Some(round).filter(|_| self.setting.is_dp || self.rng.random_bool(0.9));
         let (start, end) = (bound(window.start), bound(window.end));
-        drop(self.ask(start, end));
+        self.ask(start, end).is_ok()
     }
 
     pub(crate) fn ask(&mut self, start: Option<i64>, end: Option<i64>) -> Result<(), Error> {

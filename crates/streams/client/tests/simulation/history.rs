@@ -160,7 +160,7 @@ impl History {
         match choice {
             0..28 => self.record(number),
             28..44 => drop(self.flush()),
-            44..58 => self.query(),
+            44..58 => _ = self.query(),
             58..67 => self.servers.pass(self.rng.random_range(0..6 * HOUR)),
             67..71 => self.deliver_delayed(),
             71..73 => drop(self.servers.leader.exchange(&ToHelper(&self.servers))),
@@ -179,7 +179,7 @@ impl History {
             93..95 => self.servers.operate(role, |operator| operator.expiries.push(now + number as i64 / 3 * HOUR)),
             95..100 => self.backups[role.index()] = Some(disk.duplicate()),
             100..103 => return self.restore(role),
-            103..105 => self.flush_during_a_query(),
+            103..105 | 138..140 => self.go_on_during_a_query(role),
             105..110 => self.re_enrol(number),
             110..112 => self.leave(number),
             112..114 => self.erase(number),
@@ -251,11 +251,27 @@ impl History {
         self.gateway.borrow_mut().flush(self, &mut self.servers.rng(), &mut report, &|_, _| {}).map(|()| report)
     }
 
-    fn flush_during_a_query(&mut self) {
-        if let Ok(Some(_held)) = self.servers.leader.replica().snapshot() {
+    /// Quick queries must see every change that a long one keeps waiting.
+    fn go_on_during_a_query(&mut self, role: Role) {
+        let query = self.servers.begin_long_query(&[role, role.peer()][..self.rng.random_range(1..=2)]);
+        for _ in 0..self.rng.random_range(1..5) {
+            let number = self.rng.random_range(0..STREAMS);
+            match self.rng.random_range(0..12) {
+                0..8 => (0..STREAMS).step_by(2).for_each(|other| self.record((number + other) % STREAMS)),
+                8 => self.re_enrol(number),
+                9 => self.leave(number),
+                10 => self.erase(number),
+                _ => self.amend(role),
+            }
             drop([self.flush(), self.flush()]);
-            self.count("flushed during a query");
+            if self.rng.random_bool(0.5) {
+                Role::BOTH.into_iter().for_each(|role| drop(self.servers.replica(role).admit()));
+            }
+            let is_behind = self.servers.replica(role).snapshot().unwrap().is_none();
+            let is_answered = self.query();
+            self.count_if(is_behind && is_answered, "answered beside a long query");
         }
+        self.servers.end_long_query(query);
     }
 
     fn deliver_delayed(&mut self) {

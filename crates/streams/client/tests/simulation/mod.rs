@@ -57,7 +57,7 @@ fn every_accepted_reading_counts_once_and_every_answer_is_right_or_refused() {
         "not-enrolled",
         "re-enrolled",
         "left",
-        "flushed during a query",
+        "answered beside a long query",
         "restored the leader",
         "restored the helper",
         "restored the gateway",

@@ -6,11 +6,7 @@ use std::ops::Range;
 
 use rand_core::TryCryptoRng;
 use veilsum_common::{Error, Progress, Reason, Transport};
-use veilsum_core::Role;
-use veilsum_core::codec::{Decode, Encode};
-use veilsum_protocol::{
-    Announcements, Batch, EnrolmentId, Entry, Erasure, Outcome, Purpose, Receipt, Statement, Upload, routes, seal,
-};
+use veilsum_protocol::{EnrolmentId, Outcome, Receipt, Survey, Upload};
 use veilsum_store::{ALL, Change, Durability};
 
 use super::outbox::{Payload, Stage, StoredEntry};
@@ -25,6 +21,10 @@ const PROOF_BYTES: usize = 256;
 
 /// A batch is also closed once checking it costs a server this many AES blocks, so that its receipt comes in time.
 const BATCH_WORK: u64 = 1 << 28;
+
+/// The batches that are screened together, and then sent without waiting for each other. The next survey names the head of
+/// each one's receipt, and that of the last survey.
+const BATCHES_AT_ONCE: usize = Survey::MAX_HEADS - 1;
 
 /// An entry of the outbox.
 pub(super) struct Item {
@@ -65,11 +65,13 @@ pub(super) struct Flush<'a, R: ?Sized> {
     pub(super) leader: &'a dyn Transport,
     pub(super) rng: &'a mut R,
     pub(super) report: &'a mut Report,
-    helper_is_up: Option<bool>,
-    has_fetched_keys: bool,
+    pub(super) helper_is_up: Option<bool>,
+    pub(super) has_fetched_keys: bool,
+    /// Whether either server's key has changed since the last batches were sealed.
+    pub(super) has_new_keys: bool,
     /// The enrolments that the servers lack so far. Whatever depends on one shares its fate.
     unenrolled: HashMap<EnrolmentId, Fate>,
-    /// The devices of the current batch.
+    /// The devices of the current batches.
     pub(super) devices: HashMap<u32, DeviceState>,
     /// The devices that have yet to be gone through, and what is left of the current one's keys.
     queue: (VecDeque<u32>, Range<u64>),
@@ -134,6 +136,7 @@ impl Gateway {
             report,
             helper_is_up: None,
             has_fetched_keys: false,
+            has_new_keys: false,
             unenrolled: HashMap::new(),
             devices: HashMap::new(),
             queue,
@@ -143,10 +146,10 @@ impl Gateway {
             may_repeat,
             must_repeat: false,
         };
-        while let items = flush.next_batch()?
-            && !items.is_empty()
+        while let batches = flush.next_batches()?
+            && !batches.is_empty()
         {
-            flush.deliver(items)?;
+            flush.deliver(batches)?;
             progress.report(veilsum_common::Stage::Sending, (total - flush.queue.0.len()) as u64, total as u64);
         }
         if let Some(refill) = refill.filter(|_| !flush.is_short) {
@@ -154,7 +157,7 @@ impl Gateway {
         }
         for items in flush.deferred.take().unwrap_or_default().into_iter().map(|item| vec![item]) {
             flush.load(items[0].device())?;
-            flush.deliver(items)?;
+            flush.deliver(vec![items])?;
         }
         let must_repeat = flush.must_repeat;
         self.scrub().map(|()| must_repeat)
@@ -162,10 +165,24 @@ impl Gateway {
 }
 
 impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
+    /// Batches that have no device in common, and so may arrive in any order.
+    fn next_batches(&mut self) -> Result<Vec<Vec<Item>>, Error> {
+        let mut batches = Vec::new();
+        self.devices.clear();
+        while batches.len() < BATCHES_AT_ONCE {
+            let items = self.next_batch()?;
+            let Some(last_device) = items.last().map(Item::device) else { break };
+            batches.push(items);
+            if self.queue.1.start >> 32 == last_device.into() {
+                break;
+            }
+        }
+        Ok(batches)
+    }
+
     /// A device's entries go in one batch if they fit one, so that no query sees its new enrolment without its readings.
     fn next_batch(&mut self) -> Result<Vec<Item>, Error> {
         let (mut items, mut bytes, mut work) = (Vec::<Item>::new(), 0, 0);
-        self.devices.clear();
         loop {
             let Some((key, stored)) = self.gateway.store.first(tables::OUTBOX, self.queue.1.clone())? else {
                 let Some(device) = self.queue.0.pop_front() else { break };
@@ -219,67 +236,44 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         })
     }
 
-    /// Screens and sends the items, in smaller batches if need be, until each has met its fate.
-    fn deliver(&mut self, items: Vec<Item>) -> Result<(), Error> {
-        let mut batches = vec![items];
-        while let Some(items) = batches.pop() {
-            let mut items = self.screen(items)?;
-            if items.is_empty() {
-                continue;
-            }
-            match self.send(&items) {
-                // A proxy may take less than the leader would.
-                Err(refusal) if refusal.reason() == Reason::TooLarge && items.len() > 1 => {
-                    let second_half = items.split_off(items.len() / 2);
-                    batches.extend([second_half, items]);
-                }
-                receipt => batches.extend(Some(self.settle(items, &receipt?)?).filter(|again| !again.is_empty())),
-            }
+    /// Screens and sends batches, and then what is left of each by itself, until every item has met its fate.
+    fn deliver(&mut self, batches: Vec<Vec<Item>>) -> Result<(), Error> {
+        let mut left = self.try_to_deliver(batches)?;
+        while let Some(items) = left.pop() {
+            left.extend(self.try_to_deliver(vec![items])?);
         }
         Ok(())
     }
 
-    fn helper_is_up(&mut self) -> Result<bool, Error> {
-        self.helper_is_up.map_or_else(|| self.post(Vec::new()).map(|receipt| receipt.helper_is_up), Ok)
-    }
-
-    fn post(&mut self, entries: Vec<Entry>) -> Result<Receipt, Error> {
-        let batch = Batch { task: self.gateway.task.deployment(), entries };
-        let receipt = Receipt::decode(&self.gateway.call(self.leader, routes::UPLOADS, &batch)?)?;
-        if receipt.outcomes.len() != batch.entries.len() {
-            return Err(Error::refused(Reason::Malformed, "the leader's receipt is for another batch"));
+    /// Returns the batches that are left, the last first.
+    fn try_to_deliver(&mut self, batches: Vec<Vec<Item>>) -> Result<Vec<Vec<Item>>, Error> {
+        let mut batches = batches.into_iter().map(|items| self.screen(items)).collect::<Result<Vec<_>, _>>()?;
+        batches.retain(|items| !items.is_empty());
+        let (mut receipts, mut left, mut stopped) = (self.send(&batches)?.into_iter(), Vec::new(), Ok(()));
+        for mut items in batches {
+            match receipts.next() {
+                None => left.push(items),
+                Some(Ok(receipt)) => left.push(self.settle(items, &receipt)?),
+                // A proxy may take less than the leader would.
+                Some(Err(refusal)) if refusal.reason() == Reason::TooLarge && items.len() > 1 => {
+                    let second_half = items.split_off(items.len() / 2);
+                    left.extend([items, second_half]);
+                }
+                Some(Err(refusal)) => stopped = stopped.and(Err(refusal)),
+            }
         }
-        self.helper_is_up = Some(receipt.helper_is_up);
-        Ok(receipt)
-    }
-
-    /// Returns whether either server has a newer key.
-    fn fetch_keys(&mut self) -> Result<bool, Error> {
-        let Announcements(announcements) = Announcements::decode(&self.leader.call(routes::KEYS, &[])?)?;
-        self.has_fetched_keys = true;
-        let Some(change) = self.gateway.learn_keys(announcements) else { return Ok(false) };
-        self.gateway.store.commit(&[change], Durability::Later)?;
-        Ok(true)
-    }
-
-    fn send(&mut self, items: &[Item]) -> Result<Receipt, Error> {
-        if !self.has_fetched_keys && items.iter().any(|item| matches!(item.entry.payload, Payload::Admission(..))) {
-            self.fetch_keys()?;
-        }
-        let entries = items.iter().map(|item| self.entry(item)).collect::<Result<_, _>>()?;
-        for item in items {
-            self.gateway.never_sent.remove(&item.key);
-        }
-        self.post(entries)
+        stopped.map(|()| left.into_iter().rev().filter(|items| !items.is_empty()).collect())
     }
 
     /// Acts on a receipt, and returns the entries to send again.
     fn settle(&mut self, items: Vec<Item>, receipt: &Receipt) -> Result<Vec<Item>, Error> {
-        let has_new_keys = receipt.outcomes.contains(&Outcome::Refused(Reason::StaleKey)) && self.fetch_keys()?;
+        if receipt.outcomes.contains(&Outcome::Refused(Reason::StaleKey)) && !self.has_new_keys {
+            self.fetch_keys()?;
+        }
 
         let (mut changes, mut again, mut changed_devices) = (Vec::new(), Vec::new(), HashSet::new());
         for (mut item, &outcome) in items.into_iter().zip(&receipt.outcomes) {
-            let fate = self.fate(&item, outcome, has_new_keys);
+            let fate = self.fate(&item, outcome);
             self.note_enrolment(&item, fate);
             let removal = Change::remove(tables::OUTBOX, item.key);
             let (rounds, is_old) = (item.entry.payload.rounds(), !matches!(item.entry.stage, Stage::Unscreened(_)));
@@ -332,45 +326,7 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         Ok(again)
     }
 
-    fn entry(&mut self, item: &Item) -> Result<Entry, Error> {
-        let Gateway { task, credential, servers, .. } = &*self.gateway;
-        let (payload, device) = (&item.entry.payload, &self.devices[&item.device()]);
-        let entry = match payload {
-            Payload::Statement(statement) => Entry::new(statement.encode()),
-            Payload::Erasure(enrolment) => {
-                Entry::new(Erasure { enrolment: *enrolment, requested: self.gateway.leaders_time }.encode())
-                    .signed(credential)
-            }
-            Payload::Admission(terms, keys) => {
-                let version = device.term(&terms.id).map_or(0, |term| term.version);
-                let mut envelope = |role: Role| {
-                    let (server, keys) = (&servers[role.index()], keys[role.index()].expose());
-                    let sealed = seal(
-                        &server.key,
-                        &task.as_of(version).digest(),
-                        Purpose::Enrolment(role),
-                        &terms.encode(),
-                        keys,
-                        self.rng,
-                    );
-                    sealed.map(|sealed| (server.generation, sealed))
-                };
-                let envelopes = [envelope(Role::Leader)?, envelope(Role::Helper)?];
-                Entry::new(Statement::Admission { terms: terms.clone(), envelopes, version }.encode())
-                    .signed(credential)
-            }
-        };
-        Ok(match payload.author().and_then(|id| device.term(&id)) {
-            Some(term) => {
-                let proven = term.device.as_ref().zip(payload.upload());
-                let evidence = proven.map(|(device, upload)| device.prove(task.as_of(term.version), upload));
-                Entry { evidence: evidence.transpose()?.flatten(), ..entry }.tagged(&term.tag_keys)
-            }
-            None => entry,
-        })
-    }
-
-    fn fate(&self, item: &Item, outcome: Outcome, has_new_keys: bool) -> Fate {
+    fn fate(&self, item: &Item, outcome: Outcome) -> Fate {
         let (payload, device) = (&item.entry.payload, &self.devices[&item.device()]);
         let authors_fate = || payload.author().and_then(|id| self.unenrolled.get(&id)).copied();
         match outcome {
@@ -378,7 +334,7 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             Outcome::Received => Fate::Wait,
             Outcome::Refused(reason) => match reason {
                 Reason::Refilling if self.deferred.is_some() => Fate::Defer,
-                Reason::StaleKey if has_new_keys => Fate::Again,
+                Reason::StaleKey if self.has_new_keys => Fate::Again,
                 // A server that does not know this gateway has none of its enrolments.
                 Reason::NotEnrolled if device.erased.is_some() => Fate::Done,
                 Reason::NotEnrolled => authors_fate().or(device.barred.map(Fate::Bar)).unwrap_or(Fate::Keep(reason)),

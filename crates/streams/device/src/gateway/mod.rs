@@ -22,6 +22,7 @@ mod outbox;
 mod record;
 mod refill;
 mod report;
+mod requests;
 mod screen;
 mod source_rows;
 mod state;

@@ -38,6 +38,7 @@ impl KnownHeads {
 
     /// Adds a receipt's head. It must be stored no later than the outbox gives up the receipt's entries.
     pub(super) fn add(&mut self, head: Head) -> Change {
+        self.heads.retain(|known| *known != head);
         if self.heads.len() == Survey::MAX_HEADS {
             (self.heads, self.must_refill) = (Vec::new(), true);
         }
@@ -141,10 +142,13 @@ impl Gateway {
     /// Makes a request. If it is too large, later ones are kept to half its size.
     pub(super) fn call(&mut self, leader: &dyn Transport, route: Route, batch: &Batch) -> Result<Vec<u8>, Error> {
         let request = batch.encode();
-        leader.call(route, &request).inspect_err(|refusal| {
-            if refusal.reason() == Reason::TooLarge {
-                self.request_bytes = self.request_bytes.min(request.len()) / 2;
-            }
-        })
+        leader.call(route, &request).inspect_err(|refusal| self.note_refusal(refusal, request.len()))
+    }
+
+    /// Takes the refusal of a request of so many `bytes`.
+    pub(super) fn note_refusal(&mut self, refusal: &Error, bytes: usize) {
+        if refusal.reason() == Reason::TooLarge {
+            self.request_bytes = self.request_bytes.min(bytes / 2);
+        }
     }
 }

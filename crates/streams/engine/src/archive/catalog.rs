@@ -130,7 +130,10 @@ impl Catalog {
     /// Adds to the [superseded](Part::superseded) stretches of an enrolment that has values in files.
     pub(crate) fn supersede(&mut self, stream: usize, stretch: Stretch) {
         let shard = self.parts.partition_point(|part| part.shard.streams.end <= stream);
-        self.parts[shard].superseded.push((stream, stretch));
+        // A hollow store has no shards.
+        if let Some(part) = self.parts.get_mut(shard) {
+            part.superseded.push((stream, stretch));
+        }
     }
 
     /// The shards that the chosen passes read, each with only what they need.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use veilsum_common::time::{DAY, Instant};
 use veilsum_common::{Error, Reason};
 use veilsum_core::codec::Encode;
@@ -39,6 +40,17 @@ struct Applicant {
     statement: blake3::Hash,
     /// The leader's parcel that it last came in.
     parcel: u64,
+    /// At the leader, what its envelope held, so that the record need not open that again.
+    opened: Option<Box<Opened>>,
+}
+
+/// The public-key work on an enrolment, which is most of what it costs. It is done for a whole batch first, on all cores.
+#[derive(Default)]
+pub(super) struct Unsealed {
+    /// Whether a gateway that is not revoked has signed it.
+    is_vouched_for: bool,
+    /// What its envelope holds, if that opens.
+    contents: Option<Secret<Vec<u8>>>,
 }
 
 pub(super) struct AdmissionCheck {
@@ -48,8 +60,8 @@ pub(super) struct AdmissionCheck {
     pub(super) task: Task,
     pub(super) policy: Policy,
     applicants: HashMap<EnrolmentId, Applicant>,
-    /// At the helper, the price of the answer that it holds.
-    pub(super) awaited_charge: Option<Charge>,
+    /// At the helper, the prices of the answers that it holds.
+    pub(super) awaited_charges: Vec<Charge>,
     /// What this server's operator has approved.
     pub(super) approved: Approved,
     pub(super) steady: SteadyClock,
@@ -64,7 +76,7 @@ impl AdmissionCheck {
             task: identity.task.clone(),
             policy,
             applicants: HashMap::new(),
-            awaited_charge: None,
+            awaited_charges: Vec::new(),
             steady: SteadyClock::default(),
         }
     }
@@ -92,13 +104,28 @@ impl AdmissionCheck {
         ledger.newest.map(|end| self.task.calendar().start(end))
     }
 
+    /// Gives what [`AdmissionCheck::admit`] needs for each of `entries`.
+    pub(super) fn unseal(&self, entries: &[Entry], ledger: &StreamLedger) -> Vec<Unsealed> {
+        let unseal = |entry: &Entry| {
+            let statement = entry.signature.as_ref().and_then(|_| Statement::decode(&entry.statement).ok());
+            let Statement::Admission { terms, envelopes, version } = statement? else { return None };
+            let is_new = ledger.member(&terms.id).is_none() && version <= ledger.task.version();
+            is_new.then(|| self.signer(entry, &self.policy.gateways))?.filter(|gateway| !gateway.is_revoked)?;
+            Some(Unsealed { is_vouched_for: true, contents: self.open(ledger.task.as_of(version), &terms, &envelopes) })
+        };
+        if entries.iter().filter(|entry| entry.signature.is_some()).nth(1).is_none() {
+            return entries.iter().map(|entry| unseal(entry).unwrap_or_default()).collect();
+        }
+        entries.par_iter().map(|entry| unseal(entry).unwrap_or_default()).collect()
+    }
+
     /// Checks an entry from a device, or one that the leader has passed on. A new enrolment can
     /// vouch for entries from then until [`AdmissionCheck::forget`] reaches `parcel`.
     ///
     /// The helper also judges what a verified device has sent, given the `leaders` half of that check.
     pub(super) fn admit(
         &mut self,
-        (entry, leaders): (&Entry, Option<&Share>),
+        (entry, unsealed, leaders): (&Entry, Unsealed, Option<&Share>),
         ledger: &StreamLedger,
         clock: &Clock,
         parcel: u64,
@@ -116,9 +143,7 @@ impl AdmissionCheck {
                 let is_first = terms.from == start || (terms.replaces.is_none() && *version == 0);
                 require(is_first || (start.max(span.start)..=span.end).contains(&terms.from), Reason::Malformed)?;
                 require(is_first || self.task.check_re_enrolment(terms.from).is_ok(), Reason::MidPeriod)?;
-                self.signer(entry, &self.policy.gateways)
-                    .filter(|gateway| !gateway.is_revoked)
-                    .ok_or(Reason::Credential)?;
+                require(unsealed.is_vouched_for, Reason::Credential)?;
                 require(!self.policy.revoked_streams.contains_key(&terms.stream), Reason::Revoked)?;
                 terms.replaces.iter().try_for_each(|earlier| self.check_device(entry, earlier, ledger).map(drop))?;
                 let key = self.policy.keys.iter().find(|key| key.generation == envelopes[self.role.index()].0);
@@ -163,7 +188,7 @@ impl AdmissionCheck {
                 )?;
             }
             // So nothing is charged for an answer that the helper cannot give.
-            Statement::Charge(charge) => require(self.awaited_charge.as_ref() == Some(charge), Reason::TryAgain)?,
+            Statement::Charge(charge) => require(self.awaited_charges.contains(charge), Reason::TryAgain)?,
             Statement::Purge(before) => {
                 let at_most =
                     self.steady.read(clock.now, self.newest(ledger)).saturating_add(self.policy.clock_tolerance);
@@ -185,7 +210,14 @@ impl AdmissionCheck {
             Statement::AuditFailures(_) => {}
             Statement::Preview(_) | Statement::Balance | Statement::Survey(_) => return Err(Reason::Malformed),
         }
-        let action = self.action(statement, ledger)?;
+        let action = match statement {
+            Statement::Admission { terms, version, .. } => {
+                let contents = unsealed.contents.ok_or(Reason::Tampered)?;
+                let opened = Opened::new(ledger.task.as_of(version), self.role, &terms, contents.expose());
+                Action::Enrol(terms, Box::new(opened.map_err(|_| Reason::Malformed)?))
+            }
+            other => public_action(other)?,
+        };
         if let (Action::Enrol(terms, opened), Role::Helper) = (&action, self.role) {
             // The ledger takes only one enrolment under an id, and uploads must have been checked under that one's keys.
             let first = self.applicants.get(&terms.id);
@@ -200,7 +232,14 @@ impl AdmissionCheck {
         if let Action::Enrol(terms, opened) = action {
             let tag_key = Secret::new(*opened.keys.tag_key.expose());
             let (stream, subject, statement) = (terms.stream.clone(), opened.subject(), blake3::hash(&entry.statement));
-            self.applicants.insert(terms.id, Applicant { stream, tag_key, subject, statement, parcel });
+            self.applicants.insert(terms.id, Applicant { stream, tag_key, subject, statement, parcel, opened: None });
+        }
+    }
+
+    /// Keeps the keys of the action that was last remembered, for [`AdmissionCheck::reopen`].
+    pub(super) fn keep(&mut self, action: Action) {
+        if let Action::Enrol(terms, opened) = action {
+            self.applicants.entry(terms.id).and_modify(|applicant| applicant.opened = Some(opened));
         }
     }
 
@@ -224,15 +263,27 @@ impl AdmissionCheck {
     }
 
     /// The actions of a record whose entries this gate has checked before.
-    pub(super) fn reopen(&self, record: &Append, ledger: &StreamLedger) -> Result<Vec<Result<Action, Reason>>, Error> {
+    pub(super) fn reopen(
+        &mut self,
+        record: &Append,
+        ledger: &StreamLedger,
+    ) -> Result<Vec<Result<Action, Reason>>, Error> {
         let entries = Batch::decode(&record.batch)?.entries;
         let verdicts = record.verdicts.as_ref().filter(|verdicts| verdicts.outcomes.len() == entries.len());
         let verdicts = verdicts.ok_or_else(|| diverged("a record lacks verdicts"))?;
         let reopen = |(entry, verdict): (&Entry, &Outcome)| match verdict {
             Outcome::Refused(reason) => Ok(Err(*reason)),
-            _ => self.reopen_entry(entry, &ledger.task).map(Ok),
+            _ => self.take_kept(entry).map_or_else(|| self.reopen_entry(entry, &ledger.task), Ok).map(Ok),
         };
         entries.iter().zip(&verdicts.outcomes).map(reopen).collect()
+    }
+
+    fn take_kept(&mut self, entry: &Entry) -> Option<Action> {
+        let statement = entry.signature.as_ref().and_then(|_| Statement::decode(&entry.statement).ok());
+        let Statement::Admission { terms, .. } = statement? else { return None };
+        let applicant =
+            self.applicants.get_mut(&terms.id).filter(|own| own.statement == blake3::hash(&entry.statement))?;
+        Some(Action::Enrol(terms, applicant.opened.take()?))
     }
 
     pub(super) fn reopen_entry(&self, entry: &Entry, task: &Task) -> Result<Action, Error> {
@@ -293,14 +344,6 @@ impl AdmissionCheck {
     fn check_device(&self, entry: &Entry, id: &EnrolmentId, ledger: &StreamLedger) -> Result<Authentic, Reason> {
         let (stream, authentic) = self.authenticate(entry, id, ledger)?;
         if self.policy.revoked_streams.contains_key(stream) { Err(Reason::Revoked) } else { Ok(authentic) }
-    }
-
-    fn action(&self, statement: Statement, ledger: &StreamLedger) -> Result<Action, Reason> {
-        let Statement::Admission { terms, envelopes, version } = statement else { return public_action(statement) };
-        let task = ledger.task.as_of(version);
-        let contents = self.open(task, &terms, &envelopes).ok_or(Reason::Tampered)?;
-        let opened = Opened::new(task, self.role, &terms, contents.expose()).map_err(|_| Reason::Malformed)?;
-        Ok(Action::Enrol(terms, Box::new(opened)))
     }
 
     fn open(&self, task: &Task, terms: &Terms, envelopes: &[(u32, Vec<u8>); 2]) -> Option<Secret<Vec<u8>>> {

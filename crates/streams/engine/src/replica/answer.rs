@@ -11,8 +11,10 @@
 //! A cancellation stops the work, and the requests to the helper that are the query's own. It never breaks off
 //! an exchange of the log, which uploads share: it is looked at just before the seal, and just before the charge.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use rand_core::TryCryptoRng;
 use veilsum_common::time::Instant;
@@ -25,6 +27,7 @@ use veilsum_protocol::{
 use veilsum_task::{Round, Version};
 
 use super::holdings::Slot;
+use super::inquiry::Planned;
 use super::repeats::{self, Repeatable, StoredAnswer};
 use super::{Asked, Helper, Leader, Replica, lock};
 use crate::audit::Findings;
@@ -40,7 +43,13 @@ const FEW_FAILURES: usize = 3;
 /// A gateway that keeps adding invalid streams can make one query start this often, and other queries then get their turn.
 const MAX_TRIES: usize = 4;
 
-/// The one answer that the helper is working on.
+/// Above what a leader works on at once. Only answers that it has given up are pushed out.
+const MAX_HELD: usize = 16;
+
+/// How often a question looks whether its copy has been answered.
+const COPY_PAUSE: Duration = Duration::from_millis(2);
+
+/// An answer that the helper is working on.
 pub(super) struct Held {
     session: [u8; 32],
     asked: Asked,
@@ -56,6 +65,15 @@ struct Logged {
     coverage: Vec<u8>,
     /// What this server has found in the wide lanes. An earlier answer was checked when it was first given.
     findings: Findings,
+}
+
+/// A question's place among those that the leader is answering.
+struct Answering<'a>(&'a Mutex<HashMap<Digest, bool>>, Digest);
+
+impl Drop for Answering<'_> {
+    fn drop(&mut self) {
+        drop(lock(self.0).map(|mut all| all.remove(&self.1)));
+    }
 }
 
 impl Replica {
@@ -74,19 +92,23 @@ impl Replica {
     /// This server's totals on the data at the question's record, or those of the earlier answer that the order names.
     fn draft(&self, order: &ShareOrder, now: Instant, cancellation: &Cancellation) -> Result<(Logged, Draft), Error> {
         let mut blinding = Blinding::new(&self.common_key, &self.head_at(order.position, &order.request)?);
-        let engine = self.state()?.snapshot_at(order.position)?;
+        let pinned = self.pinned(order.position)?;
+        let engine = if order.is_long { pinned.whole(cancellation)? } else { pinned.data()? };
+        drop(pinned);
         let (_, question, planned) = self.examine(&order.request, engine, now, cancellation)?;
         let (position, time, reply_key) = (order.position, question.setting.now, question.reply_key);
         blinding.answered = Some(Answered { position, time, reply_key });
         let mut logged = Logged { question, coverage: planned.coverage.clone(), findings: Findings::default() };
         let Some((charge, data)) = planned.charge.clone().zip(order.repeats) else {
-            self.check_budget(&planned, false)?;
+            self.check_budget(planned.charge.as_ref(), false)?;
             let (draft, findings) = planned.audited_draft(&blinding, cancellation)?;
             return Ok((Logged { findings, ..logged }, draft));
         };
         // The ledger is no older than the engine, so a window that it finds unchanged is so there too.
         let earlier = self.state()?.repeatable(&charge.question(), &logged.question.window)?;
-        let Repeatable { stored, .. } = earlier.filter(|own| own.data == data).ok_or_else(repeats::gone)?;
+        // A question from before the payment may have other data, which that noise must not serve.
+        let fits = |own: &Repeatable| own.data == data && own.position <= order.position;
+        let Repeatable { stored, .. } = earlier.filter(fits).ok_or_else(repeats::gone)?;
         blinding.repeat(&data);
         let share = match stored {
             Some(stored) => {
@@ -145,10 +167,37 @@ impl Leader {
         rng: &mut R,
         cancellation: &Cancellation,
     ) -> Result<Vec<u8>, Error> {
+        self.answer_if(&|| true, request, now, helper, rng, cancellation)?.ok_or_else(|| Reason::Internal.into())
+    }
+
+    /// Like [`Leader::answer`], beside other queries. One that is not quick on both servers goes on only if it `may_be_long`,
+    /// and otherwise gives nothing and has had no effect. A long query waits until those that came before it are done.
+    pub fn answer_if<R: TryCryptoRng + ?Sized>(
+        &self,
+        may_be_long: &dyn Fn() -> bool,
+        request: &[u8],
+        now: Instant,
+        helper: &(dyn Transport + Sync),
+        rng: &mut R,
+        cancellation: &Cancellation,
+    ) -> Result<Option<Vec<u8>>, Error> {
         self.replica.authorise(request)?;
         self.catch_up_with(helper)?;
-        let (entry, mut repeats) = self.check_question(request, now, helper, cancellation)?;
-        helper.call_until(routes::PEER_CHECKS, request, cancellation)?;
+        // The plan goes at once, as it holds the engine.
+        let examined = self.examine_now(request, now, cancellation);
+        let (entry, question, charge, is_quick) =
+            examined.map(|(entry, question, planned)| (entry, question, planned.charge, planned.is_quick))?;
+        if !is_quick && !may_be_long() {
+            return Ok(None);
+        }
+        let identity = charge.as_ref().map_or_else(|| blake3::hash(request).into(), Charge::question);
+        let Some(_answering) = self.begin_answering(identity, may_be_long, cancellation)? else { return Ok(None) };
+        let mut repeats = self.check_price(&question, charge.as_ref(), helper)?;
+        let is_long = helper.call_until(routes::PEER_CHECKS, request, cancellation)? != [1] || !is_quick;
+        if is_long && !may_be_long() {
+            return Ok(None);
+        }
+        lock(&self.answering)?.insert(identity, is_long);
         // A device that was revoked a moment ago must go before its rounds are sealed.
         self.order(None, now)?;
         let (mut tries, mut expelled) = (0..MAX_TRIES, HashSet::new());
@@ -156,14 +205,15 @@ impl Leader {
             let still_failing = || Error::refused(Reason::TryAgain, "further streams keep failing the query's checks");
             tries.next().ok_or_else(still_failing)?;
             let position = self.log_unless_cancelled(&entry, helper, cancellation)?;
-            let order = ShareOrder { position, request: request.to_vec(), repeats };
+            let order = ShareOrder { position, request: request.to_vec(), repeats, is_long };
             let (logged, draft, helpers) = self.draft_on_both(&order, now, helper, cancellation)?;
             let failures = logged.findings.failures(&AuditDigests::decode(&helpers.step)?)?;
             if failures.is_empty() {
                 break (logged, draft, helpers.session);
             }
             self.expel(&failures, &logged.findings, &mut expelled, helper)?;
-            (_, repeats) = self.check_question(request, now, helper, cancellation)?;
+            let charge = self.examine_now(request, now, cancellation)?.2.charge;
+            repeats = self.check_price(&question, charge.as_ref(), helper)?;
         };
         let mut helpers = None;
         let take_turn = |step: Vec<u8>| {
@@ -179,23 +229,50 @@ impl Leader {
         let share = Pending::new(draft, rng)?.lead(pay, take_turn)?;
         let helpers = helpers.ok_or_else(|| broken_off(veilsum_twoparty::Error::Mismatch))?;
         let envelopes = [self.replica.envelope(&logged.question, &share, rng)?, helpers];
-        Ok(Answer { coverage: logged.coverage, envelopes }.encode())
+        Ok(Some(Answer { coverage: logged.coverage, envelopes }.encode()))
     }
 
-    /// Checks a question on the present data. Returns its entry, and the data of any earlier answer that it is to get.
-    fn check_question(
+    /// Waits until no copy of the question is being answered. It gives nothing if that copy is long and this one may not be.
+    fn begin_answering(
+        &self,
+        identity: Digest,
+        may_be_long: &dyn Fn() -> bool,
+        cancellation: &Cancellation,
+    ) -> Result<Option<Answering<'_>>, Error> {
+        loop {
+            cancellation.check()?;
+            let mut all = lock(&self.answering)?;
+            let Some(&is_long) = all.get(&identity) else {
+                all.insert(identity, false);
+                return Ok(Some(Answering(&self.answering, identity)));
+            };
+            drop(all);
+            if is_long && !may_be_long() {
+                return Ok(None);
+            }
+            cancellation.sleep(COPY_PAUSE);
+        }
+    }
+
+    fn examine_now(
         &self,
         request: &[u8],
         now: Instant,
-        helper: &dyn Transport,
         cancellation: &Cancellation,
-    ) -> Result<(Entry, Option<Digest>), Error> {
-        let engine = self.replica.state()?.snapshot()?;
-        let (entry, question, planned) = self.replica.examine(request, engine, now, cancellation)?;
+    ) -> Result<(Entry, Question, Planned), Error> {
+        self.replica.examine(request, self.replica.newest_data()?, now, cancellation)
+    }
+
+    /// Checks that a question can be paid for. Returns the data of any earlier answer that it is to get instead.
+    fn check_price(
+        &self,
+        question: &Question,
+        charge: Option<&Charge>,
+        helper: &dyn Transport,
+    ) -> Result<Option<Digest>, Error> {
         let asker = (&question.inquiry, Some(question.reply_key));
-        let repeats =
-            self.agree_on_repeat(planned.charge.as_ref(), asker, &question.window, helper)?.map(|own| own.data);
-        self.replica.check_budget(&planned, repeats.is_some()).map(|()| (entry, repeats))
+        let repeats = self.agree_on_repeat(charge, asker, &question.window, helper)?.map(|own| own.data);
+        self.replica.check_budget(charge, repeats.is_some()).map(|()| repeats)
     }
 
     /// Logs the failures, unless they are too many with the streams that the query has `expelled` before. A faulty server or
@@ -275,7 +352,7 @@ impl Leader {
 }
 
 impl Helper {
-    /// Serves [`routes::PEER_SHARES`]: works out its totals, and holds them in place of any others.
+    /// Serves [`routes::PEER_SHARES`]: works out its totals, and holds them in place of any others for that question.
     /// `cancellation` also holds for the turns that follow.
     pub fn share<R: TryCryptoRng + ?Sized>(
         &self,
@@ -283,39 +360,45 @@ impl Helper {
         now: Instant,
         rng: &mut R,
         cancellation: &Cancellation,
-    ) -> Result<Vec<u8>, Error> {
+    ) -> Result<TwoPartyMessage, Error> {
         let (asked, (logged, draft)) =
             (self.replica.asked(&order.request)?, self.replica.draft(order, now, cancellation)?);
         let (pending, step) = (Pending::new(draft, rng)?, logged.findings.digests.encode());
-        let (session, mut held) = (*random_key(rng)?.expose(), lock(&self.held)?);
-        cancellation.check()?;
-        self.replica.state()?.admission.awaited_charge = pending.charge().cloned();
-        *held = Some(Held { session, asked, logged, pending, cancellation: cancellation.clone() });
-        Ok(TwoPartyMessage { session, step, envelope: None }.encode())
+        let session = *random_key(rng)?.expose();
+        self.hold(Some(Held { session, asked, logged, pending, cancellation: cancellation.clone() }))?;
+        cancellation.check().map(|()| TwoPartyMessage { session, step, envelope: None })
     }
 
-    /// Drops the totals that it holds if their query has been cancelled, and from then on refuses their charge.
+    /// Drops the totals whose queries have been cancelled, and from then on refuses their charges.
     pub fn drop_cancelled(&self) -> Result<(), Error> {
-        let mut held = lock(&self.held)?;
-        if held.take_if(|held| held.cancellation.is_cancelled()).is_some() {
-            self.replica.state()?.admission.awaited_charge = None;
+        self.hold(None)
+    }
+
+    fn hold(&self, new: Option<Held>) -> Result<(), Error> {
+        let mut all = lock(&self.held)?;
+        if let Some(new) = new {
+            all.retain(|held| held.logged.question != new.logged.question);
+            all.truncate(MAX_HELD - 1);
+            all.insert(0, new);
         }
+        all.retain(|held| !held.cancellation.is_cancelled());
+        self.replica.state()?.admission.awaited_charges =
+            all.iter().filter_map(|held| held.pending.charge().cloned()).collect();
         Ok(())
     }
 
     /// Serves [`routes::PEER_TURNS`]. With the reply that holds its share comes what that answers.
     pub fn turn<R: TryCryptoRng + ?Sized>(
         &self,
-        request: &[u8],
+        TwoPartyMessage { session, step, .. }: TwoPartyMessage,
         rng: &mut R,
     ) -> Result<(Vec<u8>, Option<Asked>), Error> {
-        let (TwoPartyMessage { session, step, .. }, mut slot) = (TwoPartyMessage::decode(request)?, lock(&self.held)?);
         let gone = || Error::refused(Reason::TryAgain, "the helper no longer has the query, as after a restart");
-        let held = slot.take_if(|held| held.session == session).ok_or_else(gone)?;
+        let held = lock(&self.held)?.extract_if(.., |held| held.session == session).next().ok_or_else(gone)?;
         held.cancellation.check()?;
         match held.pending.follow(&step, |awaiting| self.replica.release_new(awaiting, &held.logged))? {
             (step, ControlFlow::Continue(pending)) => {
-                *slot = Some(Held { pending, ..held });
+                self.hold(Some(Held { pending, ..held }))?;
                 Ok((TwoPartyMessage { session, step, envelope: None }.encode(), None))
             }
             (step, ControlFlow::Break(share)) => {

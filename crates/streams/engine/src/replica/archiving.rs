@@ -89,8 +89,7 @@ impl Replica {
                 return Ok(());
             }
             // A running query may be older than the last purge.
-            let first_kept =
-                if ledger.holdings.catch_up().is_some() { journal.first_kept() } else { archiving.cleared };
+            let first_kept = if ledger.holdings.has_current_files() { journal.first_kept() } else { archiving.cleared };
             (Arc::clone(configured(ledger.holdings.engine())?), first_kept, is_in_use)
         };
         archive.directory.claim(&self.archive_owner(), is_in_use)?;
@@ -212,9 +211,10 @@ impl Replica {
         let named: Vec<File> = {
             // A running query may still read the old files.
             let mut state = self.state()?;
-            let Some(engine) = state.ledger.holdings.catch_up() else { return Ok(()) };
-            engine
-                .stores
+            if !state.ledger.holdings.has_current_files() {
+                return Ok(());
+            }
+            (state.ledger.holdings.stores())
                 .iter()
                 .flat_map(|store| store.catalog.shards())
                 .flat_map(|shard| shard.files())

@@ -168,6 +168,7 @@ impl Leader {
                 let parcels =
                     lock(&self.desk)?.inbox.matching(&state.journal, &Batch::decode(&record.batch)?.entries)?;
                 self.adopt(state, &record, &parcels)?;
+                state.ledger.holdings.unpin(state.journal.head.position);
                 state.repaired += u64::from(parcels.is_empty() && turn.question != Some(record.mac));
                 Ok((Link::Comparing, None))
             }

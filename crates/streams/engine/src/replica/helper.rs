@@ -16,7 +16,7 @@ use super::{Policy, Replica, ReplicaIdentity, State, Stores, diverged, verificat
 pub struct Helper {
     pub(super) replica: Replica,
     /// Locked before the replica's state.
-    pub(super) held: Mutex<Option<Held>>,
+    pub(super) held: Mutex<Vec<Held>>,
 }
 
 veilsum_core::opaque_debug!(Helper);
@@ -73,20 +73,22 @@ impl Helper {
             }
             let actions = state.admission.reopen(&record, &state.ledger)?;
             state.commit(&record, head, actions, None, Durability::Now)?;
+            state.ledger.holdings.unpin(head.position);
             state.repaired += 1;
             return Ok(Reply::At(head).encode());
         }
         if Batch::has_final_seals(&record.batch) {
             return Err(Reason::Malformed.into());
         }
-        let clock = state.admission.clock(now);
+        let (clock, unsealed) = (state.admission.clock(now), state.admission.unseal(&entries, &state.ledger));
         let actions: Vec<_> = entries
             .iter()
+            .zip(unsealed)
             .zip(&shares)
-            .map(|(entry, share)| {
+            .map(|((entry, unsealed), share)| {
                 state
                     .admission
-                    .admit((entry, share.as_ref()), &state.ledger, &clock, 0)
+                    .admit((entry, unsealed, share.as_ref()), &state.ledger, &clock, 0)
                     .and_then(|action| state.check_loss(action))
             })
             .collect();

@@ -1,8 +1,7 @@
 //! Taking an analyst's request. Each server checks the credential, the window, the limits and the
 //! budget, and plans the SQL, by itself.
 //!
-//! These calls compute for as long as the query takes, and hold no lock meanwhile. Make one at a
-//! time on a server: a second is refused as busy if entries have come in since the first began.
+//! These calls compute for as long as the query takes, and hold no lock meanwhile, so several can run at once.
 //! Each looks at its [`Cancellation`] between its stages.
 
 use std::ops::Range;
@@ -41,6 +40,8 @@ pub struct Asked {
 /// A query as one server has planned it.
 pub(super) struct Planned {
     engine: Arc<Engine>,
+    /// Whether this server can answer it beside other queries. That is not known of a preview.
+    pub(super) is_quick: bool,
     pub(super) coverage: Vec<u8>,
     pub(super) plan: Vec<u8>,
     pub(super) charge: Option<Charge>,
@@ -48,7 +49,7 @@ pub(super) struct Planned {
 
 impl Planned {
     pub(super) fn draft(self, blinding: &Blinding, cancellation: &Cancellation) -> Result<Draft, Error> {
-        self.engine.share_until(&self.plan, blinding, &|_| {}, cancellation)
+        self.in_its_pool(|| self.engine.share_until(&self.plan, blinding, &|_| {}, cancellation))
     }
 
     pub(super) fn audited_draft(
@@ -56,7 +57,16 @@ impl Planned {
         blinding: &Blinding,
         cancellation: &Cancellation,
     ) -> Result<(Draft, Findings), Error> {
-        self.engine.audited_share(&self.plan, blinding, cancellation)
+        self.in_its_pool(|| self.engine.audited_share(&self.plan, blinding, cancellation))
+    }
+
+    /// A long query gets threads of its own, as it would keep every shared one until it is done.
+    fn in_its_pool<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+        if self.is_quick {
+            return work();
+        }
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
+        pool.map_err(|_| Error::refused(Reason::TryAgain, "a server cannot start a thread"))?.install(work)
     }
 }
 
@@ -69,11 +79,6 @@ impl Replica {
             Statement::Question(Question { inquiry, window, .. }) => Ok(Asked { analyst, is_revoked, inquiry, window }),
             _ => Err(Reason::Malformed.into()),
         }
-    }
-
-    /// The data as a query holds it. Until it is dropped, changes wait in a backlog. There is none while any already wait.
-    pub fn snapshot(&self) -> Result<Option<Arc<Engine>>, Error> {
-        Ok(self.state()?.ledger.holdings.snapshot())
     }
 
     fn read_signed(&self, request: &[u8]) -> Result<(Entry, Statement, Credential), Error> {
@@ -139,13 +144,13 @@ impl Replica {
         }
         query.end_before(question.setting.available.end);
         let planned = self.plan(&query, &engine, &window, now, cancellation)?;
-        engine.check(&planned.plan, cancellation)?;
-        Ok((entry, question, planned))
+        let is_quick = engine.are_quick(&engine.check(&planned.plan, cancellation)?);
+        Ok((entry, question, Planned { is_quick, ..planned }))
     }
 
     /// Checks that a question can be paid for, unless it `is_repeat`.
-    pub(super) fn check_budget(&self, planned: &Planned, is_repeat: bool) -> Result<(), Error> {
-        let due = planned.charge.as_ref().filter(|_| !is_repeat);
+    pub(super) fn check_budget(&self, charge: Option<&Charge>, is_repeat: bool) -> Result<(), Error> {
+        let due = charge.filter(|_| !is_repeat);
         due.map_or(Ok(()), |charge| self.state()?.ledger.accounts.check_affordable(charge))
     }
 
@@ -197,6 +202,7 @@ impl Replica {
         cancellation.check()?;
         Ok(Planned {
             engine: Arc::clone(engine),
+            is_quick: false,
             coverage,
             plan: prepared.message().to_vec(),
             charge: prepared.charge(),
@@ -218,7 +224,7 @@ impl Leader {
             return Err(Reason::Malformed.into());
         };
         self.catch_up_with(helper)?;
-        let engine = replica.state()?.snapshot()?;
+        let engine = replica.newest_data()?;
         let (task, mut query) = (engine.task(), Query::parse(engine.task(), inquiry.clone(), now)?);
         let available =
             replica.state().map(|state| state.first_kept(now)..state.admission.clock(now).first_in_grace)?;
@@ -264,7 +270,7 @@ impl Leader {
             (preview.coverage, preview.work) = (coverage, work.encode());
         } else {
             engine.check(&planned.plan, cancellation)?;
-            replica.check_budget(&planned, earlier.is_some())?;
+            replica.check_budget(planned.charge.as_ref(), earlier.is_some())?;
         }
         Ok(preview.encode())
     }
@@ -293,13 +299,15 @@ impl Leader {
 
 impl Helper {
     /// Serves [`PEER_CHECKS`](veilsum_protocol::routes::PEER_CHECKS).
-    pub fn check(&self, request: &[u8], now: Instant, cancellation: &Cancellation) -> Result<(), Error> {
-        let engine = self.replica.state()?.snapshot()?;
+    pub fn check(&self, request: &[u8], now: Instant, cancellation: &Cancellation) -> Result<Vec<u8>, Error> {
+        let engine = self.replica.newest_data()?;
         let (_, question, planned) = self.replica.examine(request, engine, now, cancellation)?;
-        let Some(charge) = &planned.charge else { return Ok(()) };
-        let asker = (&question.inquiry, Some(question.reply_key));
-        let is_repeat = self.replica.state()?.to_repeat(charge, asker, &question.window)?.is_some();
-        self.replica.check_budget(&planned, is_repeat)
+        if let Some(charge) = &planned.charge {
+            let asker = (&question.inquiry, Some(question.reply_key));
+            let is_repeat = self.replica.state()?.to_repeat(charge, asker, &question.window)?.is_some();
+            self.replica.check_budget(Some(charge), is_repeat)?;
+        }
+        Ok(vec![planned.is_quick.into()])
     }
 }
 

@@ -1,10 +1,11 @@
 //! The leader: taking devices' entries, and its operator's orders, into the inbox.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use veilsum_common::text::thousands;
 use veilsum_common::time::{Instant, MINUTE};
-use veilsum_common::{Error, Reason, Transport};
+use veilsum_common::{Digest, Error, Reason, Transport};
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_protocol::{Announcements, Batch, Entry, Outcome, Receipt, Statement, routes};
 use veilsum_sfss::RoundSet;
@@ -42,6 +43,8 @@ pub struct Leader {
     pub(super) desk: Mutex<Desk>,
     /// Locked before either.
     pub(super) turn: Mutex<ExchangeState>,
+    /// The questions that are being answered, each with whether it is long. Two copies of one take turns, so that the second is free.
+    pub(super) answering: Mutex<HashMap<Digest, bool>>,
     /// This build's rules for the task's zone, and their digest.
     pub(super) offsets: Offsets,
     pub(super) zone: ZoneDigest,
@@ -56,7 +59,8 @@ impl Leader {
         let inbox = Inbox::open(&mut *replica.state()?)?;
         let desk = Desk { inbox, link: Link::Comparing, has_been_level: false, orders: Orders::default() };
         let offsets = Offsets::of(replica.task().calendar().zone());
-        Ok(Leader { replica, desk: Mutex::new(desk), turn: Mutex::default(), zone: offsets.whole_digest(), offsets })
+        let (turn, answering) = Default::default();
+        Ok(Leader { replica, desk: Mutex::new(desk), turn, answering, zone: offsets.whole_digest(), offsets })
     }
 
     /// What it has in common with the helper.
@@ -114,8 +118,9 @@ impl Leader {
         let (head, may_have_loss) = (journal.head, high_water.loss().is_some() || high_water.is_above(journal.head));
         let mut receive = |batch: Batch| {
             let (first, mut outcomes) = (parcel.len(), Vec::new());
-            for entry in batch.entries {
-                let action = admission.admit((&entry, None), ledger, &clock, desk.inbox.parcels.end);
+            let unsealed = admission.unseal(&batch.entries, ledger);
+            for (entry, unsealed) in batch.entries.into_iter().zip(unsealed) {
+                let action = admission.admit((&entry, unsealed, None), ledger, &clock, desk.inbox.parcels.end);
                 // Whatever else the ledger would say, an entry that is still waiting can change.
                 let checked = action.and_then(|action| match (&action, ledger.judge(&action)) {
                     (Action::Upload(_), Err(reason)) if reason != Reason::NotEnrolled => Err(reason),
@@ -127,7 +132,10 @@ impl Leader {
                     (Action::Withdraw(id, from), Ok(()) | Err(Reason::NotEnrolled)) if may_have_loss => {
                         Err(if high_water.will_end(id, *from) { Reason::Replay } else { Reason::Refilling })
                     }
-                    _ => Ok(()),
+                    _ => {
+                        admission.keep(action);
+                        Ok(())
+                    }
                 });
                 outcomes.push(match checked {
                     Ok(()) => Outcome::Received,

@@ -10,6 +10,7 @@ mod admission;
 mod answer;
 mod approval;
 mod archiving;
+mod backlog;
 mod exchange;
 mod helper;
 mod high_water;
@@ -24,6 +25,7 @@ mod recovery;
 mod repeats;
 mod rollups;
 mod segments;
+mod snapshots;
 mod standalone;
 mod status;
 mod steady;
@@ -31,7 +33,7 @@ mod survey;
 mod tables;
 mod verification;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use exchange::Link;
@@ -51,7 +53,7 @@ use archiving::Archiving;
 use high_water::HighWater;
 use journal::Journal;
 use ledger::{Action, StreamLedger};
-use veilsum_common::time::{Instant, MINUTE};
+use veilsum_common::time::Instant;
 use veilsum_common::{Digest, Error, Reason};
 use veilsum_core::Role;
 use veilsum_core::codec::Decode;
@@ -60,11 +62,6 @@ use veilsum_party::{Identity, PublicKey};
 use veilsum_protocol::{Announcement, Append, Batch, EnrolmentId, Head, Outcome, Tag};
 use veilsum_store::{Change, Durability, Store};
 use veilsum_task::{Round, Task};
-
-use crate::Engine;
-
-/// How long the data is kept as it was at a question's record, for a query that does not come for it.
-const PIN_LIFE: i64 = MINUTE;
 
 /// How often within `erase_within` the database may be written anew: by default once a day.
 const SCRUBS: i64 = 28;
@@ -124,19 +121,10 @@ struct State {
     /// No record after this position has begun, ended or erased an enrolment.
     enrolments_changed: u64,
     repaired: u64,
-    pin: Option<Pin>,
     /// Whether the other operator has approved another amendment than this one has.
     is_amendment_disputed: bool,
     /// The last few enrolments whose uploads were invalid since the start, oldest first.
     suspects: Vec<EnrolmentId>,
-}
-
-/// The engine as it was at the last question's record.
-struct Pin {
-    position: u64,
-    engine: Arc<Engine>,
-    /// When housekeeping first saw it.
-    since: Option<Instant>,
 }
 
 impl Replica {
@@ -168,7 +156,6 @@ impl Replica {
             high_water,
             enrolments_changed,
             repaired: 0,
-            pin: None,
             is_amendment_disputed: false,
             suspects: Vec::new(),
         });
@@ -208,7 +195,7 @@ impl Replica {
     /// Housekeeping, for every second or so: checkpoints, and removing what is erased or past retention.
     pub fn maintain(&self, now: Instant) -> Result<(), Error> {
         let state = &mut *self.state()?;
-        state.pin.take_if(|pin| now.abs_diff(*pin.since.get_or_insert(now)) >= PIN_LIFE as u64);
+        state.ledger.holdings.expire_pins(now);
         state.ledger.holdings.catch_up();
         if state.ledger.summary.first_kept > state.journal.first_kept() {
             state.purge_answers()?;
@@ -224,6 +211,11 @@ impl Replica {
         )?;
         let removed = journal.remove_traces(admission.task.erase_within() / SCRUBS, now);
         state.save_high_water().and(removed)
+    }
+
+    /// Puts the last record's readings into the engine. Whatever comes next would do so too, while someone waits for it.
+    pub fn catch_up(&self) -> Result<(), Error> {
+        self.state().map(|mut state| _ = state.ledger.holdings.catch_up())
     }
 
     /// Writes a checkpoint, so that the next start has no log to replay.
@@ -283,31 +275,19 @@ impl State {
         if is_recovery || changes_enrolments {
             self.enrolments_changed = head.position;
         }
+        // The engine's part waits in the backlog, so that the other server need not wait for it.
+        let engine = is_from_devices.then(|| self.ledger.holdings.snapshot());
         let outcomes = self.ledger.apply_all(actions, head.position, Batch::has_final_seals(&record.batch));
+        drop(engine);
         self.admission.follow(&self.ledger);
         self.note_suspects(record, &outcomes);
-        if is_question {
-            self.pin = self.snapshot().ok().map(|engine| Pin { position: head.position, engine, since: None });
+        if is_question && outcomes == [Outcome::Accepted] {
+            self.ledger.holdings.pin(head.position);
         }
         self.high_water.advance(head, is_from_devices, is_recovery, &self.ledger);
         // The record stands either way. Housekeeping tries again, and no share leaves until it has worked.
         drop(self.save_high_water());
         Ok(outcomes)
-    }
-
-    /// The data as it is now, for a new query. Any earlier one has been given up.
-    fn snapshot(&mut self) -> Result<Arc<Engine>, Error> {
-        self.pin = None;
-        self.ledger.holdings.snapshot().ok_or_else(|| Error::refused(Reason::Busy, "another query is running"))
-    }
-
-    /// The data as it was at the question whose record is at `position`.
-    fn snapshot_at(&mut self, position: u64) -> Result<Arc<Engine>, Error> {
-        match self.pin.take_if(|pin| pin.position == position) {
-            Some(pin) => Ok(pin.engine),
-            None if self.journal.head.position == position => self.snapshot(),
-            None => Err(Error::refused(Reason::TryAgain, "a server no longer has the data as it was at the question")),
-        }
     }
 
     fn save_high_water(&mut self) -> Result<(), Error> {

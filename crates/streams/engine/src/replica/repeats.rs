@@ -37,6 +37,8 @@ fn key(question: &Digest) -> u64 {
 /// An earlier answer that this server can give its share of.
 pub(super) struct Repeatable {
     pub(super) data: Digest,
+    /// That of the question which paid for it.
+    pub(super) position: u64,
     pub(super) earlier: EarlierAnswer,
     /// Without this, the totals are worked out again.
     pub(super) stored: Option<StoredAnswer>,
@@ -49,9 +51,10 @@ impl State {
         let stored = self.journal.store.load::<StoredAnswer>(tables::ANSWERS, key(question))?;
         let stored = stored.filter(|stored| (stored.question, stored.data) == (*question, payment.data));
         // Under version 1 a sealed round never changed, so any change at all came later.
-        let is_outdated = self.ledger.has_changed(window, payment.answered.map_or(0, |answered| answered.position));
+        let position = payment.answered.map_or(0, |answered| answered.position);
+        let is_outdated = self.ledger.has_changed(window, position);
         let earlier = EarlierAnswer { time: payment.answered.map(|answered| answered.time), is_outdated };
-        Ok((stored.is_some() || !is_outdated).then_some(Repeatable { data: payment.data, earlier, stored }))
+        Ok((stored.is_some() || !is_outdated).then_some(Repeatable { data: payment.data, position, earlier, stored }))
     }
 
     /// [`State::repeatable`], unless the analyst wants a fresh answer. A request that is sent twice has one `reply_key`, and

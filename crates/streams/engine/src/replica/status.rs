@@ -80,7 +80,8 @@ pub struct Status {
 impl Replica {
     /// The counts of readings lag, during a long query, by what has come in since it began.
     pub fn status(&self) -> Result<Status, Error> {
-        let state = self.state()?;
+        let mut state = self.state()?;
+        state.ledger.holdings.catch_up();
         let State { ledger, journal, admission, high_water, .. } = &*state;
         let first_kept = admission.steady.reached().map_or(ledger.summary.first_kept, |now| state.first_kept(now));
         let (stores, mut readings) = (ledger.holdings.stores(), 0);

@@ -13,6 +13,7 @@ mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 pub(crate) use build::{Filed, Turn};
 use layout::{Layout, Line, ROUNDS, blocks_of, in_block, places};
@@ -24,10 +25,11 @@ use veilsum_task::Task;
 /// What a complete block has for the streams that it counts.
 const ALL_STREAMS: usize = usize::MAX;
 
-/// The rollups of one version of the task. They have no blocks until they are given room.
-#[derive(Debug, Default)]
+/// The rollups of one version of the task. They have no blocks until they are given room. A copy shares each block
+/// until one of the two changes it.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Rollups {
-    layout: Option<Layout>,
+    layout: Option<Arc<Layout>>,
     /// The most blocks that it may have. It keeps the newest.
     room: usize,
     /// The numbers of all blocks in which any stream has had a reading, whether or not they are kept.
@@ -40,15 +42,15 @@ pub(crate) struct Rollups {
     enrolled: Enrolled,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Block {
     /// It counts the streams below this one.
     streams: usize,
-    lines: Vec<Line>,
+    lines: Arc<[Line]>,
 }
 
 /// The first few streams, each counted once, whatever it has reported.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Enrolled {
     streams: usize,
     /// For each node of all indexes.
@@ -82,7 +84,7 @@ impl Rollups {
 
     /// The nodes at which each value is added up.
     pub(crate) fn nodes(&self) -> usize {
-        self.layout.as_ref().map_or(0, Layout::nodes)
+        self.layout.as_ref().map_or(0, |layout| layout.nodes())
     }
 
     fn block_bytes(&self) -> usize {
@@ -92,7 +94,7 @@ impl Rollups {
     /// Lets it take up to `bytes`, and returns how many it needs of these.
     pub(crate) fn set_room(&mut self, task: &Task, bytes: usize) -> usize {
         if bytes > 0 && self.layout.is_none() {
-            self.layout = Layout::new(task);
+            self.layout = Layout::new(task).map(Arc::new);
             self.enrolled.counts = vec![0; self.nodes()];
         }
         self.room = bytes.checked_div(self.block_bytes()).unwrap_or(0);
@@ -117,7 +119,8 @@ impl Rollups {
         let has_room =
             self.blocks.len() < self.room || self.blocks.keys().next().is_some_and(|&oldest| oldest <= number);
         if let Some(layout) = self.layout.as_ref().filter(|_| has_room) {
-            self.blocks.entry(number).or_insert_with(|| Block { streams: 0, lines: vec![[0; ROUNDS]; layout.lines()] });
+            let lines = || std::iter::repeat_n([0; ROUNDS], layout.lines()).collect();
+            self.blocks.entry(number).or_insert_with(|| Block { streams: 0, lines: lines() });
             self.keep_to_room();
         }
         has_room
@@ -169,9 +172,10 @@ impl Rollups {
             let rows = readings.rows.ranges().filter(|_| layout.has_row_column()).map(|rounds| (rounds, None));
             for (rounds, run) in rows.chain(readings.runs.iter().map(|run| (run.rounds(), Some(run)))) {
                 for (&number, block) in blocks.range_mut(blocks_of(&rounds)).filter(|(_, block)| test(block)) {
+                    let (lines, rounds) = (Arc::make_mut(&mut block.lines), in_block(number, &rounds));
                     match run {
-                        Some(run) => shares.add_run(&mut block.lines, run, &in_block(number, &rounds), sign),
-                        None => shares.add_counts(&mut block.lines, None, &in_block(number, &rounds), sign),
+                        Some(run) => shares.add_run(lines, run, &rounds, sign),
+                        None => shares.add_counts(lines, None, &rounds, sign),
                     }
                     unsaved.insert(number);
                 }
@@ -203,7 +207,7 @@ impl Rollups {
         self.occupied = self.occupied.within(&(first_block..i64::MAX));
         if let Some(block) = self.blocks.get_mut(&first_block) {
             let purged = places(&in_block(first_block, &(Round::MIN..first_kept)));
-            block.lines.iter_mut().for_each(|line| line[purged.clone()].fill(0));
+            Arc::make_mut(&mut block.lines).iter_mut().for_each(|line| line[purged.clone()].fill(0));
             self.unsaved.insert(first_block);
         }
     }
