@@ -173,8 +173,8 @@ fn a_budget_stays_spent_and_its_answer_keeps_its_noise() {
         let status = || stored.run(&format!("status dp/{server} --format csv")).stdout();
         wait_until(|| !status().contains("rollup_bytes,0\n") && status().contains("rollups_unbuilt,0\n"));
     }
-    let explained =
-        stored.run("query dp/analyst --epsilon 0.1 --format csv --sql 'EXPLAIN SELECT SUM(v) FROM readings'");
+    let sql = format!("EXPLAIN {}", stored.text("dp/question.sql").trim());
+    let explained = stored.run(&format!("query dp/analyst --epsilon 0.1 --format csv --sql \"{sql}\""));
     assert!(explained.stdout().contains("reads,rollups"), "{explained:?}");
 }
 
