@@ -31,8 +31,19 @@ impl Input {
     }
 }
 
-fn open(readings: Vec<Input>, streams: Option<Input>) -> Result<(Vec<Source>, Option<Source>), Error> {
-    Ok((readings.into_iter().map(Input::open).collect::<Result<_, _>>()?, streams.map(Input::open).transpose()?))
+/// The readings, the table of streams, and the id of the one stream that the readings are of.
+#[derive(FromPyObject)]
+pub(crate) struct Tables(Vec<Input>, Option<Input>, Option<String>);
+
+impl Tables {
+    fn open(self) -> Result<(Vec<Source>, Option<Source>), Error> {
+        let (Tables(inputs, streams, stream), mut readings) = (self, Vec::new());
+        for input in inputs {
+            let sources = if let Input::Path(path) = &input { Source::open_all(path)? } else { vec![input.open()?] };
+            readings.extend(sources.into_iter().map(|source| source.of_stream(stream.as_deref())));
+        }
+        Ok((readings, streams.map(Input::open).transpose()?))
+    }
 }
 
 /// SQL, a request and epsilon.
@@ -81,17 +92,11 @@ fn answer(table: &Table, mut notes: Vec<String>) -> Answer {
 }
 
 #[pyfunction]
-pub(crate) fn run(
-    py: Python<'_>,
-    task: Input,
-    readings: Vec<Input>,
-    streams: Option<Input>,
-    asking: Asking,
-) -> PyResult<Answer> {
+pub(crate) fn run(py: Python<'_>, task: Input, tables: Tables, asking: Asking) -> PyResult<Answer> {
     wait_for(py, move |interrupt| {
         let (_, task) = task.open().and_then(|file| veilsum_ingest::read_task(&file)).map_err(Failure::of_task)?;
         let query = Query::parse(&task, asking.inquiry()?, veilsum_common::time::now()).map_err(Failure::of_query)?;
-        let (readings, streams) = open(readings, streams)?;
+        let (readings, streams) = tables.open()?;
         let deployment = Deployment::load(&task, &readings, streams.as_ref(), interrupt)?;
         Ok(answer(&deployment.answer(&query, interrupt).map_err(Failure::of_query)?, deployment.notes_on(&query)))
     })
@@ -141,8 +146,7 @@ pub(crate) fn upload(
     py: Python<'_>,
     path: PathBuf,
     retry_for: f64,
-    readings: Vec<Input>,
-    streams: Option<Input>,
+    tables: Tables,
     re_enrolment: (Option<String>, Vec<Vec<String>>),
     revises: bool,
 ) -> PyResult<Report> {
@@ -152,7 +156,7 @@ pub(crate) fn upload(
         options.revises = revises;
         options.re_enrol_from = from.map(|time| round_of(folder.task(), &time)).transpose()?;
         options.rejoining = rejoin.iter().map(|parts| stream_id(folder.task(), parts)).collect::<Result<_, _>>()?;
-        let (readings, streams) = open(readings, streams)?;
+        let (readings, streams) = tables.open()?;
         let uploaded = veilsum_client::upload_with(&folder, &leader, &readings, streams.as_ref(), &options, interrupt)?;
         Ok(report(&folder, uploaded))
     })

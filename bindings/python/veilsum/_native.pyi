@@ -3,19 +3,19 @@ from typing import TypeAlias
 
 _Path: TypeAlias = str | PathLike[str]
 _Input: TypeAlias = _Path | tuple[str, bytes]
+_Tables: TypeAlias = tuple[list[_Input], _Input | None, str | None]
 _Asking: TypeAlias = tuple[str, str | None, str | None]
 _Cells: TypeAlias = list[str | int | bool | None]
 _Answer: TypeAlias = tuple[list[tuple[str, str, int, _Cells]], str, list[str]]
 _Report: TypeAlias = tuple[list[int], list[str], list[str]]
 _Totals: TypeAlias = tuple[bytes, int, list[str]]
 
-def run(task: _Input, readings: list[_Input], streams: _Input | None, asking: _Asking, /) -> _Answer: ...
+def run(task: _Input, tables: _Tables, asking: _Asking, /) -> _Answer: ...
 def check_folder(path: _Path, is_analyst: bool, retry_for: float, /) -> None: ...
 def upload(
     path: _Path,
     retry_for: float,
-    readings: list[_Input],
-    streams: _Input | None,
+    tables: _Tables,
     re_enrolment: tuple[str | None, list[list[str]]],
     revises: bool,
     /,

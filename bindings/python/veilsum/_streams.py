@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from veilsum import _native
-from veilsum._frames import Data, Path, inputs, one_input, table
+from veilsum._frames import Data, Path, table, tables
 from veilsum._notes import tell
 from veilsum.errors import UploadError
 
@@ -30,15 +30,16 @@ def run(
     request: str | int | None = None,
     *,
     epsilon: float | Decimal | None = None,
+    stream: str | None = None,
 ) -> pa.Table:
     """Encrypts `readings` and answers `sql`, with every role in this process, as `veilsum run` does.
 
-    `task` is a task file's path, or its text. `readings` and `streams` are paths of CSV or Parquet files, or frames.
+    `task` is a task file's path, or its text. `readings` and `streams` are paths of tables, or frames.
+    `stream` is the id of the one stream that the readings are of, where they have no column for it.
     `request` is the purpose that is put to the streams' consent, and `epsilon` what the query spends in dp mode.
     """
     file, asking = _task(task), _asking(sql, request, epsilon)
-    attributes = None if streams is None else one_input(streams, "streams")
-    return table(_native.run(file, inputs(readings), attributes, asking))
+    return table(_native.run(file, tables(readings, streams, stream), asking))
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Device:
         revise: bool = False,
         re_enrol_from: str | date | None = None,
         rejoin: Sequence[StreamId] = (),
+        stream: str | None = None,
     ) -> Upload:
         """Enrols new streams, encrypts new readings and sends the outbox, as `veilsum upload` does.
 
@@ -86,12 +88,11 @@ class Device:
         """
         if isinstance(rejoin, str):
             raise TypeError(f"rejoin is a list of streams, such as [{rejoin!r}]")
-        rejoining = [_parts(stream) for stream in rejoin]
+        rejoining = [_parts(returning) for returning in rejoin]
         if rejoining and re_enrol_from is None:
             raise TypeError("rejoin needs re_enrol_from, the time at which the streams come back")
-        attributes = None if streams is None else one_input(streams, "streams")
         time = None if re_enrol_from is None else _time(re_enrol_from)
-        return _upload(_native.upload(*self._place, inputs(readings), attributes, (time, rejoining), revise))
+        return _upload(_native.upload(*self._place, tables(readings, streams, stream), (time, rejoining), revise))
 
     def withdraw(self, stream: StreamId, from_time: str | date) -> None:
         """Takes a stream out of the totals from a time on. A composite id is a list."""

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use veilsum_ingest::DraftOptions;
 use veilsum_sql::Inquiry;
 use veilsum_task::Epsilon;
 
+use crate::files::Files;
+use crate::init::Init;
 use crate::output::Format;
 use crate::service::arguments as service;
 
@@ -28,7 +29,7 @@ pub(crate) enum Command {
     /// Print a task file that fits some files
     #[command(after_help = "Examples:\n  veilsum init readings.csv --streams homes.csv > task.toml\n  \
                             veilsum init export.csv --id \"Supply point\" --timezone Europe/Paris > task.toml")]
-    Init(Init),
+    Init(Box<Init>),
     /// Show a task's key size, bytes per reading and cost of a query, and what to change
     #[command(after_help = "Example:\n  veilsum check task.toml")]
     Check {
@@ -53,7 +54,7 @@ pub(crate) enum Command {
     /// Set up and run the servers that give pseudonyms
     #[command(subcommand, after_help = "Start with: veilsum oprf deal --help")]
     Oprf(crate::oprf::arguments::Command),
-    /// Replace a CSV column by pseudonyms that no single server can compute or link
+    /// Replace a column by pseudonyms that no single server can compute or link
     #[command(after_help = "Example:\n  veilsum pseudonymize trial/client readings.csv --column meter --out safe.csv")]
     Pseudonymize(crate::oprf::arguments::Pseudonymize),
     /// Print a script that completes commands and options in a shell
@@ -62,65 +63,6 @@ pub(crate) enum Command {
         /// The shell
         shell: Shell,
     },
-}
-
-#[derive(Args)]
-pub(crate) struct Files {
-    /// CSV or Parquet files of readings, or - for standard input
-    #[arg(required = true)]
-    pub(crate) readings: Vec<PathBuf>,
-    /// A CSV or Parquet file with a row of attributes and consent for each stream
-    #[arg(long, value_name = "FILE")]
-    pub(crate) streams: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub(crate) struct Init {
-    #[command(flatten)]
-    pub(crate) files: Files,
-    /// The column of a stream's id, which servers see; repeat it for an id of several columns
-    #[arg(long, value_name = "HEADER")]
-    id: Vec<String>,
-    /// The column of times; repeat it for the dates and then the times of day
-    #[arg(long, value_name = "HEADER")]
-    time: Vec<String>,
-    /// How times are written, such as %d/%m/%Y, where the files do not show it
-    #[arg(long, value_name = "FORMAT")]
-    time_format: Option<String>,
-    /// The zone of days, and of times without an offset, such as Europe/Paris
-    #[arg(long, value_name = "ZONE")]
-    timezone: Option<String>,
-    /// Read a time that comes twice, as clocks go back, by the order of the rows
-    #[arg(long, value_name = "HOW", value_parser = ["file_order"])]
-    repeated_hour: Option<String>,
-    /// Add up the rows of one stream and time, as separate amounts
-    #[arg(long, value_name = "HOW", value_parser = ["sum"])]
-    combine: Option<String>,
-    /// An attribute whose values are no secret, to be listed even if only a few streams have one
-    #[arg(long, value_name = "HEADER")]
-    public: Vec<String>,
-    /// The column of consent, if it is not headed "consent"
-    #[arg(long, value_name = "HEADER")]
-    consent: Option<String>,
-    /// A column to leave unread, such as one that only looks like consent
-    #[arg(long, value_name = "HEADER")]
-    ignore: Vec<String>,
-}
-
-impl Init {
-    pub(crate) fn options(&self) -> DraftOptions {
-        let mut options = DraftOptions::default();
-        options.id = self.id.clone();
-        options.time = self.time.clone();
-        options.time_format = self.time_format.clone();
-        options.timezone = self.timezone.clone();
-        options.repeated_hour_in_file_order = self.repeated_hour.is_some();
-        options.sums_rows = self.combine.is_some();
-        options.public = self.public.clone();
-        options.consent = self.consent.clone();
-        options.ignore = self.ignore.clone();
-        options
-    }
 }
 
 #[derive(Args)]
@@ -173,9 +115,9 @@ pub(crate) fn completions(shell: Shell) -> Vec<u8> {
 pub(crate) fn parse() -> Command {
     let command = Arguments::parse().command;
     let (task, readings, streams) = match &command {
-        Command::Init(Init { files, .. }) => (None, &files.readings, &files.streams),
-        Command::Run(Run { task, files, .. }) => (Some(task), &files.readings, &files.streams),
-        Command::Service(service::Command::Upload(upload)) => (None, &upload.readings, &upload.streams),
+        Command::Init(init) => (None, &init.files.readings, &init.files.reading.streams),
+        Command::Run(Run { task, files, .. }) => (Some(task), &files.readings, &files.reading.streams),
+        Command::Service(service::Command::Upload(upload)) => (None, &upload.readings, &upload.reading.streams),
         _ => return command,
     };
     if readings.iter().chain(streams).chain(task).filter(|path| *path == Path::new("-")).count() > 1 {

@@ -2,7 +2,9 @@
 
 mod arguments;
 mod demo;
+mod files;
 mod hss;
+mod init;
 mod oprf;
 mod output;
 mod plot;
@@ -11,7 +13,7 @@ mod service;
 mod sum;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use veilsum_common::Error;
@@ -21,7 +23,7 @@ use veilsum_sql::{Check, Query, Table};
 use veilsum_tabular::Source;
 use veilsum_task::Task;
 
-use arguments::{Asking, Command, Init, Run};
+use arguments::{Asking, Command, Run};
 use progress::Bar;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
@@ -39,7 +41,7 @@ fn main() -> ExitCode {
     }));
     let outcome = match arguments::parse() {
         Command::Demo => demo::run(),
-        Command::Init(arguments) => init(&arguments),
+        Command::Init(arguments) => init::run(&arguments),
         Command::Check { task, format } => check(&task, format),
         Command::Run(arguments) => run(&arguments),
         Command::Sum(command) => sum::run(&command),
@@ -58,18 +60,6 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn init(arguments: &Init) -> Outcome {
-    let (readings, streams) = open(&arguments.files.readings, arguments.files.streams.as_ref())?;
-    let stem = arguments.files.readings[0].file_stem().filter(|stem| *stem != "-");
-    let name = stem.map_or("readings".into(), |stem| stem.to_string_lossy());
-    let draft = veilsum_ingest::draft_task_with(&name, &readings, streams.as_ref(), &arguments.options())?;
-    print(|out| out.write_all(draft.toml.as_bytes()))?;
-    for warning in &draft.warnings {
-        tell("warning", warning);
-    }
-    Ok(())
 }
 
 fn check(path: &Path, format: output::Format) -> Outcome {
@@ -94,7 +84,7 @@ fn run(arguments: &Run) -> Outcome {
     let (_, task) = read_task(&arguments.task)?;
     // Before the files, so that a slip in the SQL costs no time.
     let query = Query::parse(&task, arguments.asking.inquiry(), veilsum_common::time::now())?;
-    let (readings, streams) = open(&arguments.files.readings, arguments.files.streams.as_ref())?;
+    let (readings, streams) = arguments.files.open()?;
 
     let bar = Bar::new();
     let deployment = Deployment::load(&task, &readings, streams.as_ref(), &bar)?;
@@ -131,11 +121,6 @@ fn present(table: &Table, task: &Task, arguments: &Asking) -> Outcome {
         })?;
     }
     Ok(())
-}
-
-fn open(readings: &[PathBuf], streams: Option<&PathBuf>) -> Result<(Vec<Source>, Option<Source>), Error> {
-    let open = |path: &PathBuf| Source::open(path);
-    Ok((readings.iter().map(open).collect::<Result<_, _>>()?, streams.map(open).transpose()?))
 }
 
 /// Writes to standard output. A reader that stops early, as `head` does, is not a failure.

@@ -118,3 +118,12 @@ fn drop_outs_stop_short_of_leaving_one_honest_party() {
 fn check_shows_what_the_terms_come_to() {
     insta::assert_snapshot!(Folder::new().veilsum(&["sum", "check", &example("sum/group.toml")]).stdout());
 }
+
+#[test]
+fn the_columns_can_be_named() {
+    let rows = "town,a,site,b\nYork,1,x,$10\nHull,2,y,$20\nYork,4,z,$40\n";
+    let named = |flags: &[&str]| run(rows, &[&["--scheme=pairwise", "--id=Site"], flags].concat());
+    assert_eq!(named(&["--column=b", "--column=a"]).stdout(), "b,a\n70,7\n");
+    named(&[]).assert_refused("--column");
+    named(&["--column=a", "--column=A"]).assert_refused("named twice");
+}

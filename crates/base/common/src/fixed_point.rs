@@ -56,6 +56,27 @@ pub struct Scaled {
     pub(crate) dropped: i64,
 }
 
+/// Values that are yet to be combined are kept in billionths of a unit, so that only the outcome is rounded.
+#[doc(hidden)]
+pub const BILLION: i128 = 1_000_000_000;
+
+#[doc(hidden)]
+impl Scaled {
+    /// What rounding has dropped, in whole billionths of a unit.
+    pub fn dropped_billionths(self) -> i32 {
+        (self.dropped / BILLION as i64) as i32
+    }
+
+    /// Divides so many `billionths` of a unit by a `divisor` above 0.
+    pub fn of_ratio(billionths: i128, divisor: u64) -> Scaled {
+        let (size, unit) = (billionths.abs(), BILLION * i128::from(divisor));
+        let units = (size + unit / 2) / unit;
+        let (rest, sign) = (size - units * unit, billionths.signum() as i64);
+        let dropped = if rest == 0 { 0 } else { (rest * BILLION / i128::from(divisor)) as i64 };
+        Scaled { units: sign * i64::try_from(units).unwrap_or(i64::MAX), exact: rest == 0, dropped: sign * dropped }
+    }
+}
+
 /// Reads `[+-]digits[.digits][e[+-]digits]`, where either side of the point may be empty.
 #[inline]
 pub fn parse(text: &[u8], decimals: u32) -> Option<Scaled> {

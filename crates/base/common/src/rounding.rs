@@ -73,6 +73,15 @@ impl Tally {
         self.add(Scaled { units, exact, dropped: billionths * (PARTS_PER_UNIT / BILLION) });
     }
 
+    /// Adds another's values.
+    #[doc(hidden)]
+    pub fn merge(&mut self, other: &Tally) {
+        self.size += other.size;
+        self.dropped_from_size += other.dropped_from_size;
+        self.dropped_from_total += other.dropped_from_total;
+        self.rounded += other.rounded;
+    }
+
     /// How many values rounding changed.
     pub fn rounded(&self) -> u64 {
         self.rounded

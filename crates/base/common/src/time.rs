@@ -137,6 +137,12 @@ impl Zone {
         }
     }
 
+    /// Whether its time at `instant` is called `abbreviation`, such as CET, in any case.
+    #[doc(hidden)]
+    pub fn is_called(&self, abbreviation: &str, instant: Instant) -> bool {
+        self.0.to_offset_info(timestamp(instant)).abbreviation().eq_ignore_ascii_case(abbreviation)
+    }
+
     /// The first time after `instant` that clocks change.
     pub fn next_change(&self, instant: Instant) -> Option<Instant> {
         self.0.following(timestamp(instant)).next().map(|change| change.timestamp().as_microsecond())

@@ -1,26 +1,31 @@
-//! Tables in CSV as people really save it, and in Parquet, read without guessing.
+//! Tables as people really save them, in CSV, JSON Lines, Parquet or a workbook, read without guessing.
 //!
 //! Whatever is ambiguous or wrong is an [`Error`](veilsum_common::Error) that names the file, the line, the column and
 //! the fix. Whatever is skipped is counted in a note. `docs/input.md` lists the spellings.
 
 mod column;
+mod guard;
 mod limits;
+mod lines;
 mod number;
 mod numbers;
 mod parquet;
+mod parser;
 mod records;
 mod sheet;
 mod source;
 mod splice;
 mod text_table;
+mod unit;
 mod vectors;
 
 pub use column::Column;
+pub use guard::is_panic_expected;
 pub use limits::Limit;
 pub use number::{Evidence, is_missing, symbol};
-pub use numbers::{Numbers, evidence_of, usual_mark};
-pub use parquet::is_panic_expected;
+pub use numbers::{Numbers, evidence_of, evidence_with_unit, usual_mark};
 pub use sheet::{Sheet, place};
 pub use source::Source;
 pub use text_table::TextTable;
+pub use unit::Unit;
 pub use vectors::{VectorRules, Vectors};

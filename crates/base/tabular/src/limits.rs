@@ -2,7 +2,9 @@
 //!
 //! Parquet can spell a billion rows in a kilobyte, while a real table of that many takes gigabytes.
 //! So no limit on a table is absolute: each is a fixed amount, and more for each byte of the files.
-//! A CSV file spends a byte on every cell, and never reaches one.
+//! A CSV file that is not compressed spends a byte on every cell, and never reaches one.
+
+use std::io::{self, Read};
 
 use veilsum_common::Error;
 use veilsum_common::text::{counted, thousands};
@@ -31,6 +33,8 @@ pub(crate) const ROWS_IN_RUNS: Limit = Limit { what: "rows that hardly differ", 
 /// What the pages that are open together take, decompressed.
 pub(crate) const PAGE_BYTES: Limit = Limit { what: "bytes of pages at once", base: 1 << 28, per_byte: 32 };
 
+pub(crate) const UNPACKED_BYTES: Limit = Limit { what: "bytes", base: 1 << 26, per_byte: 256 };
+
 impl Limit {
     /// `what` names the things that are counted, in the plural.
     pub const fn new(what: &'static str, base: u64, per_byte: u64) -> Limit {
@@ -48,8 +52,29 @@ impl Limit {
     fn passed(&self, most: u64, bytes: u64) -> Error {
         Error::new(
             format!("{} expand to more than the limit of {} {}", counted(bytes, "byte"), thousands(most), self.what),
-            "check that this is the right file; if it is, write it as CSV, or as Parquet with plain encoding and no \
-             compression",
+            "check that this is the right file; if it is, write it without compression, as CSV or as Parquet with \
+             plain encoding",
         )
+    }
+}
+
+/// A reader that fails once it has given more than a file of some size may expand to.
+pub(crate) struct Bounded<R> {
+    unpacked: R,
+    given: u64,
+    packed_size: u64,
+}
+
+impl<R> Bounded<R> {
+    pub(crate) fn new(unpacked: R, packed_size: u64) -> Bounded<R> {
+        Bounded { unpacked, given: 0, packed_size }
+    }
+}
+
+impl<R: Read> Read for Bounded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.unpacked.read(buffer)?;
+        self.given += read as u64;
+        UNPACKED_BYTES.check(self.given, self.packed_size).map(|()| read).map_err(io::Error::other)
     }
 }

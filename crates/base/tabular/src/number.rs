@@ -2,7 +2,7 @@
 
 use veilsum_common::fixed_point::DecimalMark;
 
-const MISSING: [&str; 6] = ["", "null", "na", "nan", "n/a", "#n/a"];
+const MISSING: [&str; 11] = ["", "null", "na", "nan", "n/a", "#n/a", "?", "-", "--", "unavailable", "unknown"];
 
 /// Whether a cell says that its value is missing.
 pub fn is_missing(cell: &[u8]) -> bool {

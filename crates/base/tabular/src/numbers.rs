@@ -8,6 +8,7 @@ use veilsum_common::text::quote;
 
 use crate::number::{self, Evidence};
 use crate::sheet::Sheet;
+use crate::unit::{self, Unit};
 
 /// The fixes that errors give, which depend on where a user can state things.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +19,7 @@ pub(crate) struct Advice {
 }
 
 const FOR_TASKS: Advice = Advice {
-    not_a_number: "write digits without a unit, or leave the cell empty if the value is missing",
+    not_a_number: "correct it, or if it stands for a missing value, list it in `missing` under [columns] (for init, --missing)",
     stray_comma: "correct that line, or set decimal_mark = \",\" under [columns] in the task",
     name_the_mark: "say which under [columns] in the task: decimal_mark = \".\" or decimal_mark = \",\"",
 };
@@ -53,6 +54,12 @@ pub fn evidence_of(text: &str) -> Option<Evidence> {
     parse(&ascii, mark, 0).map(|_| evidence)
 }
 
+/// Like [`evidence_of`], for a cell that may have a unit, which it returns too.
+pub fn evidence_with_unit(text: &str) -> Option<(Evidence, Option<&str>)> {
+    let with_unit = || unit::split(text).and_then(|(sign, number)| Some((evidence_of(&number)?, Some(sign))));
+    evidence_of(text).map(|evidence| (evidence, None)).or_else(with_unit)
+}
+
 fn parse(ascii: &str, mark: DecimalMark, decimals: u32) -> Option<Scaled> {
     fixed_point::parse(&number::to_plain(ascii.as_bytes(), mark)?, decimals)
 }
@@ -73,21 +80,24 @@ impl Numbers {
     }
 
     /// Reads a cell of the current row, or `None` if it says that the value is missing. `range` is
-    /// only consulted where nothing in the file shows its decimal mark.
+    /// only consulted where nothing in the file shows its decimal mark. It may have a unit if its column has a `unit`.
     #[inline]
     pub fn read(
         &mut self,
         sheet: &Sheet,
         column: usize,
-        decimals: u32,
-        range: &RangeInclusive<i64>,
+        (decimals, range): (u32, &RangeInclusive<i64>),
+        unit: Option<&mut Unit>,
     ) -> Result<Option<Scaled>, Error> {
         let cell = sheet.bytes(column);
         let takes_points = matches!(self.mark, Some((DecimalMark::Point, _)));
         match fixed_point::parse(cell, decimals) {
-            Some(scaled) if takes_points || sheet.is_numeric(column) || !cell.contains(&b'.') => Ok(Some(scaled)),
+            Some(scaled) if takes_points || sheet.is_numeric(column) || !cell.contains(&b'.') => {
+                unit.filter(|_| scaled.units != 0).map_or(Ok(()), |unit| unit.see_none(sheet, column))?;
+                Ok(Some(scaled))
+            }
             _ if number::is_missing(cell) => Ok(None),
-            _ => self.read_with_care(sheet, column, decimals, range),
+            _ => self.read_with_care(sheet, column, (decimals, range), unit),
         }
     }
 
@@ -95,8 +105,8 @@ impl Numbers {
         &mut self,
         sheet: &Sheet,
         column: usize,
-        decimals: u32,
-        range: &RangeInclusive<i64>,
+        (decimals, range): (u32, &RangeInclusive<i64>),
+        unit: Option<&mut Unit>,
     ) -> Result<Option<Scaled>, Error> {
         let text = sheet.text(column)?;
         if number::is_missing(text.as_bytes()) {
@@ -105,7 +115,8 @@ impl Numbers {
         let refuse = |fault: &str, fix: &str| sheet.at(column, Error::new(format!("{} {fault}", quote(&text)), fix));
         let advice = self.advice;
         let not_a_number = || refuse("is not a number", advice.not_a_number);
-        let ascii = number::to_ascii(&text);
+        let split = unit::split(&text).filter(|_| unit.is_some());
+        let ascii = number::to_ascii(split.as_ref().map_or(&text, |(_, number)| number));
         let evidence = number::evidence(ascii.as_bytes());
         if matches!(evidence, Evidence::Either(_)) && self.mark.is_none() {
             self.search(sheet)?;
@@ -139,7 +150,13 @@ impl Numbers {
                 })?
             }
         };
-        parse(&ascii, mark, decimals).map(Some).ok_or_else(not_a_number)
+        let scaled = parse(&ascii, mark, decimals).ok_or_else(not_a_number)?;
+        match (unit, split) {
+            (Some(unit), Some((sign, _))) => unit.see(sign, sheet, column)?,
+            (Some(unit), None) if scaled.units != 0 => unit.see_none(sheet, column)?,
+            _ => {}
+        }
+        Ok(Some(scaled))
     }
 
     /// Looks through the whole file, once, for a number that shows the mark.
@@ -149,9 +166,9 @@ impl Numbers {
         }
         let mut rows = sheet.rewound()?;
         while rows.advance()? {
-            for &column in self.columns.iter().filter(|&&column| !sheet.is_numeric(column)) {
+            for &column in self.columns.iter().filter(|&&column| !rows.is_numeric(column)) {
                 if matches!(number::evidence(rows.bytes(column)), Evidence::Shows(_))
-                    && let Some(Evidence::Shows(mark)) = evidence_of(&rows.text(column)?)
+                    && let Some((Evidence::Shows(mark), _)) = evidence_with_unit(&rows.text(column)?)
                 {
                     self.mark = Some((mark, Some(rows.line())));
                     return Ok(());

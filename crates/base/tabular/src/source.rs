@@ -1,4 +1,4 @@
-//! A file's bytes, as text with one kind of line end.
+//! A file's bytes, unpacked, and as text.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use veilsum_common::Error;
-use veilsum_common::text::printable;
+use veilsum_common::text::{printable, quote, tidy};
 
-const BLOCK: usize = 1 << 16;
+use crate::limits::Bounded;
 
 /// The largest file that is read whole. A circuit of the most gates takes half of this.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
@@ -22,16 +23,24 @@ const MAX_PIPE_BYTES: u64 = 8 << 30;
 
 /// The mark, and the first byte of a page's header or of the footer.
 const PARQUET: &[u8] = b"PAR1\x15";
+const ZIP: &[u8] = b"PK\x03\x04";
+const OLD_EXCEL: &[u8] = b"\xd0\xcf\x11\xe0";
+const GZIP: &[u8] = b"\x1f\x8b";
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 
-/// Files that are not text, by their first bytes.
-const OTHER_FORMATS: [(&[u8], &str); 6] = [
-    (b"PK\x03\x04", "a workbook or a zip archive"),
-    (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
-    (b"\x1f\x8b", "compressed with gzip"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
-    (PARQUET, "a Parquet file"),
-    (b"\xff\xfe\x00\x00", "in UTF-32"),
-];
+/// The starts of the names that systems and programs give to their own files in a folder.
+const NO_TABLES: [&str; 5] = [".", "~$", "_SUCCESS", "Thumbs.db", "desktop.ini"];
+
+pub(crate) const ENCODING_FIX: &str = "name the file's encoding with --encoding, or with `encoding` under [columns] in a \
+                                       task, such as windows-1252, windows-1250 or shift_jis; or save it as UTF-8";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    Csv,
+    JsonLines,
+    Parquet,
+    Workbook,
+}
 
 /// A file to read, from the start as often as needed.
 #[derive(Clone)]
@@ -39,6 +48,8 @@ pub struct Source {
     name: String,
     len: u64,
     content: Content,
+    encoding: Option<&'static Encoding>,
+    stream: Option<String>,
 }
 
 #[derive(Clone)]
@@ -68,6 +79,22 @@ impl Source {
         Ok(source)
     }
 
+    /// Like [`Source::open`], but a folder stands for the files in it, in order of name and without the hidden ones.
+    pub fn open_all(path: &Path) -> Result<Vec<Source>, Error> {
+        if !path.is_dir() {
+            return Ok(vec![Source::open(path)?]);
+        }
+        let name = printable(&path.to_string_lossy());
+        let entries = path.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let mut entries = entries.map_err(|error| unreadable(&name, &error))?;
+        entries.retain(|entry| !NO_TABLES.iter().any(|start| entry.file_name().to_string_lossy().starts_with(start)));
+        entries.sort_by_cached_key(std::fs::DirEntry::file_name);
+        if entries.is_empty() {
+            return Err(Error::new("the folder has no files", "check the path").at(name));
+        }
+        entries.iter().map(|entry| Source::open(&entry.path())).collect()
+    }
+
     /// Like [`Source::open`], for a file that is read whole. A pipe is read no further than that allows.
     pub fn open_text(path: &Path) -> Result<Source, Error> {
         let source = Source::open_up_to(path, MAX_TEXT_BYTES)?;
@@ -86,7 +113,7 @@ impl Source {
                 let file = File::open(path)?;
                 let metadata = file.metadata()?;
                 if metadata.is_file() {
-                    return Ok(Source { name: name.clone(), len: metadata.len(), content: Content::File(path.into()) });
+                    return Ok(Source::new(&name, metadata.len(), Content::File(path.into())));
                 }
                 file.take(limit + 1).read_to_end(&mut bytes)?;
             }
@@ -99,7 +126,48 @@ impl Source {
     /// Bytes in memory, called `name` in messages.
     pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Source {
         let bytes = Bytes::from_owner(bytes);
-        Source { name: printable(name), len: bytes.len() as u64, content: Content::Memory(bytes) }
+        Source::new(name, bytes.len() as u64, Content::Memory(bytes))
+    }
+
+    fn new(name: &str, len: u64, content: Content) -> Source {
+        Source { name: printable(name), len, content, encoding: None, stream: None }
+    }
+
+    /// Gives it the encoding with this label, such as `windows-1250`, unless it has one. A byte order mark overrules it.
+    pub fn or_encoding(self, label: Option<&str>) -> Result<Source, Error> {
+        let Some(label) = label.filter(|_| self.encoding.is_none()) else { return Ok(self) };
+        let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            let fix = "give --encoding or `encoding` a name such as windows-1252, iso-8859-2, shift_jis or utf-16le";
+            Error::new(format!("{} is not an encoding", quote(label)), fix)
+        })?;
+        Ok(Source { encoding: Some(encoding), ..self })
+    }
+
+    /// Says that all its rows are of the stream with this id.
+    pub fn of_stream(self, id: Option<&str>) -> Source {
+        Source { stream: id.map(tidy), ..self }
+    }
+
+    /// What [`Source::of_stream`] said.
+    #[doc(hidden)]
+    pub fn stream(&self) -> Option<&str> {
+        self.stream.as_deref()
+    }
+
+    /// Where it is, unless it is a pipe or in memory.
+    #[doc(hidden)]
+    pub fn path(&self) -> Option<&Path> {
+        let is_descriptor = |path: &Path| path.starts_with("/dev/fd") || path == Path::new("/dev/stdin");
+        if let Content::File(path) = &self.content { Some(&**path).filter(|path| !is_descriptor(path)) } else { None }
+    }
+
+    /// The file's name without its extensions, such as `a` for `2024/a.csv.gz`.
+    #[doc(hidden)]
+    pub fn stem(&self) -> Option<String> {
+        let name = Path::new(self.path()?.file_name()?);
+        let is_packed =
+            name.extension().is_some_and(|last| ["gz", "zst"].iter().any(|end| last.eq_ignore_ascii_case(end)));
+        Some(tidy(if is_packed { Path::new(name.file_stem()?) } else { name }.file_stem()?.to_str()?))
     }
 
     /// The source's name in messages.
@@ -112,14 +180,17 @@ impl Source {
         self.len
     }
 
-    /// The whole of a small file, such as a task, in whichever encoding it was saved. One over 64 MiB is refused.
+    /// The whole of a small file, such as a task. One over 64 MiB is refused.
     pub fn read_text(&self) -> Result<String, Error> {
         self.check_text_size()?;
-        let (mut text, mut bytes) = (self.text()?, Vec::new());
-        while text.advance()? {
-            bytes.extend_from_slice(text.block());
+        let mut text = String::new();
+        match self.bytes().and_then(|bytes| decoded(bytes, self.encoding).read_to_string(&mut text)) {
+            Ok(_) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(Error::new("the file is not text in the encoding UTF-8", "save it as UTF-8").at(&self.name))
+            }
+            Err(error) => Err(unreadable(&self.name, &error)),
         }
-        Ok(String::from_utf8(bytes).unwrap_or_else(|error| windows_1252(error.as_bytes())))
     }
 
     fn check_text_size(&self) -> Result<(), Error> {
@@ -130,17 +201,30 @@ impl Source {
         Err(Error::new(cause, "check the path, and the order of the arguments").at(&self.name))
     }
 
-    pub(crate) fn text(&self) -> Result<Text, Error> {
-        let Raw { mut bytes, encoding, .. } = self.raw()?;
-        if encoding != UTF_8 {
-            bytes = Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(bytes));
+    pub(crate) fn format(&self) -> Result<Format, Error> {
+        let refuse = |what: &str, fix: &str| Err(Error::new(format!("the file is {what}"), fix).at(&self.name));
+        let (packed, unpacked) = (self.head(self.bytes())?, self.head(self.unpacked())?);
+        let text = self.head(self.unpacked().map(|bytes| decoded(bytes, None)))?;
+        let mut marks = text.iter().filter(|byte| !byte.is_ascii_whitespace());
+        match (marks.next(), marks.next()) {
+            _ if packed.starts_with(PARQUET) => Ok(Format::Parquet),
+            _ if packed.starts_with(ZIP) => Ok(Format::Workbook),
+            _ if unpacked.starts_with(OLD_EXCEL) => {
+                refuse("an .xls workbook, or one with a password", "save it as .xlsx without a password, or as CSV")
+            }
+            _ if [PARQUET, ZIP, GZIP, ZSTD].iter().any(|mark| unpacked.starts_with(mark)) => {
+                refuse("compressed twice", "unpack it")
+            }
+            (Some(b'{'), Some(b'"' | b'}')) => Ok(Format::JsonLines),
+            (Some(b'['), Some(b'{')) => refuse("a JSON array", "put each object on a line, as `jq -c '.[]'` does"),
+            _ => Ok(Format::Csv),
         }
-        let bytes_per_unit = if encoding == UTF_8 { 1 } else { 2 };
-        Ok(Text { name: self.name.clone(), bytes, block: Vec::new(), last: b'\n', bytes_per_unit, consumed: 0 })
     }
 
-    pub(crate) fn is_parquet(&self) -> Result<bool, Error> {
-        Ok(self.start()?.0.starts_with(PARQUET))
+    fn head(&self, bytes: io::Result<impl Read>) -> Result<Vec<u8>, Error> {
+        let mut head = Vec::new();
+        let read = bytes.and_then(|bytes| bytes.take(256).read_to_end(&mut head));
+        read.map(|_| head).map_err(|error| unreadable(&self.name, &error))
     }
 
     pub(crate) fn parquet(&self) -> Result<Box<dyn FileReader>, ParquetError> {
@@ -157,104 +241,70 @@ impl Source {
         })
     }
 
-    /// The source's first bytes, and the rest.
-    fn start(&self) -> Result<(Vec<u8>, Box<dyn ReadSeek>), Error> {
-        let fail = |error: io::Error| unreadable(&self.name, &error);
-        let mut bytes = self.bytes().map_err(fail)?;
-        let mut head = Vec::new();
-        bytes.by_ref().take(256).read_to_end(&mut head).map_err(fail)?;
-        Ok((head, bytes))
+    fn unpacked(&self) -> io::Result<Box<dyn Read + Send>> {
+        let (mut bytes, mut mark) = (self.bytes()?, Vec::new());
+        bytes.by_ref().take(ZSTD.len() as u64).read_to_end(&mut mark)?;
+        bytes.rewind()?;
+        Ok(if mark.starts_with(GZIP) {
+            Box::new(Bounded::new(MultiGzDecoder::new(bytes), self.len))
+        } else if mark.starts_with(ZSTD) {
+            Box::new(Bounded::new(zstd::Decoder::new(bytes)?, self.len))
+        } else {
+            bytes
+        })
     }
 
+    /// Its text in UTF-8. Bytes that do not decode are left as they are, or become U+FFFD.
+    pub(crate) fn text(&self, format: Format) -> Result<Box<dyn Read + Send>, Error> {
+        let bytes = self.unpacked().map_err(|error| unreadable(&self.name, &error))?;
+        // JSON is Unicode, whatever the CSV files beside it are.
+        Ok(Box::new(decoded(bytes, self.encoding.filter(|_| format == Format::Csv))))
+    }
+
+    /// A CSV file's text in its own encoding, if in that no character has a delimiter among its bytes, and else in UTF-8.
     pub(crate) fn raw(&self) -> Result<Raw, Error> {
-        let (mut head, bytes) = self.start()?;
-        if let Some((_, what)) = OTHER_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
-            return Err(
-                Error::new(format!("the file is {what}"), "unpack it, or save it as CSV in UTF-8").at(&self.name)
-            );
+        let mut mark = self.head(self.unpacked())?;
+        let (encoding, length) = Encoding::for_bom(&mark).unwrap_or((self.encoding.unwrap_or(UTF_8), 0));
+        mark.truncate(length);
+        if !encoding.is_single_byte() && ![UTF_8, UTF_16LE, UTF_16BE].contains(&encoding) {
+            return Ok(Raw { mark, bytes: self.text(Format::Csv)?, encoding: UTF_8 });
         }
-        let (encoding, mark_len) = Encoding::for_bom(&head).unwrap_or((unmarked_encoding(&head), 0));
-        Ok(Raw { bytes: Box::new(Cursor::new(head.split_off(mark_len)).chain(bytes)), mark: head, encoding })
+        let bytes = self.unpacked().and_then(|mut bytes| bytes.read_exact(&mut mark).map(|()| bytes));
+        Ok(Raw { mark, bytes: bytes.map_err(|error| unreadable(&self.name, &error))?, encoding })
     }
 }
 
-pub(crate) trait ReadSeek: Read + Seek {}
+fn decoded<R: Read>(bytes: R, encoding: Option<&'static Encoding>) -> impl Read + use<R> {
+    DecodeReaderBytesBuilder::new()
+        .encoding(encoding)
+        .bom_override(true)
+        .strip_bom(true)
+        .utf8_passthru(encoding.is_none())
+        .build(bytes)
+}
 
-impl<T: Read + Seek> ReadSeek for T {}
+pub(crate) trait ReadSeek: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> ReadSeek for T {}
 
 /// A file's bytes as they are.
 pub(crate) struct Raw {
     /// The file's byte order mark, if it has one.
     pub(crate) mark: Vec<u8>,
     /// The rest.
-    pub(crate) bytes: Box<dyn Read>,
-    /// UTF-8 stands for Windows-1252 too.
+    pub(crate) bytes: Box<dyn Read + Send>,
     pub(crate) encoding: &'static Encoding,
 }
 
-pub(crate) fn windows_1252(bytes: &[u8]) -> String {
-    encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned()
-}
-
-/// In UTF-16, every other byte of digits, delimiters and Latin letters is zero.
-fn unmarked_encoding(head: &[u8]) -> &'static Encoding {
-    let mostly_zero =
-        |first: usize| 4 * head.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count() > head.len();
-    match (mostly_zero(0), mostly_zero(1)) {
-        (false, true) => UTF_16LE,
-        (true, false) => UTF_16BE,
-        _ => UTF_8,
-    }
-}
-
 pub(crate) fn unreadable(name: &str, error: &io::Error) -> Error {
+    if let Some(problem) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return problem.clone().at(name);
+    }
     let fix = match error.kind() {
         io::ErrorKind::IsADirectory => "name the files in it, as with FOLDER/*",
         io::ErrorKind::OutOfMemory => "give the path of a file, as a pipe is held in memory whole",
+        _ if error.raw_os_error().is_none() => "it is damaged or cut short, so fetch it again",
         _ => "check the path and its permissions",
     };
     Error::new(format!("cannot read {name}: {error}"), fix)
-}
-
-/// Blocks of UTF-8 or Windows-1252 text in which every line, the last one too, ends with `\n`.
-pub(crate) struct Text {
-    name: String,
-    bytes: Box<dyn Read>,
-    block: Vec<u8>,
-    /// The byte that came before the next block, as it was in the file.
-    last: u8,
-    bytes_per_unit: u64,
-    consumed: u64,
-}
-
-impl Text {
-    pub(crate) fn block(&self) -> &[u8] {
-        &self.block
-    }
-
-    /// About how many of the file's bytes have been read.
-    pub(crate) fn consumed(&self) -> u64 {
-        self.consumed
-    }
-
-    /// Moves to the next block, which may be empty. Returns false at the end.
-    pub(crate) fn advance(&mut self) -> Result<bool, Error> {
-        self.block.clear();
-        let read = self.bytes.by_ref().take(BLOCK as u64).read_to_end(&mut self.block);
-        self.consumed += self.bytes_per_unit * read.map_err(|error| unreadable(&self.name, &error))? as u64;
-        let mut previous = std::mem::replace(&mut self.last, self.block.last().copied().unwrap_or(b'\n'));
-        if self.block.is_empty() {
-            self.block.extend((!matches!(previous, b'\n' | b'\r')).then_some(b'\n'));
-            return Ok(!self.block.is_empty());
-        }
-        if previous == b'\r' || memchr::memchr(b'\r', &self.block).is_some() {
-            self.block.retain_mut(|byte| {
-                let is_second_half = (previous, *byte) == (b'\r', b'\n');
-                previous = *byte;
-                *byte = if *byte == b'\r' { b'\n' } else { *byte };
-                !is_second_half
-            });
-        }
-        Ok(true)
-    }
 }

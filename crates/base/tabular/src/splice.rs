@@ -2,7 +2,8 @@
 
 use std::io::{self, Read, Write};
 
-use encoding_rs::{UTF_8, UTF_16BE};
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use veilsum_common::Error;
 
 use crate::source::Raw;
 
@@ -11,11 +12,12 @@ const QUOTE: Option<u8> = Some(b'"');
 
 /// Which side failed.
 pub(crate) enum Fault {
+    Input(Error),
     Read(io::Error),
     Write(io::Error),
 }
 
-/// Where in a cell the copy is. These are the states of the parser in `records.rs`.
+/// Where in a cell the copy is. These are the states of a CSV parser.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Within {
     Start,
@@ -42,7 +44,8 @@ pub(crate) struct Splicer<'a> {
 impl<'a> Splicer<'a> {
     pub(crate) fn new(raw: Raw, out: &'a mut dyn Write) -> Result<Splicer<'a>, Fault> {
         out.write_all(&raw.mark).map_err(Fault::Write)?;
-        let (width, low) = (if raw.encoding == UTF_8 { 1 } else { 2 }, usize::from(raw.encoding == UTF_16BE));
+        let (width, low) =
+            (1 + usize::from([UTF_16LE, UTF_16BE].contains(&raw.encoding)), usize::from(raw.encoding == UTF_16BE));
         let (input, block) = (raw.bytes, Vec::new());
         Ok(Splicer { input, out, width, low, block, position: 0, kept: Some(0), line: 1, is_after_return: false })
     }

@@ -13,7 +13,7 @@ use crate::sheet::{Sheet, place};
 
 const NAME_THE_MARK: &str = "say which the file uses, with --decimal-mark . or --decimal-mark ,";
 
-/// A CSV file's cells, without their outer spaces.
+/// A table's cells, without their outer spaces.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TextTable {
@@ -45,11 +45,15 @@ impl TextTable {
     /// Reads a file that has the `required` headers. An error says that they are named with `option`.
     pub fn read(source: &Source, required: &[&str], option: &str) -> Result<TextTable, Error> {
         let mut sheet = Sheet::open(source, required)?;
+        sheet.check_header()?;
         let required = required.iter().map(|header| sheet.require(header, option)).collect::<Result<_, _>>()?;
         let (mut header, mut rows) = (sheet.header().to_vec(), Vec::<Vec<String>>::new());
-        let mut lines = Vec::new();
+        let (mut lines, mut is_typed) = (Vec::new(), vec![true; header.len()]);
         while sheet.advance()? {
             lines.push(sheet.line());
+            for (column, is_typed) in is_typed.iter_mut().enumerate() {
+                *is_typed &= sheet.is_numeric(column) || sheet.bytes(column).is_empty();
+            }
             rows.push((0..header.len()).map(|column| sheet.text(column)).collect::<Result<_, _>>()?);
         }
         // Spreadsheets end every line with a delimiter for each empty column that was once touched.
@@ -64,7 +68,7 @@ impl TextTable {
             lines,
             usual_mark: usual_mark(&sheet),
             is_comma_separated: sheet.delimiter() == b',',
-            is_typed: (0..width).map(|column| sheet.is_numeric(column)).collect(),
+            is_typed,
         };
         Ok(TextTable { header, rows, required, notes: sheet.notes().collect(), origin })
     }

@@ -9,9 +9,9 @@ use veilsum_common::fixed_point::{self, DecimalMark};
 use veilsum_common::rounding::{Rounding, Tally};
 use veilsum_common::text::{counted, fold, quote, quote_list};
 
-use crate::Source;
 use crate::numbers::{Numbers, evidence_of};
 use crate::sheet::Sheet;
+use crate::{Source, Unit};
 
 /// The most decimals that are taken from a file. Beyond them, exports mostly hold the noise of floating point.
 const MAX_FOUND_DECIMALS: u32 = 9;
@@ -28,8 +28,10 @@ const KEEP_THE_DECIMALS: &str =
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct VectorRules {
-    /// The values' headers, in any order. Without these, every column after the first is a value.
+    /// The values' headers, in any order. Without these, every other column is a value.
     pub names: Option<Vec<String>>,
+    /// The header of the rows' names. Without it, they are in the first column that is no value.
+    pub id: Option<String>,
     /// Whether each row is named by a label, and not by a party's id.
     pub has_labels: bool,
     /// Fixed-point decimals.
@@ -79,17 +81,18 @@ impl VectorRules {
 
     /// Sets `is_ambiguous` if it fails on a number that may have either decimal mark.
     fn read_noting(&self, source: &Source, is_ambiguous: &mut bool) -> Result<Vectors, Error> {
-        let mut sheet = Sheet::open(source, &self.names.iter().flatten().map(String::as_str).collect::<Vec<&str>>())?;
+        let mut sheet =
+            Sheet::open(source, &Vec::from_iter(self.names.iter().flatten().chain(&self.id).map(String::as_str)))?;
         let (id_column, columns) = self.columns(&sheet)?;
         let used: HashSet<usize> = columns.iter().copied().chain([id_column]).collect();
         let unheaded: Vec<usize> =
             (0..sheet.header().len()).filter(|column| self.names.is_none() && !used.contains(column)).collect();
         let (mut numbers, mut lines) = (Numbers::new(columns.clone(), self.decimal_mark), HashMap::default());
-        let not_a_number = "write digits without a unit; only the first column holds text";
+        let not_a_number = "correct it; only the column of names holds text, unless `sum run` is told its columns with --id and --column";
         numbers.advice = Advice { not_a_number, stray_comma: NAME_THE_MARK, name_the_mark: NAME_THE_MARK };
         let header = columns.iter().map(|&column| sheet.header()[column].clone()).collect();
         let (mut vectors, mut clamped) = (Vectors { header, rows: Vec::new(), notes: Vec::new(), rounded: 0 }, 0);
-        let mut tallies = vec![Tally::default(); columns.len()];
+        let (mut tallies, mut units) = (vec![Tally::default(); columns.len()], vec![Unit::default(); columns.len()]);
         while sheet.advance()? {
             let id = sheet.text(id_column)?;
             if let Some(&column) = unheaded.iter().find(|&&column| !sheet.bytes(column).trim_ascii().is_empty()) {
@@ -109,16 +112,17 @@ impl VectorRules {
                 None => None,
             };
             fault.map_or(Ok(()), |(cause, fix): (String, _)| Err(sheet.at(id_column, Error::new(cause, fix))))?;
-            let value = |(&column, tally): (&usize, &mut Tally)| {
-                let scaled =
-                    self.number(&sheet, &mut numbers, column).inspect_err(|_| *is_ambiguous = numbers.is_ambiguous)?;
+            let value = |((&column, tally), unit): ((&usize, &mut Tally), &mut Unit)| {
+                let scaled = self
+                    .number(&sheet, &mut numbers, column, unit)
+                    .inspect_err(|_| *is_ambiguous = numbers.is_ambiguous)?;
                 tally.add(scaled);
                 let within = self.within_range(scaled.units).map_err(|problem| sheet.at(column, problem))?;
                 (vectors.rounded, clamped) =
                     (vectors.rounded + u64::from(!scaled.exact), clamped + u64::from(within != scaled.units));
                 Ok(within)
             };
-            let values = columns.iter().zip(&mut tallies).map(value).collect::<Result<_, Error>>()?;
+            let values = columns.iter().zip(&mut tallies).zip(&mut units).map(value).collect::<Result<_, Error>>()?;
             vectors.rows.push((id, values));
         }
         for (header, tally) in vectors.header.iter().zip(&tallies) {
@@ -137,7 +141,7 @@ impl VectorRules {
             .map(|(count, what)| format!("{} {what}", counted(count, "value")));
         // A file without names would otherwise lose its first values unseen.
         let id_header = &sheet.header()[id_column];
-        let is_unsure = self.names.is_none() && !is_id_header(id_header);
+        let is_unsure = self.names.is_none() && self.id.is_none() && !is_id_header(id_header);
         let of_header = (is_unsure && vectors.header.iter().all(|header| evidence_of(header).is_some()))
             .then(|| format!("the row {} is taken for the header", quote(id_header)));
         let is_doubtful = is_unsure && vectors.rows.iter().all(|(id, _)| evidence_of(id).is_some());
@@ -157,14 +161,24 @@ impl VectorRules {
     /// The column of the rows' names, and those of the values.
     fn columns(&self, sheet: &Sheet) -> Result<(usize, Vec<usize>), Error> {
         let (header, refuse) = (sheet.header(), |cause: &str, fix: &str| Err(sheet.at_header(Error::new(cause, fix))));
+        let named = self.id.as_ref().map(|id| sheet.require(id, "--id")).transpose()?;
         let columns: Vec<usize> = match &self.names {
             Some(names) => names
                 .iter()
-                .map(|name| sheet.require(name, "its spelling under `values` in the group's file"))
+                .map(|name| sheet.require(name, "--column, or its spelling under `values` in the group's file"))
                 .collect::<Result<_, _>>()?,
-            None => (1..header.len()).filter(|&column| !header[column].is_empty()).collect(),
+            None => {
+                sheet.check_header()?;
+                (0..header.len()).filter(|&column| column != named.unwrap_or(0) && !header[column].is_empty()).collect()
+            }
         };
         let is_value: HashSet<&usize> = columns.iter().collect();
+        if is_value.len() < columns.len() || named.is_some_and(|named| is_value.contains(&named)) {
+            return refuse("a column is named twice", "name each once");
+        }
+        if let Some(named) = named.filter(|_| !columns.is_empty()) {
+            return Ok((named, columns));
+        }
         let spare: Vec<usize> = (0..header.len()).filter(|column| !is_value.contains(column)).collect();
         let (headed, noun) =
             (Vec::from_iter(spare.iter().copied().filter(|&column| !header[column].is_empty())), self.noun());
@@ -211,8 +225,14 @@ impl VectorRules {
         if self.has_labels { "label" } else { "id" }
     }
 
-    fn number(&self, sheet: &Sheet, numbers: &mut Numbers, column: usize) -> Result<fixed_point::Scaled, Error> {
-        let scaled = numbers.read(sheet, column, self.decimals, self.range.as_ref().unwrap_or(&ANY))?;
+    fn number(
+        &self,
+        sheet: &Sheet,
+        numbers: &mut Numbers,
+        column: usize,
+        unit: &mut Unit,
+    ) -> Result<fixed_point::Scaled, Error> {
+        let scaled = numbers.read(sheet, column, (self.decimals, self.range.as_ref().unwrap_or(&ANY)), Some(unit))?;
         scaled.ok_or_else(|| {
             sheet.at(column, Error::new("the value is missing", "a vector has no gaps, so write 0 if that is meant"))
         })

@@ -23,11 +23,12 @@ fn only_the_columns_cells_change() {
         ("a;id\r\"1;\r2\";\"x\"\"y\"\r3;x\"y\r", "a;id\r\"1;\r2\";\"p0\"\r3;p0\r"),
         ("id,a\ne\u{301},1\n\u{e9},2\n\"two\nlines\",3\n", "id,a\np0,1\np0,2\n\"p1\",3\n"),
         ("a,id\n", "a,id\n"),
+        ("id,kind,v,\nx,sub,1\ny,id,2\n", "id,kind,v,\np0,sub,1\np1,id,2\n"),
     ];
     for (before, after) in cases {
         assert_eq!(replaced(before.as_bytes()), Ok((after.into(), vec![])), "{before:?}");
     }
-    assert_eq!(replaced(b"id,a\nb\xe9,\xa3\n").unwrap().0, b"id,a\np0,\xa3\n");
+    assert_eq!(replaced(b"id,a\nb,\xa3\n").unwrap().0, b"id,a\np0,\xa3\n");
 }
 
 #[test]
@@ -44,8 +45,8 @@ fn a_file_in_which_an_id_could_slip_through_is_refused() {
         ("a,id\n1,x\n2,3,y\n", "line 3"),
         ("id,a,id\nx,1,x\n", "both headed"),
         ("a,b\n1,2\n", "no column"),
+        ("id\nb\u{fffd}\n", "--encoding"),
         ("id,,a\nx,,1\nid,u,2\ny,v,3\n", "could be the header too"),
-        ("id,kind,kwh,\nx,sub,1\ny,id,2\nz,sub,3\nw,id,4\n", "could be the header too"),
         ("id,a\nx,1\na,id\n2,y\n", "in another order"),
         ("id,a\nx,\"1\ny,2\n", "never closed"),
     ];

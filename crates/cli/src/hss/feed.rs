@@ -45,8 +45,10 @@ pub(crate) enum Command {
         server: PathBuf,
         /// This server's part of the subscription
         subscription: PathBuf,
-        /// A CSV or Parquet file with a row for each record, or - for standard input
+        /// A table with a row for each record, or - for standard input
         records: PathBuf,
+        #[command(flatten)]
+        encoding: crate::files::Encoding,
         /// The column of tags, which are separated by |, commas or semicolons
         #[arg(long, value_name = "NAME", default_value = "tags")]
         column: String,
@@ -87,11 +89,11 @@ pub(super) fn run(command: &Command) -> Outcome {
             let [leaders, helpers] = parts.map(|(name, _)| shell_word(hiding.dir.join(name)));
             Ok(say(&format!("Give {leaders} to the leader alone, and {helpers} to the helper alone."))?)
         }
-        Command::Digest { server, subscription, records, column, failure, out } => {
+        Command::Digest { server, subscription, records, encoding, column, failure, out } => {
             let server = ServerFolder::open(server)?;
             server.make_way(out, |bytes| Ok(Digest::decode(bytes)?.role()))?;
             let subscription = files::read(subscription, |bytes| Subscription::decode(server.key().public(), bytes))?;
-            let table = read_table(records, &[column], "--column")?;
+            let table = read_table(&encoding.open(records)?, &[column], "--column")?;
             let tags = |row: &Vec<String>| {
                 row[table.required[0]].split(SEPARATORS).filter_map(|text| tag(text).ok()).collect()
             };

@@ -38,7 +38,7 @@ pub(crate) enum Command {
     /// Print the public list of a table's columns and values, which a search or a vault may speak of
     #[command(after_help = "Example:\n  veilsum hss catalog staff.csv --columns team,level > catalog.toml")]
     Catalog {
-        /// A CSV or Parquet file, or - for standard input
+        /// A table, or - for standard input
         table: PathBuf,
         /// The columns to list
         #[arg(long, required = true, value_delimiter = ',', value_name = "NAME,NAME")]
@@ -133,6 +133,8 @@ pub(crate) struct Numbers {
     /// The table's decimal mark, where it does not show whether 1.200 means 1.2 or 1200
     #[arg(long, value_name = "MARK", value_parser = [".", ","])]
     decimal_mark: Option<String>,
+    #[command(flatten)]
+    encoding: crate::files::Encoding,
 }
 
 impl Numbers {
@@ -141,8 +143,8 @@ impl Numbers {
     }
 }
 
-fn read_table(path: &Path, required: &[&str], option: &str) -> Result<TextTable, Error> {
-    let table = TextTable::read(&Source::open(path)?, required, option)?;
+fn read_table(source: &Source, required: &[&str], option: &str) -> Result<TextTable, Error> {
+    let table = TextTable::read(source, required, option)?;
     for note in &table.notes {
         tell("note", note);
     }

@@ -42,7 +42,7 @@ pub(crate) enum Command {
         server: PathBuf,
         /// This server's part of the query
         query: PathBuf,
-        /// The CSV or Parquet file that both servers have, or - for standard input
+        /// The table that both servers have, or - for standard input
         table: PathBuf,
         #[command(flatten)]
         numbers: Numbers,
@@ -66,7 +66,11 @@ pub(crate) enum Command {
 }
 
 pub(super) fn catalog(path: &Path, columns: &[String], numbers: &Numbers) -> Outcome {
-    let table = read_table(path, &columns.iter().map(String::as_str).collect::<Vec<&str>>(), "--columns")?;
+    let table = read_table(
+        &numbers.encoding.open(path)?,
+        &columns.iter().map(String::as_str).collect::<Vec<&str>>(),
+        "--columns",
+    )?;
     let names: Vec<String> = table.required.iter().map(|&column| table.header[column].clone()).collect();
     let rows = table.plain_rows(numbers.mark())?;
     let catalog = Catalog::of_table(&table.header, &rows, &names).map_err(|error| problem(error).at(shown(path)))?;
@@ -104,7 +108,7 @@ pub(super) fn run(command: &Command) -> Outcome {
             server.make_way(out, |bytes| Ok(Reply::decode(bytes)?.role()))?;
             let query = files::read(query, |bytes| Query::decode(server.key().public(), bytes))?;
             let columns: Vec<&str> = query.catalog().columns().iter().map(|(name, _)| name.as_str()).collect();
-            let table = read_table(path, &columns, "the query's catalog")?;
+            let table = read_table(&numbers.encoding.open(path)?, &columns, "the query's catalog")?;
             let plain = table.plain_rows(numbers.mark())?;
             let reply = busy("evaluating", || query.answer_by(server.key(), &table.header, &table.rows, &plain))
                 .map_err(problem)?;

@@ -165,13 +165,16 @@ pub(crate) struct Deal {
 pub(crate) struct Pseudonymize {
     /// A client's folder, from `veilsum oprf deal` or `veilsum oprf setup`
     pub(crate) client: PathBuf,
-    /// A CSV file, or - for standard input
-    pub(crate) file: PathBuf,
+    /// Tables, folders of them, or - for standard input
+    #[arg(required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) encoding: crate::files::Encoding,
     /// The header of the column to replace
     #[arg(long, value_name = "NAME")]
     pub(crate) column: String,
-    /// A new file to write [default: standard output]
-    #[arg(long, value_name = "FILE")]
+    /// A new file to write, or for several the folder to put them in [default: standard output]
+    #[arg(long, value_name = "PATH")]
     pub(crate) out: Option<PathBuf>,
     /// Take ids that look like pseudonyms, p and 32 hexadecimal digits, but are none
     #[arg(long)]

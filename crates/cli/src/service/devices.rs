@@ -10,18 +10,18 @@ use veilsum_task::show_stream;
 
 use super::arguments::duration;
 use super::once_admitted;
+use crate::files::Reading;
 use crate::progress::Bar;
-use crate::{Outcome, open, say, tell};
+use crate::{Outcome, say, tell};
 
 #[derive(Args)]
 pub(crate) struct Upload {
     /// The gateway's folder, such as trial/devices
     folder: PathBuf,
-    /// CSV or Parquet files of readings, or - for standard input; with none, only the outbox is sent
+    /// Files of readings (CSV, JSON Lines, Parquet or .xlsx), folders of them, or - for standard input; with none, only the outbox is sent
     pub(crate) readings: Vec<PathBuf>,
-    /// A CSV or Parquet file with a row of attributes and consent for each stream; the gateway remembers them
-    #[arg(long, value_name = "FILE")]
-    pub(crate) streams: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) reading: Reading,
     /// Let a changed value replace the one that was sent for its round
     #[arg(long)]
     revise: bool,
@@ -74,7 +74,7 @@ pub(super) fn upload(arguments: &Upload) -> Outcome {
     options.re_enrol_from = arguments.re_enrol_from.as_ref().map(|time| round_of(folder.task(), time)).transpose()?;
     options.rejoining = stream_ids(folder.task(), &arguments.rejoin)?;
     let leader = veilsum_client::connect(&folder, arguments.retry_for)?;
-    let (readings, streams) = open(&arguments.readings, arguments.streams.as_ref())?;
+    let (readings, streams) = arguments.reading.open(&arguments.readings)?;
     if arguments.resend {
         veilsum_client::open_gateway(&folder)?.queue_again()?;
     }

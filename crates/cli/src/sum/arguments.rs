@@ -116,8 +116,16 @@ impl From<Rounding> for veilsum_common::rounding::Rounding {
 
 #[derive(Args)]
 pub(crate) struct Run {
-    /// A CSV or Parquet file with a header, and for each party its id and its values; or - for standard input
+    /// A table with a header, and for each party its id and its values; or - for standard input
     pub(crate) vectors: PathBuf,
+    /// The column of the parties' ids [default: the first that is no value]
+    #[arg(long, value_name = "HEADER")]
+    pub(crate) id: Option<String>,
+    /// A column of values; repeat it for each [default: all but the ids]
+    #[arg(long = "column", value_name = "HEADER")]
+    pub(crate) columns: Vec<String>,
+    #[command(flatten)]
+    pub(crate) encoding: crate::files::Encoding,
     /// How vectors are masked
     #[arg(long, value_enum, required_unless_present = "group")]
     pub(crate) scheme: Option<Scheme>,
@@ -157,8 +165,10 @@ pub(crate) struct Run {
 pub(crate) struct Send {
     /// The party's folder
     pub(crate) folder: PathBuf,
-    /// A CSV or Parquet file with a header, and for each round its label and the values; or - for standard input
+    /// A table with a header, and for each round its label and the values; or - for standard input
     pub(crate) vectors: PathBuf,
+    #[command(flatten)]
+    pub(crate) encoding: crate::files::Encoding,
     /// For a group that uses drand: a relay's URL, or a file that will hold a relay's reply
     #[arg(long, value_name = "URL|FILE")]
     pub(crate) relay: Option<String>,

@@ -49,12 +49,11 @@ fn read_group(path: &Path) -> Result<(String, Charter), Error> {
 }
 
 /// Reads a file of a group's vectors, and checks them all.
-fn read_vectors(charter: &Charter, source: &Source, has_labels: bool) -> Result<Vectors, Error> {
-    let (terms, mut rules) = (charter.group().terms(), VectorRules::default());
-    (rules.names, rules.decimals, rules.range) =
-        (charter.values().map(<[String]>::to_vec), terms.decimals, Some(terms.range.clone()));
-    (rules.clamps, rules.decimal_mark, rules.has_labels) = (charter.clamps, charter.decimal_mark, has_labels);
-    rules.rounding = charter.rounding;
+fn read_vectors(charter: &Charter, source: &Source, mut rules: VectorRules) -> Result<Vectors, Error> {
+    let terms = charter.group().terms();
+    rules.names = rules.names.or_else(|| charter.values().map(<[String]>::to_vec));
+    (rules.decimals, rules.range) = (terms.decimals, Some(terms.range.clone()));
+    (rules.clamps, rules.decimal_mark, rules.rounding) = (charter.clamps, charter.decimal_mark, charter.rounding);
     let vectors = rules.read(source)?;
     if vectors.header.len() != terms.length {
         let cause = format!(

@@ -7,7 +7,7 @@ use veilsum_common::Error;
 use veilsum_common::text::{counted, quote};
 use veilsum_psa::beacon::Signature;
 use veilsum_sum::{Drand, GroupFolder, Relay, RoundStatus, Sender, Step, check_label, sort_by_label};
-use veilsum_tabular::Source;
+use veilsum_tabular::VectorRules;
 
 use super::arguments::Send;
 use super::read_vectors;
@@ -28,11 +28,13 @@ impl Relay for Telling {
 }
 
 pub(super) fn send(arguments: &Send) -> Outcome {
-    let (folder, source) = (GroupFolder::open(&arguments.folder)?, Source::open(&arguments.vectors)?);
+    let (folder, source) = (GroupFolder::open(&arguments.folder)?, arguments.encoding.open(&arguments.vectors)?);
     let (charter, mut sender) = (folder.charter(), Sender::open(&folder, arguments.retry_for)?);
     let relay = Drand::for_group(charter, arguments.relay.as_deref(), arguments.retry_for)?;
     let relay = relay.map(|relay| Telling(relay, Cell::new(None)));
-    let mut rows = read_vectors(charter, &source, true)?.rows;
+    let mut rules = VectorRules::default();
+    rules.has_labels = true;
+    let mut rows = read_vectors(charter, &source, rules)?.rows;
     rows.iter().try_for_each(|(label, _)| check_label(label).map_err(|problem| problem.at(source.name())))?;
     sort_by_label(&mut rows);
 

@@ -17,14 +17,15 @@ use crate::progress::Bar;
 use crate::{Outcome, show, tell};
 
 pub(super) fn run(arguments: &Run) -> Outcome {
-    let source = Source::open(&arguments.vectors)?;
+    let (source, mut rules) = (arguments.encoding.open(&arguments.vectors)?, VectorRules::default());
+    (rules.id, rules.names) = (arguments.id.clone(), Some(arguments.columns.clone()).filter(|names| !names.is_empty()));
     let (charter, vectors) = match &arguments.group {
         Some(path) => {
             let mut charter = read_group(path)?.1.with_beacon(Beacon::CommitReveal)?;
             charter.rounding = arguments.rounding.map_or(charter.rounding, Into::into);
-            read_vectors(&charter, &source, false).map(|vectors| (charter, vectors))?
+            read_vectors(&charter, &source, rules).map(|vectors| (charter, vectors))?
         }
-        None => from_flags(arguments, &source)?,
+        None => from_flags(arguments, &source, rules)?,
     };
     let numbers: HashMap<&String, usize> = charter.parties().iter().zip(0..).collect();
     let number = |name: &String| {
@@ -49,8 +50,7 @@ pub(super) fn run(arguments: &Run) -> Outcome {
 }
 
 /// The file's rows as a group that allows just the drop-outs that it is going to have.
-fn from_flags(arguments: &Run, source: &Source) -> Result<(Charter, Vectors), Error> {
-    let mut rules = VectorRules::default();
+fn from_flags(arguments: &Run, source: &Source, mut rules: VectorRules) -> Result<(Charter, Vectors), Error> {
     rules.decimal_mark =
         arguments.decimal_mark.as_ref().map(|mark| if mark == "," { DecimalMark::Comma } else { DecimalMark::Point });
     rules.rounding = arguments.rounding.map_or(rules.rounding, Into::into);

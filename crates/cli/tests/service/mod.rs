@@ -8,6 +8,7 @@ mod certificates;
 mod changes;
 mod consent;
 mod crashes;
+mod exports;
 mod fixtures;
 mod http;
 mod manual;

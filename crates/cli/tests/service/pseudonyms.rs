@@ -251,3 +251,25 @@ fn a_pseudonymised_file_uploads() {
     site.folder.veilsum_fed(&["upload", "d/devices", "-"], &safe).stdout();
     assert!(site.query("SELECT SUM(v), COUNT(DISTINCT stream) FROM readings").stdout().ends_with("\n18,2\n"));
 }
+
+#[test]
+fn several_files_of_any_format_go_to_a_folder_and_still_join() {
+    let committee = Committee::new(2, &[1, 2], "");
+    committee.folder.write("a.csv", "id,v\nx,1\ny,2\n");
+    committee.folder.write("b.jsonl", "{\"id\": \"y\"}\n");
+    let run = |more: &str| committee.run(&format!("pseudonymize o/client a.csv --column id {more}"));
+    run("b.jsonl").assert_refused("--out");
+    assert!(run("b.jsonl --out safe").stderr.contains("replaced 3 cells, with 2 distinct values"));
+    let [a, b] =
+        ["safe/a.csv", "safe/b.jsonl"].map(|name| std::fs::read_to_string(committee.folder.path(name)).unwrap());
+    assert!(a.ends_with(&format!("\n{},2\n", b.split('"').nth(3).unwrap())) && !a.contains('y'), "{a}{b}");
+    for packed in ["a.gz", "a.zst"] {
+        run(&format!("--out {packed}")).stdout();
+        assert!(
+            committee
+                .run(&format!("sum run {packed} --scheme pairwise --corrupt 0 --format csv"))
+                .stdout()
+                .ends_with("\n3\n")
+        );
+    }
+}

@@ -23,15 +23,16 @@ pub fn round_of(task: &Task, text: &str) -> Result<Round, Error> {
 
 /// Several streams' ids from the parts of one after the other.
 pub fn stream_ids(task: &Task, parts: &[String]) -> Result<Vec<String>, Error> {
-    parts.chunks(task.columns().stream.len().max(1)).map(|parts| stream_id(task, parts)).collect()
+    parts.chunks(task.columns().id_parts()).map(|parts| stream_id(task, parts)).collect()
 }
 
 /// A stream's id from its parts, as a file would give it.
 pub fn stream_id(task: &Task, parts: &[String]) -> Result<String, Error> {
-    let columns = &task.columns().stream;
-    if parts.len() != columns.len() {
-        let cause = format!("a stream's id has {} in this task", counted(columns.len() as u64, "part"));
-        return Err(Error::new(cause, format!("give the option once for each of {}", quote_list(columns))));
+    let (columns, count) = (&task.columns().stream, task.columns().id_parts());
+    if parts.len() != count {
+        let cause = format!("a stream's id has {} in this task", counted(count as u64, "part"));
+        let each = if columns.is_empty() { String::new() } else { format!(" for each of {}", quote_list(columns)) };
+        return Err(Error::new(cause, format!("give the option once{each}")));
     }
     Ok(parts.iter().map(|part| tidy(part)).collect::<Vec<String>>().join(ID_SEPARATOR))
 }

@@ -109,6 +109,9 @@ pub fn upload_with(
     if options.re_enrol_from.is_some() {
         dataset.add_listed(&memory)?;
     }
+    let (now, calendar) = (veilsum_common::time::now(), task.calendar());
+    let first_future = calendar.round_of(now + folder.settings().clock_tolerance()?) + 1;
+    dataset.go_on_from(&|stream| gateway.registers(stream), options.revises, calendar.start(first_future))?;
     // No part of a faulty file may be sent.
     dataset.check()?;
     dataset.keep_rows();
@@ -123,14 +126,13 @@ pub fn upload_with(
         (report.waiting, report.waiting_entries) = (0, 0);
     }
 
-    let (now, calendar) = (veilsum_common::time::now(), task.calendar());
-    let (first_open, first_future) =
-        (gateway.first_open(calendar.round_of(now)), calendar.round_of(now + folder.settings().clock_tolerance()?) + 1);
+    let first_open = gateway.first_open(calendar.round_of(now));
     let (total, mut done) = (dataset.streams_left() as u64, 0);
     dataset.for_each_batch(|batch| {
         let readings = batch.iter().map(|stream| {
             Readings::new(&stream.id, &stream.attributes, &stream.readings)
                 .with_rows(&stream.rows, first_open)
+                .with_registers(&stream.registers, &stream.spans)
                 .or_re_enrol_from(options.re_enrol_from)
                 .revising(options.revises)
                 .rejoining(rejoining.contains(stream.id.as_str()))

@@ -8,7 +8,8 @@ use veilsum_common::text::{counted, fold, printable, quote, quote_list};
 use veilsum_tabular::{Numbers, Sheet, Source};
 use veilsum_task::{Attribute, Code, Consent, Domain, Round, Task, Version, show_stream};
 
-use crate::{consent, stream_id};
+use crate::consent;
+use crate::stream_id::Ids;
 
 /// What a gateway remembers of a stream, by its id: its codes, and the version of the task that they were given for.
 pub type Memory<'a> = &'a dyn Fn(&str) -> Result<Option<(Vec<Code>, Version)>, Error>;
@@ -116,7 +117,7 @@ impl<'a> AttributeColumn<'a> {
         let code = match &attribute.domain {
             Domain::Categories(_) => self.categories.get(&fold(&text)).copied(),
             Domain::Integers(range) => numbers
-                .read(sheet, self.column, 0, range)?
+                .read(sheet, self.column, (0, range), None)?
                 .filter(|scaled| scaled.exact && scaled.units.abs() < i64::MAX && range.contains(&scaled.units))
                 .map(|scaled| scaled.units.abs_diff(*range.start())),
         };
@@ -167,22 +168,23 @@ pub(crate) struct Roster {
 impl Roster {
     pub(crate) fn read(task: &Task, source: &Source, notes: &mut Vec<String>) -> Result<Roster, Error> {
         let headers = task.columns().stream.iter().map(String::as_str).chain(Fixed::all(task).map(Fixed::header));
+        let source = &source.clone().or_encoding(task.columns().encoding.as_deref())?;
         let mut sheet = Sheet::open(source, &headers.collect::<Vec<_>>())?;
         consent::check_heeded(task, &sheet)?;
-        let id_columns = stream_id::columns(task, &sheet)?;
+        let ids = Ids::of_streams(task, &sheet)?;
         let (mut columns, mut has) = (Vec::new(), Vec::new());
         for (position, fixed) in Fixed::all(task).enumerate() {
             let column = sheet.find(fixed.header())?;
             has.push(column.is_some());
             columns.extend(column.map(|column| AttributeColumn::new(fixed, position, column)));
         }
-        sheet.keep_only(columns.iter().map(|column| column.column).chain(id_columns.iter().copied()));
+        sheet.keep_only(columns.iter().map(|column| column.column).chain(ids.columns().iter().copied()));
         let numeric = columns.iter().filter_map(AttributeColumn::numeric_column).collect();
         let mut numbers = Numbers::new(numeric, task.columns().decimal_mark);
 
         let mut roster = Roster { name: source.name().to_owned(), has, streams: HashMap::default(), nameless: None };
         while sheet.advance()? {
-            let id = match stream_id::read(&sheet, &id_columns) {
+            let id = match ids.read(&sheet) {
                 Ok(id) => id,
                 Err(problem) => {
                     roster.nameless.get_or_insert((problem, 0)).1 += 1;

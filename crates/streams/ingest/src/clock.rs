@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 use veilsum_common::Error;
 use veilsum_common::text::quote;
-use veilsum_common::time::{Instant, Shown, Wall};
+use veilsum_common::time::{DAY, Instant, Shown, Wall};
 use veilsum_tabular::Sheet;
 use veilsum_task::{Layout, RepeatedHour, Task};
 
 use crate::date::{self, DateOrder, Day, Fault, Moment};
+use crate::slots::Slot;
 
 /// Spellings remembered at once. Streams mostly share their times, so few are parsed twice.
 const CACHED_TIMES: usize = 1 << 18;
@@ -17,7 +18,7 @@ const UNCLEAR_SHORT_YEARS: i64 = 69;
 
 const FORMAT_FIX: &str = "give time_format under [columns] in the task (for init, --time-format)";
 
-/// A time in the file.
+/// The moment of a reading, which is just before its time if that marks an end.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Time {
     Once(Instant),
@@ -25,17 +26,19 @@ pub(crate) enum Time {
     Twice(Instant, Instant),
 }
 
-/// What a file's times say of their zone.
+/// What a file's times say of their zone, and of what they mark.
 #[derive(Default)]
-pub(crate) struct Offsets {
+pub(crate) struct Signs {
     /// Whether any time has an offset, be it that of UTC.
-    pub(crate) has_any: bool,
+    pub(crate) has_offset: bool,
     /// The first time that has another, with its place in the file.
     pub(crate) first_local: Option<(String, String)>,
+    /// The place of the first 24:00.
+    pub(crate) end_of_day: Option<String>,
 }
 
 pub(crate) struct Clock<'a> {
-    pub(crate) offsets: Offsets,
+    pub(crate) signs: Signs,
     task: &'a Task,
     /// The order, with the line that showed it unless the task gave it.
     order: Option<(DateOrder, Option<u64>)>,
@@ -57,7 +60,7 @@ impl<'a> Clock<'a> {
                 .find(|(start, _)| format.starts_with(start))
         });
         Clock {
-            offsets: Offsets::default(),
+            signs: Signs::default(),
             task,
             order: order.map(|(_, order)| (order, None)),
             has_searched: false,
@@ -105,11 +108,33 @@ impl<'a> Clock<'a> {
                 Err(sheet
                     .at(time_of_day, Error::new("the time of day is empty", "give the row its time, or remove it")))
             }
-            time => Ok(format!("{} {time}", sheet.text(column)?)),
+            time => {
+                // A frame has its dates as midnights.
+                let date = sheet.text(column)?;
+                Ok(format!("{} {time}", date.trim_end_matches("T00:00:00").trim_end_matches(" 00:00:00")))
+            }
         }
     }
 
     fn read_new(&mut self, sheet: &Sheet, column: usize) -> Result<Time, Error> {
+        let (text, day, moment) = self.read_moment(sheet, column)?;
+        if moment.time == Some(DAY) {
+            self.see_end_of_day(sheet, self.time_of_day.unwrap_or(column))?;
+        }
+        self.place(day, &moment).map_err(|fault| sheet.at(column, refusal(&quote(&text), fault)))
+    }
+
+    /// Reads the date of a row of slots.
+    pub(crate) fn read_day(&mut self, sheet: &Sheet, column: usize) -> Result<Wall, Error> {
+        let (text, day, moment) = self.read_moment(sheet, column)?;
+        if moment.time.is_some_and(|time| time != 0) {
+            let cause = format!("{} has a time of day, but a row of slots is for a whole day", quote(&text));
+            return Err(sheet.at(column, Error::new(cause, "keep only the date, or use the long layout")));
+        }
+        Ok(day)
+    }
+
+    fn read_moment(&mut self, sheet: &Sheet, column: usize) -> Result<(String, Wall, Moment), Error> {
         let text = self.text(sheet, column)?;
         // `time_format` is for times that someone has spelled.
         let is_typed = !self.is_wide() && self.time_of_day.is_none() && sheet.is_temporal(column);
@@ -118,19 +143,36 @@ impl<'a> Clock<'a> {
             self.search(sheet, column)?;
         }
         if let Ok(Moment { offset: Some(offset), .. }) = moment {
-            self.offsets.has_any = true;
-            if offset != 0 && self.offsets.first_local.is_none() {
-                self.offsets.first_local = Some((text.clone(), sheet.place(column)));
+            self.signs.has_offset = true;
+            if offset != 0 && self.signs.first_local.is_none() {
+                self.signs.first_local = Some((text.clone(), sheet.place(column)));
             }
         }
-        let time = moment.map_err(|fault| self.describe(fault, &text)).and_then(|moment| {
-            let day = self.day(moment.day, sheet)?;
-            self.place(day, moment)
-        });
+        let read = moment
+            .map_err(|fault| self.describe(fault, &text))
+            .and_then(|moment| Ok((self.day(moment.day, sheet)?, moment)));
         let digits = text.split(' ').take(1).flat_map(|date| date.split(['/', '.'])).map(str::len);
         self.assumed_year_last |=
             digits.eq([2, 2, 2]) && !matches!(self.order, Some((DateOrder::MonthFirst, _) | (_, None)));
-        time.map_err(|(fault, fix)| sheet.at(column, Error::new(format!("{} {fault}", quote(&text)), fix)))
+        let (day, moment) = read.map_err(|fault| sheet.at(column, refusal(&quote(&text), fault)))?;
+        Ok((text, day, moment))
+    }
+
+    /// Only times that mark ends have a use for 24:00, so the task must say what they mark.
+    pub(crate) fn see_end_of_day(&mut self, sheet: &Sheet, column: usize) -> Result<(), Error> {
+        if self.task.columns().time_marks.is_none() {
+            let fix = "set time_marks = \"end\" under [columns] in the task, or \"start\" if that midnight starts an interval";
+            return Err(
+                sheet.at(column, Error::new("a day ends with 24:00, so the times may mark the ends of intervals", fix))
+            );
+        }
+        self.signs.end_of_day.get_or_insert_with(|| sheet.place(column));
+        Ok(())
+    }
+
+    /// Whether a reading's time marks an end, and is a midnight.
+    pub(crate) fn ends_a_day(&self, moment: Instant) -> bool {
+        self.task.columns().lead() > 0 && (self.task.calendar().zone().wall(moment) + 1).rem_euclid(DAY) == 0
     }
 
     fn describe(&self, fault: Fault, text: &str) -> (String, String) {
@@ -183,11 +225,57 @@ impl<'a> Clock<'a> {
         }
     }
 
-    fn place(&self, day: Wall, moment: Moment) -> Result<Time, (String, String)> {
-        let calendar = self.task.calendar();
+    /// When clocks show `wall`, less the lead. An interval that ends as they change may have its end in either offset.
+    fn shown(&self, wall: Wall) -> Shown {
+        let (zone, lead) = (self.task.calendar().zone(), self.task.columns().lead());
+        let before = zone.shown(wall - lead);
+        match (before, if lead == 0 { before } else { zone.shown(wall) }) {
+            (Shown::Once(earlier), Shown::Twice(_, later)) => Shown::Twice(earlier, later - lead),
+            (Shown::Never(_), Shown::Once(instant)) => Shown::Once(instant - lead),
+            _ => before,
+        }
+    }
+
+    /// Whether `day` has no such slot, as clocks change.
+    pub(crate) fn lacks(&self, day: Wall, slot: Slot) -> bool {
+        let (zone, lead) = (self.task.calendar().zone(), self.task.columns().lead());
+        match slot {
+            Slot::Shown(time) => matches!(zone.shown(day + time - lead), Shown::Never(_)),
+            Slot::Elapsed(time) => zone.shown(day).earlier() + time - lead >= zone.shown(day + DAY).earlier(),
+        }
+    }
+
+    pub(crate) fn place_slot(&self, day: Wall, slot: Slot) -> Result<Time, Error> {
+        let (zone, lead) = (self.task.calendar().zone(), self.task.columns().lead());
+        match slot {
+            _ if self.lacks(day, slot) => Err(Error::new(
+                format!("the day has no such slot in {}", zone.name()),
+                "check the task's timezone: the file may be in UTC, or in a zone without summer time",
+            )),
+            Slot::Elapsed(time) => Ok(Time::Once(zone.shown(day).earlier() + time - lead)),
+            Slot::Shown(time) => {
+                let moment = Moment { day: Day::Plain(day), time: Some(time), offset: None, zone: None };
+                self.place(day, &moment).map_err(|fault| refusal("the slot", fault))
+            }
+        }
+    }
+
+    fn place(&self, day: Wall, moment: &Moment) -> Result<Time, (String, String)> {
+        let (calendar, lead) = (self.task.calendar(), self.task.columns().lead());
         let (wall, zone) = (day + moment.time.unwrap_or(0), calendar.zone());
         let in_one_round = |one: Instant, other: Instant| calendar.round_of(one) == calendar.round_of(other);
-        let shown = moment.offset.map_or_else(|| zone.shown(wall), |offset| Shown::Once(wall - offset));
+        let shown = moment.offset.map_or_else(|| self.shown(wall), |offset| Shown::Once(wall - offset - lead));
+        if let Some(name) = &moment.zone {
+            let is_so_called = |instant: Instant, late: i64| {
+                zone.wall(instant + late) + lead - late == wall && zone.is_called(name, instant + late)
+            };
+            let found = [shown.earlier(), shown.later()]
+                .into_iter()
+                .find(|&instant| is_so_called(instant, 0) || is_so_called(instant, lead));
+            let fault = format!("is in {}, which {} does not have at that time", name.to_uppercase(), zone.name());
+            let fix = "set the task's timezone (for init, --timezone) to a zone that has it, or write times with their offsets";
+            return found.map(Time::Once).ok_or_else(|| (fault, fix.to_owned()));
+        }
         match (shown, self.task.columns().repeated_hour) {
             (Shown::Once(instant), _) => Ok(Time::Once(instant)),
             _ if moment.time.is_none() => Ok(Time::Once(shown.earlier())),
@@ -199,7 +287,9 @@ impl<'a> Clock<'a> {
                  (for init, --repeated-hour file_order)"
                     .to_owned(),
             )),
-            (Shown::Never(late), _) if in_one_round(late, late - (zone.wall(late) - wall)) => Ok(Time::Once(late)),
+            (Shown::Never(late), _) if in_one_round(late, late - (zone.wall(late) + lead - wall)) => {
+                Ok(Time::Once(late))
+            }
             (Shown::Never(_), _) => Err((
                 format!("does not exist in {}, as clocks go forward", zone.name()),
                 "check the task's timezone: the file may be in UTC, or in a zone without summer time".to_owned(),
@@ -233,4 +323,8 @@ impl<'a> Clock<'a> {
         let note = || format!("{}: read dates as day, month, year; if they are not, set time_format", sheet.name());
         (self.assumed_order || self.assumed_year_last).then(note)
     }
+}
+
+fn refusal(what: &str, (fault, fix): (String, String)) -> Error {
+    Error::new(format!("{what} {fault}"), fix)
 }

@@ -1,6 +1,7 @@
 //! All the files' rows, by stream.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -9,13 +10,15 @@ use veilsum_common::text::quote;
 use veilsum_common::time::Instant;
 use veilsum_common::{Progress, Stage};
 use veilsum_tabular::{Source, place};
-use veilsum_task::{Code, Round, Task, show_stream};
+use veilsum_task::{Code, Combine, Layout, Round, Task, show_stream};
 
 use crate::attributes::{Lack, Memory, Roster};
-use crate::clock::Offsets;
+use crate::clock::Signs;
 use crate::notes::{Adjustments, Notes};
+use crate::reader;
+use crate::register::{Remembered, Sequel, Upload};
 use crate::row_log::{Entry, Origin, RowLog};
-use crate::{reader, settle};
+use crate::settle::{self, Conflict};
 
 /// About how many rows a batch holds: enough for every core, and few enough to stay in the cache.
 const BATCH_ROWS: usize = 1 << 18;
@@ -30,12 +33,18 @@ pub struct Stream {
     /// For each of the task's measures, rising rounds with their values in units.
     pub readings: Vec<Vec<(Round, i64)>>,
     /// After [`Dataset::keep_rows`], the times and values that each measure's readings were made from, in order of time.
-    pub rows: Vec<Vec<(Instant, i64)>>,
+    /// The values are in billionths of a unit.
+    pub rows: Vec<Vec<(Instant, i128)>>,
+    /// After [`Dataset::go_on_from`], what to remember of each measure's register, if the task has any.
+    pub registers: Vec<Remembered>,
+    /// With those, the times whose rises each register's rows give in full.
+    pub spans: Vec<Range<Instant>>,
 }
 
 veilsum_core::opaque_debug!(Stream, Dataset<'_>);
 
 /// A stream while its rows are being gathered.
+#[derive(Default)]
 pub(crate) struct Gathered {
     pub(crate) id: String,
     pub(crate) attributes: Vec<Code>,
@@ -43,6 +52,7 @@ pub(crate) struct Gathered {
     pub(crate) first_row: Origin,
     pub(crate) lack: Lack,
     pub(crate) log: RowLog,
+    pub(crate) registers: Vec<Remembered>,
 }
 
 /// A file, as far as messages need it after it is closed.
@@ -52,7 +62,7 @@ pub(crate) struct FileOutline {
     pub(crate) unit: &'static str,
     /// In the wide layout, the header above each time.
     pub(crate) time_headers: HashMap<Instant, String>,
-    pub(crate) offsets: Offsets,
+    pub(crate) signs: Signs,
 }
 
 /// The rows of some files, ready to be handed out stream by stream.
@@ -63,6 +73,7 @@ pub struct Dataset<'a> {
     pub(crate) streams: VecDeque<Gathered>,
     pub(crate) notes: Notes,
     keeps_rows: bool,
+    upload: Option<Upload>,
     roster: Option<Roster>,
 }
 
@@ -91,6 +102,7 @@ impl<'a> Dataset<'a> {
             streams: VecDeque::new(),
             notes: Notes::new(task),
             keeps_rows: false,
+            upload: None,
             roster: None,
         };
         let roster = streams.map(|source| Roster::read(task, source, &mut dataset.notes.about_files)).transpose()?;
@@ -105,11 +117,53 @@ impl<'a> Dataset<'a> {
             })?;
             done += source.size();
         }
+        dataset.tally_combined();
         dataset.notes.check_rounding(task)?;
         dataset.notes.about_files.extend(roster.as_ref().and_then(Roster::note));
         dataset.roster = roster.filter(|_| memory.is_some());
         dataset.sort();
         Ok(dataset)
+    }
+
+    /// Rows that are combined are not rounded, so for their measures it is the rounds' values that count.
+    fn tally_combined(&mut self) {
+        let measures = self.task.measures();
+        let may_be_rounded = |&position: &usize| {
+            let measure = &measures[position];
+            measure.combines_rows() && (measure.combine == Combine::Mean || self.notes.rounding[position].rounded() > 0)
+        };
+        let positions: Vec<usize> = (0..measures.len()).filter(may_be_rounded).collect();
+        if positions.is_empty() {
+            return;
+        }
+        let merged = |mut all: Vec<Adjustments>, more: Vec<Adjustments>| {
+            all.iter_mut().zip(&more).for_each(|(all, more)| all.merge(more));
+            all
+        };
+        // A stream that cannot be settled stops the reading later.
+        let adjustments = self.streams.par_iter().filter_map(|stream| Some(self.settle(stream).ok()?.1));
+        let all = adjustments.reduce(|| vec![Adjustments::default(); measures.len()], merged);
+        for position in positions {
+            self.notes.rounding[position] = all[position].combined;
+        }
+    }
+
+    /// Makes each stream's registers go on from what an earlier upload left in [`Stream::registers`], and leave their last
+    /// rounds for a later one to finish. No reading may differ from that unless the upload `revises`, or be from `future` on.
+    pub fn go_on_from(
+        &mut self,
+        remembered: &dyn Fn(&str) -> Result<Vec<Remembered>, Error>,
+        revises: bool,
+        future: Instant,
+    ) -> Result<(), Error> {
+        self.upload = Some(Upload { revises, future });
+        if self.task.measures().iter().any(|measure| measure.register.is_some()) {
+            for stream in &mut self.streams {
+                stream.registers = remembered(&stream.id)?;
+                stream.registers.resize(self.task.measures().len(), Vec::new());
+            }
+        }
+        Ok(())
     }
 
     /// After [`Dataset::read_with`], adds the streams without readings that both `memory` and the file of streams have, so
@@ -119,13 +173,7 @@ impl<'a> Dataset<'a> {
         for id in roster.ids().filter(|id| !self.has_stream(id)) {
             if let Some(((mut attributes, _), row)) = memory(id)?.zip(roster.codes(id)?) {
                 roster.fill(self.task, row, &mut attributes);
-                listed.push(Gathered {
-                    id: id.clone(),
-                    attributes,
-                    first_row: Origin::new(0, 0),
-                    lack: None,
-                    log: RowLog::default(),
-                });
+                listed.push(Gathered { id: id.clone(), attributes, ..Gathered::default() });
             }
         }
         self.streams.extend(listed);
@@ -175,8 +223,7 @@ impl<'a> Dataset<'a> {
         for result in settled {
             let (stream, adjustments) = result?;
             for (total, adjustments) in self.notes.measures.iter_mut().zip(adjustments) {
-                total.clamped += adjustments.clamped;
-                total.repeated += adjustments.repeated;
+                total.merge(&adjustments);
             }
             streams.push(stream);
         }
@@ -204,31 +251,48 @@ impl<'a> Dataset<'a> {
         format!("{name}, {unit} {}", origin.line())
     }
 
+    /// The problem of a `stream` with the measure at `position`.
+    pub(crate) fn describe(&self, stream: &str, position: usize, conflict: &Conflict) -> Error {
+        let measure = &self.task.measures()[position];
+        let time_header = |entry: &Entry| self.files[entry.origin.file()].time_headers.get(&entry.time);
+        let line_of = |entry: &Entry| {
+            let column = time_header(entry).map(|header| format!(", column {}", quote(header)));
+            self.line_of(entry.origin) + &column.unwrap_or_default()
+        };
+        let (entry, problem) = conflict.describe(self.task.calendar(), measure, &show_stream(stream), line_of);
+        let FileOutline { name, unit, .. } = &self.files[entry.origin.file()];
+        let has_column = matches!(self.task.columns().layout, Layout::Long { .. }) && !measure.column.is_empty();
+        match time_header(&entry).or(has_column.then_some(&measure.column)) {
+            Some(header) => problem.at(place(name, unit, entry.origin.line(), header)),
+            None => problem.at(self.line_of(entry.origin)),
+        }
+    }
+
     fn settle(&self, stream: &Gathered) -> Result<(Stream, Vec<Adjustments>), Error> {
         let (calendar, measures) = (self.task.calendar(), self.task.measures());
         let mut adjustments = vec![Adjustments::default(); measures.len()];
+        let sequel =
+            |remembered: &Remembered| Some(Sequel { upload: self.upload?, remembered: remembered.clone(), span: 0..0 });
+        let mut registers: Vec<Sequel> = stream.registers.iter().filter_map(sequel).collect();
+        let entries =
+            settle::rows(self.task, measures, stream.log.entries(measures.len()), &mut registers, &mut adjustments);
+        let entries = entries.map_err(|(position, conflict)| self.describe(&stream.id, position, &conflict))?;
         let (mut readings, mut rows) = (Vec::new(), Vec::new());
-        for ((measure, entries), adjustments) in
-            measures.iter().zip(stream.log.entries(measures.len())).zip(&mut adjustments)
-        {
-            readings.push(settle::rounds(calendar, measure, &entries, adjustments).map_err(|conflict| {
-                let time_header = |entry: &Entry| self.files[entry.origin.file()].time_headers.get(&entry.time);
-                let line_of = |entry: &Entry| {
-                    let column = time_header(entry).map(|header| format!(", column {}", quote(header)));
-                    self.line_of(entry.origin) + &column.unwrap_or_default()
-                };
-                let (entry, problem) = conflict.describe(calendar, measure, &show_stream(&stream.id), line_of);
-                let FileOutline { name, unit, .. } = &self.files[entry.origin.file()];
-                problem.at(place(name, unit, entry.origin.line(), time_header(&entry).unwrap_or(&measure.column)))
-            })?);
+        for (position, entries) in entries.iter().enumerate() {
+            let rounds = settle::rounds(calendar, &measures[position], entries, &mut adjustments[position]);
+            readings.push(rounds.map_err(|conflict| self.describe(&stream.id, position, &conflict))?);
             if self.keeps_rows {
-                rows.push(entries.iter().map(|entry| (entry.time, entry.units)).collect());
+                rows.push(entries.iter().map(|entry| (entry.time, entry.amount.in_billionths())).collect());
             }
         }
+        let (registers, spans) = registers.into_iter().map(|sequel| (sequel.remembered, sequel.span)).unzip();
         let last = readings.iter().filter_map(|values| values.last()).map(|&(round, _)| round).max();
         if let Some((_, problem)) = stream.lack.as_ref().filter(|(start, _)| last >= Some(*start)) {
             return Err(Error::clone(problem));
         }
-        Ok((Stream { id: stream.id.clone(), attributes: stream.attributes.clone(), readings, rows }, adjustments))
+        Ok((
+            Stream { id: stream.id.clone(), attributes: stream.attributes.clone(), readings, rows, registers, spans },
+            adjustments,
+        ))
     }
 }

@@ -1,24 +1,12 @@
 //! The spellings of one date and time.
+//!
+//! jiff reads ISO 8601, patterns, names and times of day. What it would have to guess is here: the order of day and month,
+//! short years, and digits that are run together.
 
-use jiff::civil::Date;
+use jiff::civil::{Date, Time};
 use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::Pieces;
 use veilsum_common::time::{self, DAY, HOUR, MINUTE, SECOND, Wall, YEARS};
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DateOrder {
@@ -40,13 +28,15 @@ pub(crate) enum Day {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Moment {
     pub(crate) day: Day,
     /// From midnight, if a time of day was written.
     pub(crate) time: Option<i64>,
     /// Ahead of UTC.
     pub(crate) offset: Option<i64>,
+    /// In place of that, an abbreviation such as `cet`.
+    pub(crate) zone: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,53 +60,71 @@ pub(crate) fn parse_with(format: &str, text: &str) -> Option<Moment> {
     let first_of_month =
         || Date::new(parsed.year()?, parsed.month().unwrap_or(1), 1).ok().filter(|_| parsed.day().is_none());
     let date = parsed.to_date().ok().or_else(first_of_month)?;
-    let day = midnight(date.year().into(), date.month().into(), date.day().into())?;
-    let time = match parsed.hour() {
-        Some(_) => Some(time::wall(date.to_datetime(parsed.to_time().ok()?)) - day),
-        None => None,
-    };
-    Some(Moment {
-        day: Day::Plain(day),
-        time,
-        offset: parsed.offset().map(|offset| i64::from(offset.seconds()) * SECOND),
-    })
+    let time = if parsed.hour().is_some() { Some(parsed.to_time().ok()?) } else { None };
+    moment(date, time, parsed.offset())
+}
+
+fn moment(date: Date, time: Option<Time>, offset: Option<jiff::tz::Offset>) -> Option<Moment> {
+    let day = Day::Plain(midnight(date.year().into(), date.month().into(), date.day().into())?);
+    let offset = offset.map(|offset| i64::from(offset.seconds()) * SECOND);
+    Some(Moment { day, time: time.map(since_midnight), offset, zone: None })
+}
+
+fn since_midnight(time: Time) -> i64 {
+    time.duration_since(Time::midnight()).as_micros() as i64
+}
+
+/// A time without seconds is left out, as what follows it may be the end of an interval.
+fn parse_iso(text: &str) -> Option<Moment> {
+    let is_whole =
+        matches!(text.as_bytes(), [_, _, _, _, b'-', rest @ ..] if rest.len() == 5 || rest.get(11) == Some(&b':'));
+    let pieces = Pieces::parse(Some(text).filter(|_| is_whole)?).ok()?;
+    let offset = pieces.to_numeric_offset();
+    moment(pieces.date(), pieces.time(), offset).filter(|_| offset.is_some() || pieces.time_zone_annotation().is_none())
+}
+
+/// Reads a time such as `00:30` or `2 pm`, from midnight.
+pub(crate) fn parse_time_of_day(text: &str) -> Option<i64> {
+    let lower = text.trim().to_lowercase();
+    let mut cursor = Cursor(&lower);
+    cursor.time_of_day().filter(|_| cursor.0.is_empty() && lower.contains([':', 'm']))
 }
 
 /// Reads any of the usual spellings. A two-digit year is 20YY if it is below `short_years_below`.
 pub(crate) fn parse(text: &str, short_years_below: i64) -> Result<Moment, Fault> {
+    if let Some(moment) = parse_iso(text) {
+        return Ok(moment);
+    }
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    if whole.len() >= 9 && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
+        return from_digits(whole.parse().map_err(|_| Fault::Unknown)?, whole.len());
+    }
     let lower = text.to_lowercase().replace(['\u{a0}', '\u{202f}'], " ");
     let mut cursor = Cursor(&lower);
-    if let Some((number, digits @ (9 | 10 | 12 | 13 | 14))) = cursor.number().filter(|_| cursor.0.is_empty()) {
-        return from_digits(number, digits);
-    }
-    if let Some(seconds) =
-        lower.split_once('.').filter(|(whole, _)| (9..=10).contains(&whole.len())).and_then(|(whole, fraction)| {
-            fraction.bytes().all(|byte| byte.is_ascii_digit()).then(|| whole.parse::<u32>().ok()).flatten()
-        })
-    {
-        return from_unix(i64::from(seconds) * SECOND);
-    }
-    cursor = Cursor(&lower);
-    if cursor.name(&WEEKDAYS).is_some() {
+    if cursor.name("%a").is_some() {
         cursor.skip(" ,.");
     }
     let day = cursor.day(short_years_below)?;
     let may_be_interval =
         !cursor.skip(" ,t_").contains('t') && cursor.0.split('-').map(|end| end.matches(':').count()).eq([1, 1]);
     let time = if cursor.0.is_empty() { None } else { Some(cursor.time_of_day().ok_or(Fault::Impossible)?) };
+    let is_named = (3..=5).contains(&cursor.0.len()) && cursor.0.bytes().all(|byte| byte.is_ascii_lowercase());
+    if is_named && !["utc", "gmt"].contains(&cursor.0) {
+        return Ok(Moment { day, time, offset: None, zone: Some(cursor.0.to_owned()) });
+    }
     let offset = if cursor.0.is_empty() { None } else { Some(cursor.offset().ok_or(Fault::Impossible)?) };
     if may_be_interval && offset.zip(time).is_some_and(|(offset, time)| -offset > time) {
         return Err(Fault::Interval);
     }
-    if cursor.0.is_empty() { Ok(Moment { day, time, offset }) } else { Err(Fault::Impossible) }
+    if cursor.0.is_empty() { Ok(Moment { day, time, offset, zone: None }) } else { Err(Fault::Impossible) }
 }
 
-/// Unix seconds or milliseconds, or a date and time run together.
+/// Unix time in seconds down to nanoseconds, or a date and time run together.
 fn from_digits(number: i64, digits: usize) -> Result<Moment, Fault> {
     let run_together = |number: i64| {
         let (date, time) = (number / 1_000_000, number % 1_000_000);
         let day = Day::Plain(midnight(date / 10_000, date / 100 % 100, date % 100)?);
-        Some(Moment { day, time: Some(clock(time / 10_000, time / 100 % 100, time % 100)?), offset: None })
+        Some(Moment { day, time: Some(clock(time / 10_000, time / 100 % 100, time % 100)?), offset: None, zone: None })
     };
     match digits {
         10 if (19..=20).contains(&(number / 100_000_000)) && run_together(number * 10_000).is_some() => {
@@ -124,8 +132,11 @@ fn from_digits(number: i64, digits: usize) -> Result<Moment, Fault> {
         }
         9 | 10 => from_unix(number * SECOND),
         13 => from_unix(number * 1000),
+        16 => from_unix(number),
+        19 => from_unix(number / 1000),
         12 => run_together(number * 100).ok_or(Fault::Unknown),
-        _ => run_together(number).ok_or(Fault::Unknown),
+        14 => run_together(number).ok_or(Fault::Unknown),
+        _ => Err(Fault::Unknown),
     }
 }
 
@@ -133,7 +144,12 @@ fn from_unix(micros: i64) -> Result<Moment, Fault> {
     if !YEARS.contains(&time::civil(micros).year().into()) {
         return Err(Fault::Unknown);
     }
-    Ok(Moment { day: Day::Plain(micros - micros.rem_euclid(DAY)), time: Some(micros.rem_euclid(DAY)), offset: Some(0) })
+    Ok(Moment {
+        day: Day::Plain(micros - micros.rem_euclid(DAY)),
+        time: Some(micros.rem_euclid(DAY)),
+        offset: Some(0),
+        zone: None,
+    })
 }
 
 fn midnight(year: i64, month: i64, day: i64) -> Option<Wall> {
@@ -178,18 +194,20 @@ impl<'a> Cursor<'a> {
         Some((digits.parse().ok()?, digits.len()))
     }
 
-    /// The position of the name that the next word is, or is the first three or more letters of.
-    fn name(&mut self, names: &[&str]) -> Option<usize> {
+    /// Reads a word that is the name of a month or a weekday, or the first three or more letters of one. `format` is that of
+    /// the short name.
+    fn name(&mut self, format: &str) -> Option<BrokenDownTime> {
         let mut ahead = Cursor(self.0);
         let word = ahead.take_while(char::is_alphabetic);
-        let position = names.iter().position(|name| word.len() >= 3 && name.starts_with(word))?;
+        let parsed = BrokenDownTime::parse(format, word.get(..3)?).ok()?;
+        parsed.to_string(format.to_uppercase()).ok().filter(|name| name.to_lowercase().starts_with(word))?;
         *self = ahead;
-        Some(position)
+        Some(parsed)
     }
 
     fn part(&mut self) -> Result<Part, Fault> {
-        if let Some(month) = self.name(&MONTHS) {
-            return Ok(Part::Month(month as i64 + 1));
+        if let Some(month) = self.name("%b").and_then(|parsed| parsed.month()) {
+            return Ok(Part::Month(month.into()));
         }
         let (number, digits) = self.number().ok_or(Fault::Unknown)?;
         self.eat(&["st", "nd", "rd", "th"]);
@@ -243,31 +261,30 @@ impl<'a> Cursor<'a> {
     }
 
     fn time_of_day(&mut self) -> Option<i64> {
-        let (mut hour, mut minute, mut second) = match self.number()? {
-            (hour, 1 | 2) => (hour, 0, 0),
-            (time, 4) => (time / 100, time % 100, 0),
-            (time, 6) => (time / 10_000, time / 100 % 100, time % 100),
-            _ => return None,
+        let mut text =
+            self.take_while(|character| character.is_ascii_digit() || ":.,".contains(character)).replace(',', ".");
+        text.truncate("00:00:00.000000".len());
+        let rest = match (text.matches(':').count(), text.len()) {
+            (0, 1 | 2) => "",
+            (0, 4) => "%M",
+            (0, 6) => "%M%S",
+            (1, _) => ":%M",
+            _ => ":%M:%S%.f",
         };
-        let mut micros = 0;
-        if self.eat(&[":"]) {
-            minute = self.two_digits()?;
-            if self.eat(&[":"]) {
-                second = self.two_digits()?;
-                if self.eat(&[".", ","]) {
-                    micros =
-                        format!("{:0<6.6}", self.take_while(|character| character.is_ascii_digit())).parse().ok()?;
-                }
-            }
-        }
         self.skip(" ");
-        for (spellings, noon) in [(["am", "a.m."], 0), (["pm", "p.m."], 12)] {
-            if self.eat(&spellings) {
-                hour = (1..=12).contains(&hour).then_some(hour % 12 + noon)?;
-            }
-        }
+        let half = [["am", "a.m."], ["pm", "p.m."]].into_iter().find(|spellings| self.eat(spellings));
         self.skip(" ");
-        Some(clock(hour, minute, second)? + micros)
+        let time = match (half, text.strip_prefix("24")) {
+            (Some([half, _]), _) => Time::strptime(format!("%I{rest}%p"), text + half),
+            (None, Some(zeros)) => {
+                return Time::strptime(format!("%H{rest}"), format!("00{zeros}"))
+                    .ok()
+                    .filter(|&time| time == Time::midnight())
+                    .map(|_| DAY);
+            }
+            (None, None) => Time::strptime(format!("%H{rest}"), text),
+        };
+        time.ok().map(since_midnight)
     }
 
     fn two_digits(&mut self) -> Option<i64> {

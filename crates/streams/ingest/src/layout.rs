@@ -2,23 +2,43 @@
 
 use veilsum_common::Error;
 use veilsum_common::text::{printable, quote, quote_list};
-use veilsum_common::time::Instant;
-use veilsum_tabular::{Sheet, evidence_of};
-use veilsum_task::Task;
+use veilsum_common::time::{DAY, Instant};
+use veilsum_tabular::{Sheet, evidence_with_unit};
+use veilsum_task::{Combine, Task};
 
 use crate::attributes::{Absent, AttributeColumn, Fixed, Roster};
 use crate::clock::{Clock, Time};
 use crate::dataset::FileOutline;
 use crate::date::Fault;
+use crate::row_log::Amount;
+use crate::slots::{self, Slot};
+
+/// Where a measure's value is in a row.
+#[derive(Clone, Copy)]
+pub(crate) enum Feed {
+    Column(usize),
+    /// It counts rows.
+    Constant(Amount),
+    /// An amendment has added it, and the file lacks it.
+    Absent,
+}
 
 /// Where the values are.
 pub(crate) enum Values {
-    /// A measure that an amendment has added may have no column.
-    Long {
-        time: usize,
-        measures: Vec<Option<usize>>,
-    },
+    Long { time: usize, measures: Vec<Feed> },
     Wide(Vec<(usize, Instant)>),
+    Slots { date: usize, slots: Vec<(usize, Slot)> },
+}
+
+impl Values {
+    pub(crate) fn columns(&self) -> Vec<usize> {
+        let column = |feed: &Feed| if let Feed::Column(column) = feed { Some(*column) } else { None };
+        match self {
+            Values::Long { time, measures } => measures.iter().filter_map(column).chain([*time]).collect(),
+            Values::Wide(times) => times.iter().map(|&(column, _)| column).collect(),
+            Values::Slots { date, slots } => slots.iter().map(|&(column, _)| column).chain([*date]).collect(),
+        }
+    }
 }
 
 /// The columns of the attributes and consent that the file of streams lacks, and those that this file lacks too.
@@ -55,24 +75,37 @@ pub(crate) fn long_columns(
     let time = find(time)?;
     clock.time_of_day = time_of_day.map(find).transpose()?;
     let key = |name: &str| format!("`column` under [measures.{}]", printable(name));
-    let mut measures = Vec::new();
+    let (mut measures, mut numeric) = (Vec::new(), Vec::new());
     for measure in task.measures() {
         let is_added = task.as_of(0).measure_named(&measure.name).is_none();
-        if is_added && sheet.find(&measure.column)?.is_none() {
+        if measure.column.is_empty() && measure.combine == Combine::Count {
+            measures.push(Feed::Constant(Amount::whole(10i64.pow(measure.decimals))));
+        } else if is_added && sheet.find(&measure.column)?.is_none() {
             notes.push(format!(
                 "{}: has no column {}, so it gives no values of that",
                 sheet.name(),
                 quote(&measure.column)
             ));
-            measures.push(None);
+            measures.push(Feed::Absent);
         } else {
-            measures.push(Some(sheet.require(&measure.column, &key(&measure.name))?));
+            let column = sheet.require(&measure.column, &key(&measure.name))?;
+            measures.push(Feed::Column(column));
+            numeric.extend((measure.combine != Combine::Count).then_some(column));
         }
     }
-    let numeric: Vec<usize> = measures.iter().flatten().copied().collect();
+    let mut headers = [Some(time), clock.time_of_day].into_iter().flatten().map(|column| &sheet.header()[column]);
+    let is_open =
+        task.columns().time_marks.is_none() && task.measures().iter().any(|measure| measure.register.is_none());
+    if let Some(header) = headers.find(|header| is_open && crate::infer::names_an_end(header)) {
+        let header = quote(header);
+        notes.push(format!(
+            "{}: {header} is read as the start of each interval; set time_marks to \"end\" or \"start\"",
+            sheet.name()
+        ));
+    }
 
     let is_reading = |cells: &[String]| {
-        let is_number = |&column: &usize| evidence_of(&cells[column]).is_some();
+        let is_number = |&column: &usize| evidence_with_unit(&cells[column]).is_some();
         cells.len() == sheet.header().len() && clock.moment(&cells[time]).is_ok() && numeric.iter().any(is_number)
     };
     if let Some((line, _)) = sheet.titles().iter().find(|(_, cells)| is_reading(cells)) {
@@ -110,6 +143,7 @@ pub(crate) fn wide_columns(
         times.push((column, time));
     }
     if times.is_empty() {
+        sheet.check_header()?;
         let cause = format!("no header is a time, as the wide layout needs; they are {}", quote_list(sheet.header()));
         return Err(sheet.at_header(Error::new(cause, "give time_format under [columns], or use the long layout")));
     }
@@ -118,4 +152,39 @@ pub(crate) fn wide_columns(
     }
     let columns = times.iter().map(|&(column, _)| column).collect();
     Ok((Values::Wide(times), columns))
+}
+
+/// The layout, and the columns that hold numbers. `named` are those that the task uses otherwise.
+pub(crate) fn slot_columns(
+    task: &Task,
+    sheet: &Sheet,
+    (date, named): (&str, &[usize]),
+    clock: &mut Clock<'_>,
+    notes: &mut Vec<String>,
+) -> Result<(Values, Vec<usize>), Error> {
+    let date = sheet.require(date, "`time` under [columns] in the task")?;
+    let mut spare = sheet.header().to_vec();
+    named.iter().chain([&date]).for_each(|&column| spare[column].clear());
+    let slots = slots::of_headers(&spare, task.columns().lead() > 0);
+    if slots.is_empty() {
+        let cause = format!(
+            "no header is a time of day, as the layout of slots needs; they are {}",
+            quote_list(sheet.header())
+        );
+        return Err(sheet.at_header(Error::new(cause, "head them like 00:30, or number all of a day's slots")));
+    }
+    if let Some(&(column, _)) = slots.iter().find(|&&(_, slot)| slot == Slot::Shown(DAY)) {
+        clock.see_end_of_day(sheet, column)?;
+    }
+    let columns: Vec<usize> = slots.iter().map(|&(column, _)| column).collect();
+    columns.iter().for_each(|&column| spare[column].clear());
+    spare.retain(|header| !header.is_empty());
+    if !spare.is_empty() {
+        notes.push(format!(
+            "{}: not read, as their headers are not times of day: {}",
+            sheet.name(),
+            quote_list(&spare)
+        ));
+    }
+    Ok((Values::Slots { date, slots }, columns))
 }

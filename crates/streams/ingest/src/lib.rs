@@ -5,6 +5,7 @@
 //! the spellings.
 
 mod attributes;
+mod cells;
 mod clock;
 mod consent;
 mod dataset;
@@ -13,14 +14,19 @@ mod infer;
 mod layout;
 mod limits;
 mod notes;
+mod picker;
 mod reader;
+mod register;
+mod repeated_hour;
 mod row_log;
 mod settle;
+mod slots;
 mod stream_id;
+mod streams;
 
 pub use attributes::Memory;
 pub use dataset::{Dataset, Stream};
-pub use infer::{Draft, DraftOptions, draft_task, draft_task_with};
+pub use infer::{Choice, Draft, DraftOptions, Question, draft_task, draft_task_asking, draft_task_with};
 use veilsum_common::Error;
 use veilsum_tabular::Source;
 use veilsum_task::Task;

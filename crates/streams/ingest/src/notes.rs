@@ -1,15 +1,75 @@
 //! Counts of everything that was not taken exactly as written.
 
-use veilsum_common::Error;
 use veilsum_common::rounding::Tally;
 use veilsum_common::text::{counted, printable, quote};
-use veilsum_task::Task;
+use veilsum_common::{Error, fixed_point};
+use veilsum_tabular::Unit;
+use veilsum_task::{Measure, Task};
 
 /// What was changed in one measure's values.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Adjustments {
     pub(crate) clamped: u64,
     pub(crate) repeated: u64,
+    pub(crate) replaced: u64,
+    pub(crate) declared_missing: u64,
+    /// How the values that were combined from rows were rounded.
+    pub(crate) combined: Tally,
+    /// A register's readings that it came back from, and those that no later one explains yet.
+    pub(crate) strays: u64,
+    pub(crate) undecided: u64,
+    /// A register's falls across which the rise is known, and those across which it is not.
+    pub(crate) restarts: u64,
+    pub(crate) falls: u64,
+    pub(crate) spread_gaps: u64,
+    pub(crate) skipped_gaps: u64,
+    pub(crate) skipped_units: i128,
+}
+
+impl Adjustments {
+    pub(crate) fn merge(&mut self, other: &Adjustments) {
+        self.clamped += other.clamped;
+        self.repeated += other.repeated;
+        self.replaced += other.replaced;
+        self.combined.merge(&other.combined);
+        self.strays += other.strays;
+        self.undecided += other.undecided;
+        self.restarts += other.restarts;
+        self.falls += other.falls;
+        self.spread_gaps += other.spread_gaps;
+        self.skipped_gaps += other.skipped_gaps;
+        self.skipped_units += other.skipped_units;
+    }
+
+    /// `rounded` is the number of values that were rounded.
+    pub(crate) fn lines(&self, measure: &Measure, rounded: u64) -> Vec<String> {
+        let skipped = fixed_point::format(self.skipped_units, measure.decimals);
+        let reports = [
+            (self.declared_missing, "value", "taken as missing, as the task says"),
+            (self.repeated, "exact repeat", "counted once"),
+            (self.replaced, "row", "replaced by a later one for the same time"),
+            (rounded, "value", &format!("rounded to {}", counted(measure.decimals.into(), "decimal"))),
+            (self.clamped, "value", &format!("clamped to {}", measure.range_text())),
+            (self.strays, "stray reading", "left out, as the register then went on from where it was"),
+            (self.undecided, "last reading", "not used, as only a later one can show why the register fell or jumped"),
+            (self.restarts, "fall", "read as a reset or a roll-over"),
+            (
+                self.falls,
+                "lasting fall",
+                "or jump of the register, with the use across it left out; `falls` and `rolls_over_at` can count it",
+            ),
+            (self.spread_gaps, "gap", "in the register's readings, with the rise spread evenly over its rounds"),
+            (
+                self.skipped_gaps,
+                "gap",
+                &format!("in the register's readings left out, with a rise of {skipped} in all"),
+            ),
+        ];
+        let reports = reports.into_iter().filter(|(count, ..)| *count > 0);
+        reports
+            .map(|(count, noun, done)| format!("{}: {} {done}", quote(&measure.name), counted(count, noun)))
+            .collect()
+    }
 }
 
 #[derive(Debug)]
@@ -18,6 +78,7 @@ pub(crate) struct Notes {
     pub(crate) measures: Vec<Adjustments>,
     /// How each measure's values were rounded.
     pub(crate) rounding: Vec<Tally>,
+    pub(crate) units: Vec<Unit>,
 }
 
 impl Notes {
@@ -27,6 +88,7 @@ impl Notes {
             about_files: Vec::new(),
             measures: vec![Adjustments::default(); count],
             rounding: vec![Tally::default(); count],
+            units: vec![Unit::default(); count],
         }
     }
 
@@ -45,16 +107,10 @@ impl Notes {
 
     pub(crate) fn lines(&self, task: &Task) -> Vec<String> {
         let mut lines = self.about_files.clone();
-        for ((measure, adjustments), tally) in task.measures().iter().zip(&self.measures).zip(&self.rounding) {
-            let reports = [
-                (adjustments.repeated, "exact repeat", "counted once".to_owned()),
-                (tally.rounded(), "value", format!("rounded to {}", counted(measure.decimals.into(), "decimal"))),
-                (adjustments.clamped, "value", format!("clamped to {}", measure.range_text())),
-            ];
-            let reports = reports.into_iter().filter(|(count, ..)| *count > 0);
-            lines.extend(
-                reports.map(|(count, noun, done)| format!("{}: {} {done}", quote(&measure.name), counted(count, noun))),
-            );
+        for (position, measure) in task.measures().iter().enumerate() {
+            let sign = self.units[position].sign();
+            lines.extend(sign.map(|sign| format!("{}: the values are in {}", quote(&measure.name), quote(sign))));
+            lines.extend(self.measures[position].lines(measure, self.rounding[position].rounded()));
         }
         lines
     }

@@ -4,6 +4,7 @@
 //! Times and lines mostly advance in even steps, so each is kept as the change in its step, in a
 //! varint: a typical row takes five bytes and not twenty-four.
 
+use veilsum_common::fixed_point::BILLION;
 use veilsum_common::time::Instant;
 
 /// Where a row came from. Later rows compare greater.
@@ -26,12 +27,29 @@ impl Origin {
     }
 }
 
+/// A cell's value: its rounded units, and what rounding has dropped if it is yet to be combined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Amount {
+    pub(crate) units: i64,
+    pub(crate) billionths: i32,
+}
+
+impl Amount {
+    pub(crate) fn whole(units: i64) -> Amount {
+        Amount { units, billionths: 0 }
+    }
+
+    pub(crate) fn in_billionths(self) -> i128 {
+        i128::from(self.units) * BILLION + i128::from(self.billionths)
+    }
+}
+
 /// One value of one measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Entry {
     pub(crate) time: Instant,
     pub(crate) origin: Origin,
-    pub(crate) units: i64,
+    pub(crate) amount: Amount,
 }
 
 /// A sequence's last item and last step.
@@ -68,39 +86,42 @@ impl RowLog {
         self.rows
     }
 
-    /// The time of the row added last.
-    pub(crate) fn last_time(&self) -> Option<Instant> {
-        (self.rows > 0).then_some(self.times.last)
+    /// The time that would follow evenly on those of the last two rows.
+    pub(crate) fn next_time(&self) -> Option<Instant> {
+        (self.rows > 1 && self.times.step > 0).then(|| self.times.last.wrapping_add(self.times.step))
     }
 
-    /// Adds a row. No value is `i64::MIN`.
+    /// Adds a row. No value has `i64::MIN` units.
     #[inline]
-    pub(crate) fn push(&mut self, time: Instant, origin: Origin, values: &[Option<i64>]) {
+    pub(crate) fn push(&mut self, time: Instant, origin: Origin, values: &[Option<Amount>]) {
+        let has_fractions = values.iter().flatten().any(|amount| amount.billionths != 0);
         self.rows += 1;
         write(&mut self.bytes, zigzag(self.times.surprise(time)));
-        write(&mut self.bytes, zigzag(self.origins.surprise(origin.0)));
+        write(&mut self.bytes, zigzag(self.origins.surprise(origin.0)) << 1 | u64::from(has_fractions));
         for value in values {
-            write(&mut self.bytes, value.map_or(0, |units| zigzag(units) + 1));
+            write(&mut self.bytes, value.map_or(0, |amount| zigzag(amount.units) + 1));
+            if let Some(amount) = value.filter(|_| has_fractions) {
+                write(&mut self.bytes, zigzag(amount.billionths.into()));
+            }
         }
     }
 
     /// Each measure's values, in order of time and then of origin.
     pub(crate) fn entries(&self, measures: usize) -> Vec<Vec<Entry>> {
-        let mut entries: Vec<Vec<Entry>> = (0..measures).map(|_| Vec::with_capacity(self.rows)).collect();
+        let mut entries: Vec<Vec<Entry>> =
+            (0..measures).map(|_| Vec::with_capacity(self.rows / measures.min(4))).collect();
         let (mut bytes, mut times, mut origins) = (self.bytes.iter(), Trend::default(), Trend::default());
         for _ in 0..self.rows {
-            let time = times.follow(unzigzag(read(&mut bytes)));
-            let origin = Origin(origins.follow(unzigzag(read(&mut bytes))));
+            let (time, marked) = (times.follow(unzigzag(read(&mut bytes))), read(&mut bytes));
+            let origin = Origin(origins.follow(unzigzag(marked >> 1)));
             for entries in &mut entries {
-                entries.extend(read(&mut bytes).checked_sub(1).map(|value| Entry {
-                    time,
-                    origin,
-                    units: unzigzag(value),
-                }));
+                let Some(units) = read(&mut bytes).checked_sub(1).map(unzigzag) else { continue };
+                let billionths = if marked & 1 == 1 { unzigzag(read(&mut bytes)) as i32 } else { 0 };
+                entries.push(Entry { time, origin, amount: Amount { units, billionths } });
             }
         }
         for entries in entries.iter_mut() {
-            entries.sort_unstable();
+            entries.sort_unstable_by_key(|entry| (entry.time, entry.origin));
         }
         entries
     }
@@ -143,11 +164,13 @@ mod tests {
     fn extreme_rows_come_back_sorted() {
         let (early, late) = (Origin::new(0, 2), Origin::new(900, 1 << 39));
         let mut log = RowLog::default();
-        log.push(i64::MAX, late, &[Some(-i64::MAX), None]);
-        log.push(i64::MIN, early, &[Some(i64::MAX), Some(0)]);
-        let entry = |time, origin, units| Entry { time, origin, units };
-        let first = vec![entry(i64::MIN, early, i64::MAX), entry(i64::MAX, late, -i64::MAX)];
-        assert_eq!(log.entries(2), [first, vec![entry(i64::MIN, early, 0)]]);
+        let [low, high, small] =
+            [Amount::whole(-i64::MAX), Amount::whole(i64::MAX), Amount { units: 0, billionths: -7 }];
+        log.push(i64::MAX, late, &[Some(low), None]);
+        log.push(i64::MIN, early, &[Some(high), Some(small)]);
+        let entry = |time, origin, amount| Entry { time, origin, amount };
+        let first = vec![entry(i64::MIN, early, high), entry(i64::MAX, late, low)];
+        assert_eq!(log.entries(2), [first, vec![entry(i64::MIN, early, small)]]);
         assert_eq!((late.file(), late.line()), (900, 1 << 39));
     }
 }

@@ -24,7 +24,7 @@ fn with_kwh(settings: &str) -> String {
 fn every_way_of_saving_one_table_reads_alike() {
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
     let marked = format!("\u{feff}{PLAIN}");
-    let files: [Vec<u8>; 18] = [
+    let files: [Vec<u8>; 16] = [
         PLAIN.into(),
         PLAIN.trim_end().into(),
         PLAIN.replace('\n', "\r\n").into(),
@@ -40,8 +40,6 @@ fn every_way_of_saving_one_table_reads_alike() {
         marked.clone().into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(PLAIN, u16::to_le_bytes),
-        encoding_rs::WINDOWS_1252.encode(PLAIN).0.into(),
         "kwh,note,town,day,id\n1234.25,\"a,\nb\",Orléans,2024-03-02,007\n-2,,NA,2024-03-01,7\n1.5,,Orléans,2024-03-01,007"
             .into(),
     ];
@@ -196,4 +194,84 @@ fn rounding_that_changes_a_column_is_refused_unless_it_is_allowed() {
 fn a_row_of_too_many_cells_is_refused() {
     let file = format!("{PLAIN}{}\n", "a,".repeat(1 << 23));
     assert_mentions(&read(TASK, &[file.as_bytes()], None).unwrap_err(), &["line 5", "limit of 8,388,608 cells"]);
+}
+
+#[test]
+fn rows_are_combined_and_then_rounded_once() {
+    let rows = ["01:00,,0.004", "03:00,,0.004", "02:00,,7.004", "03:00,,1.004", "04:00,,?"];
+    let file = format!("id,day,town,kwh\n{}", rows.map(|row| format!("a,2024-03-01 {row}\n")).concat());
+    let ways =
+        [("sum", "8.02"), ("mean", "2.00"), ("last", "1.00"), ("min", "0.00"), ("max", "7.00"), ("count", "5.00")];
+    for (way, value) in ways.into_iter().chain([("count', column = 'kwh", "4.00")]) {
+        let task = with_kwh(&format!("rounding = 'allow', combine = '{way}'"));
+        let task = if way == "count" { task.replace("rounding = 'allow'", "repeats = 'each'") } else { task };
+        assert_eq!(
+            read(&task, &[file.as_bytes()], None).unwrap().readings,
+            [format!("a [2] 2024-03-01T00:00:00+00:00 {value}")],
+            "{way}"
+        );
+    }
+    let crumbs: String = (0..50).map(|second| format!("a,2024-03-01 10:00:{second:02},,0.004\n")).collect();
+    let summed = read(&with_kwh("combine = 'sum'"), &[format!("id,day,town,kwh\n{crumbs}").as_bytes()], None).unwrap();
+    assert_eq!((&summed.readings[0][32..], summed.notes.len()), ("0.20", 0));
+}
+
+#[test]
+fn the_task_must_say_what_exact_repeats_are_before_they_are_added_or_counted() {
+    let task = |keys: &str| {
+        format!(
+            "{}measures.orders = {{ range = [0, 9], combine = 'count'{keys} }}",
+            with_kwh(&format!("combine = 'sum'{keys}"))
+        )
+    };
+    let values = |keys: &str, amounts: &[u8]| {
+        let rows: String = amounts.iter().map(|amount| format!("a,2024-03-01,,{amount}\n")).collect();
+        let file = read(&task(keys), &[format!("id,day,town,kwh\n{rows}").as_bytes()], None)?;
+        Ok::<_, String>(Vec::from_iter(file.readings.iter().map(|reading| &reading[32..])).join(" "))
+    };
+    assert_eq!(values("", &[5, 7]).unwrap(), "12.00 2");
+    assert_mentions(
+        &values("", &[5, 7, 5]).unwrap_err(),
+        &["line 4", "line 2", "repeats = \"once\"", "repeats = \"each\""],
+    );
+    assert_eq!(values(", repeats = 'once'", &[5, 7, 5]).unwrap(), "12.00 2");
+    assert_eq!(values(", repeats = 'each'", &[5, 7, 5]).unwrap(), "17.00 3");
+}
+
+#[test]
+fn where_picks_each_measures_rows_also_in_the_hour_that_comes_twice() {
+    let task = "name = 't'\nstep = '1h'\ntimezone = 'Europe/Paris'\ncolumns = { stream = 'id', time = 'at', repeated_hour = 'file_order' }\n\
+                measures.fed = { column = 'v', range = [0, 9], where = { flow = 'Export' } }\n\
+                measures.used = { column = 'v', range = [0, 9], where = { flow = ['day', 'night'] } }";
+    let rows =
+        ["03:00,Night,1", "02:00,export,2", "02:00,night,3", "02:00,reactive,n/a!", "02:00,EXPORT,4", "02:00,day,5"];
+    let text = format!("id,at,flow,v\n{}", rows.map(|row| format!("a,2024-10-27 {row}\n")).concat());
+    let file = read(task, &[text.as_bytes()], None).unwrap();
+    let expected = ["02:00:00+02:00 4", "02:00:00+01:00 2", "02:00:00+02:00 5", "02:00:00+01:00 3", "03:00:00+01:00 1"];
+    assert_eq!(file.readings, expected.map(|reading| format!("a [] 2024-10-27T{reading}")));
+    assert_eq!(read(task, &[text.as_bytes(); 2], None).unwrap().readings, file.readings);
+    assert_mentions(&file.notes[0], &["1 row that no measure's `where` picks", "\"reactive\" at line 5"]);
+}
+
+#[test]
+fn a_row_of_slots_follows_the_clocks() {
+    let day = |marks: &str, date: &str, headers: Vec<String>, cells: &[&str]| {
+        let task = format!(
+            "name = 't'\nstep = '1h'\ntimezone = 'Europe/Paris'\nmeasures.v.range = [0, 9]\n[columns]\nstream = 'id'\ntime = 'day'\nlayout = 'slots'\n{marks}"
+        );
+        let file =
+            read(&task, &[format!("id,day,{}\na,{date},{}\n", headers.join(","), cells.join(",")).as_bytes()], None)?;
+        Ok::<_, String>((file.readings.len(), file.readings.last().unwrap()[5..].to_owned()))
+    };
+    let clock = |hours: std::ops::Range<u8>| Vec::from_iter(hours.map(|hour| format!("{hour:02}:00")));
+    let numbered = |count: u8| Vec::from_iter((1..=count).map(|hour| format!("H{hour}")));
+    let whole = Ok((24, "2024-01-13T23:00:00+01:00 1".into()));
+    assert_eq!(day("", "2024-01-13", clock(0..24), &["1"; 24]), whole);
+    assert_eq!(day("", "2024-01-13", numbered(24), &["1"; 24]), whole);
+    assert_eq!(day("time_marks = 'end'", "2024-01-13", clock(1..25), &["1"; 24]), whole);
+    assert_eq!(day("time_marks = 'end'", "2024-01-13", [clock(1..24), clock(0..1)].concat(), &["1"; 24]), whole);
+    assert_mentions(&day("", "2024-01-13", clock(1..25), &["1"; 24]).unwrap_err(), &["time_marks"]);
+    assert_eq!(day("", "2024-10-27", numbered(25), &["1"; 25]), Ok((25, "2024-10-27T23:00:00+01:00 1".into())));
+    assert_eq!(day("", "2024-03-31", clock(0..24), &["0"; 24]), Ok((23, "2024-03-31T23:00:00+02:00 0".into())));
+    assert_mentions(&day("", "2024-03-31", clock(0..24), &["1"; 24]).unwrap_err(), &["\"02:00\"", "no such slot"]);
 }

@@ -45,7 +45,7 @@ fn long_files_with_attributes_beside_them() {
     let streams = Some(include_str!("../../../../examples/homes.csv"));
     let file = include_str!("../../../../examples/readings.csv");
     let values = file.lines().skip(1).map(|row| if row.ends_with(',') { 1 } else { 2 }).sum();
-    let parts = ["step = \"1d\"", "stream = \"meter\"", "[attributes.tariff]", "[measures.kwh]", "decimals = 2"];
+    let parts = ["step = \"1d\"", "stream = \"meter\"", "[attributes.tariff]", "[measures.kwh]", "decimals = 3"];
     assert_mentions(&draft(file, streams, values), &parts);
 }
 
@@ -69,7 +69,7 @@ fn dates_apart_from_times_codes_and_tiny_values() {
         |row: usize| format!("2024-01-0{},0{}:00,m{},02130,0.0000001{}", 1 + row / 2 % 2, row % 2, row / 4, row % 3);
     let file = table("date,time,meter,zip,v", 16, row);
     let parts =
-        ["time = [\"date\", \"time\"]", "step = \"1h\"", "stream = \"meter\"", "[attributes.zip]", "decimals = 8"];
+        ["time = [\"date\", \"time\"]", "step = \"1h\"", "stream = \"meter\"", "[attributes.zip]", "decimals = 9"];
     assert_mentions(&draft(&file, None, 16), &parts);
 }
 
@@ -98,8 +98,9 @@ fn no_measure_or_time_becomes_the_id() {
     ];
     for (header, cell) in columns {
         let row = |hour| format!("2024-06-14 {hour:02}:00,{},{}", cell(hour), 100 + hour);
-        let refusal = refusal(&[&table(&format!("Start,{header},Used (Wh)"), 24, row)]);
-        assert_mentions(&refusal, &["no column is surely a stream's id", "--id HEADER"]);
+        let file = table(&format!("Start,{header},Used (Wh)"), 9, row);
+        let outcome = draft_with(&[&file], |_| {}).map_or_else(|refusal| refusal, |(toml, _)| toml);
+        assert_mentions(&outcome, &[if header == "state" { "--id HEADER" } else { "stream_from = \"file_name\"" }]);
     }
 }
 
@@ -143,7 +144,7 @@ fn a_value_that_few_streams_have_is_listed_only_if_it_is_called_public() {
     assert_mentions(&public("day").unwrap_err(), &["\"day\" is no attribute"]);
 
     // Streams are counted, not rows, and in the file of streams too.
-    let one_home = table("meter,day,street,kwh", 28, |day| format!("a,2024-01-{:02},Elm Row,{day}", day + 1));
+    let one_home = table("meter,day,street,kwh", 28, |day| format!("a,2024-01-{:02},Elm Row,{}", day + 1, day % 3));
     assert!(!draft(&one_home, None, 28).contains("Elm"));
     let streams =
         table("meter,street", 30, |meter| format!("m{meter},{}", if meter == 7 { "Elm Row" } else { "High" }));
@@ -167,9 +168,9 @@ fn overlapping_exports_are_never_added_up() {
     assert_eq!(values.iter().map(|reading| reading.chars().last().unwrap()).collect::<String>(), "124");
 
     assert_mentions(&refusal(&[first, &revises]), &["2 at 1.csv, line 3", "3 at 2.csv, line 2", "--combine sum"]);
-    let summed = |second: &str| draft_with(&[first, second], |options| options.sums_rows = true);
+    let summed = |second: &str| draft_with(&[first, second], |options| options.combine = veilsum_task::Combine::Sum);
     assert_mentions(&summed(&revises).unwrap().0, &["combine = \"sum\""]);
-    assert_mentions(&summed(&repeats).unwrap_err(), &["the files overlap"]);
+    assert_mentions(&summed(&repeats).unwrap_err(), &["--repeats once"]);
 }
 
 #[test]
@@ -180,9 +181,8 @@ fn registers_of_one_meter_are_not_added_up_and_an_interval_is_timed_by_its_start
         format!("{start};{end};M7;{};{row}", ["Import", "Export"][row % 2])
     };
     let file = table("From date;From time;To date;To time;Meter;Register;Volume", 4, row);
-    assert_mentions(&refusal(&[&file]), &["two values", "perhaps --id \"Meter\" --id \"Register\""]);
-    let (toml, _) = draft_with(&[&file], |options| options.id = vec!["Meter".into(), "Register".into()]).unwrap();
-    assert_mentions(&toml, &["time = [\"From date\", \"From time\"]"]);
+    let parts = ["time = [\"From date\", \"From time\"]", "[measures.export]", "where = { \"Register\" = \"Import\" }"];
+    assert_mentions(&draft(&file, None, 4), &parts);
 }
 
 #[test]

@@ -2,6 +2,9 @@
 
 mod cells;
 mod common;
+mod exports;
 mod files;
+mod formats;
 mod init;
 mod parquet;
+mod registers;

@@ -170,3 +170,17 @@ fn a_schema_that_nests_too_deep_is_refused() {
     let schema = format!("{} required int32 v; {}", "required group g {".repeat(70), "}".repeat(70));
     assert_refused(repeated(&schema, zstd().build(), 1, |group| column::<Int32Type>(group, &[1], None)), "64 deep");
 }
+
+#[test]
+fn a_column_is_replaced_and_the_others_are_copied() {
+    let cells = |file: Vec<u8>| TextTable::read(&Source::from_bytes("f", file), &["id"], "").unwrap().rows;
+    let (before, mut after) = (file(2.5, Compression::ZSTD(Default::default())), Vec::new());
+    let column =
+        veilsum_tabular::Column::read(&Source::from_bytes("f", before.clone()), "v", "", &veilsum_common::Silent)
+            .unwrap();
+    let names: Vec<String> = column.values().iter().map(|value| format!("p{value}")).collect();
+    column.replace(&names, &mut after, &veilsum_common::Silent).unwrap().unwrap();
+    let mut expected = cells(before);
+    expected.iter_mut().filter(|row| !row[2].is_empty()).for_each(|row| row[2].insert(0, 'p'));
+    assert_eq!(cells(after), expected);
+}

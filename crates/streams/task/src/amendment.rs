@@ -91,7 +91,7 @@ impl Task {
             ("`name`", self.name == next.name),
             ("`step`", self.calendar.to_string() == next.calendar.to_string()),
             ("`timezone`", self.calendar.zone().name() == next.calendar.zone().name()),
-            ("the number of columns in `stream`", self.columns.stream.len() == next.columns.stream.len()),
+            ("the number of columns in `stream`", self.columns.id_parts() == next.columns.id_parts()),
         ];
         if let Some((what, _)) = fixed.into_iter().find(|&(_, is_kept)| !is_kept) {
             return Err(cannot(format_args!("change {what}"), "keep it as it is, or make a new deployment"));

@@ -20,6 +20,7 @@ mod amendment;
 mod attribute;
 mod calendar;
 mod columns;
+mod combine;
 mod consent;
 mod digest;
 mod file;
@@ -42,12 +43,12 @@ pub use accounting::{Accounting, Cost, Sensitivity};
 pub use attribute::{Attribute, Code, Domain};
 pub use calendar::{Calendar, outside_calendar};
 #[doc(hidden)]
-pub use columns::{Columns, Layout, RepeatedHour};
+pub use columns::{Columns, Layout, RepeatedHour, TimeMarks};
+#[doc(hidden)]
+pub use combine::{Combine, Falls, Gaps, Register, Repeats};
 pub use consent::{Consent, Request};
 #[doc(hidden)]
 pub use index::{Index, TreeLayout};
-#[doc(hidden)]
-pub use measure::Combine;
 pub use measure::Measure;
 #[doc(hidden)]
 pub use offsets::{Offsets, ZoneDigest};
@@ -117,9 +118,13 @@ impl Task {
     #[doc(hidden)]
     pub fn headers(&self) -> impl Iterator<Item = &str> {
         let mut headers: Vec<&String> = self.columns.stream.iter().collect();
-        if let Layout::Long { time, time_of_day } = &self.columns.layout {
-            headers.extend(self.measures.iter().map(|measure| &measure.column).chain([time]).chain(time_of_day));
+        match &self.columns.layout {
+            Layout::Long { time, time_of_day } => headers.extend([time].into_iter().chain(time_of_day)),
+            Layout::Slots { date } => headers.push(date),
+            Layout::Wide => {}
         }
+        let is_long = matches!(self.columns.layout, Layout::Long { .. });
+        headers.extend(self.measures.iter().flat_map(|measure| measure.headers(is_long)));
         headers.extend(self.attributes.iter().map(|attribute| &attribute.column));
         headers.into_iter().map(String::as_str).chain(self.consent().map(Consent::column))
     }

@@ -2,20 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use serde::Deserialize;
 use veilsum_common::fixed_point::{self, OutOfRange};
 use veilsum_common::rounding::Rounding;
 
-/// What to do with several rows of one stream in one round.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Combine {
-    /// Stop, unless they have the same time and value, in which case they count once.
-    #[default]
-    Error,
-    /// Add them up. The range applies to the total.
-    Sum,
-}
+use crate::{Combine, Register, Repeats};
 
 /// One measure of a task.
 #[derive(Clone, Debug)]
@@ -23,7 +13,7 @@ pub enum Combine {
 pub struct Measure {
     /// The measure's name in SQL.
     pub name: String,
-    /// The measure's header in the files.
+    /// The measure's header in the files. It is empty for a count of rows.
     pub column: String,
     /// Values are whole multiples, or *units*, of `10^-decimals`.
     pub decimals: u32,
@@ -33,6 +23,12 @@ pub struct Measure {
     pub out_of_range: OutOfRange,
     /// What to do with several values for one round.
     pub combine: Combine,
+    /// What exact repeats are, if the task says.
+    pub repeats: Option<Repeats>,
+    /// Present if its cells are a register's. Its rows are then that register's rises, which are added up.
+    pub register: Option<Register>,
+    /// Headers, each with the values of which a row must have one to feed it.
+    pub filter: Vec<(String, Vec<String>)>,
     /// What to do when rounding to `decimals` changes what its values say.
     pub rounding: Rounding,
     /// Whether each value goes with its square.
@@ -42,6 +38,17 @@ pub struct Measure {
 }
 
 impl Measure {
+    /// The headers that it reads, apart from `column` in a layout that has none.
+    pub(crate) fn headers(&self, has_column: bool) -> impl Iterator<Item = &String> {
+        let column = Some(&self.column).filter(|column| has_column && !column.is_empty());
+        column.into_iter().chain(self.filter.iter().map(|(header, _)| header))
+    }
+
+    /// Whether a round's value is made of several rows of a file, which may come in several uploads.
+    pub fn combines_rows(&self) -> bool {
+        self.combine != Combine::Error && self.register.is_none()
+    }
+
     /// The largest size that a value can have, in units.
     pub fn magnitude(&self) -> u64 {
         self.range.start().unsigned_abs().max(self.range.end().unsigned_abs())

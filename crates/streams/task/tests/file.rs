@@ -85,7 +85,7 @@ fn mistakes_are_named() {
         ("Europe/London", "London", "is not a time zone"),
         ("Europe/London", "Etc/Unknown", "is not a time zone"),
         ("\"id\"", "[]", "lists no column"),
-        ("\"id\"", "5", "expected a header"),
+        ("\"id\"", "5", "in quotes, or a list"),
         ("time = \"day\"", "", "`time` is missing"),
         ("time = \"day\"", "time = \"day\"\nlayout = \"wide\"", "remove `time`"),
         ("\"ToU\"]", "\" std\"]", "[attributes.tariff]: \" std\" is listed twice"),

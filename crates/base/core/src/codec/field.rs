@@ -58,7 +58,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(u8, u16, u32, u64, i64, u128);
+integers!(u8, u16, u32, u64, i64, u128, i128);
 
 impl<const N: usize> Field<'_> for [u8; N] {
     #[inline]

@@ -98,6 +98,7 @@ kinds! {
     OutboxEntry = b'w', "an entry of the outbox";
     RefusedUpload = b'l', "a refused upload";
     WaitingRows = 0x87, "the rows that wait for their round to end";
+    Registers = 0xa2, "the remembered readings of registers";
     KnownHeads = 0x8b, "the heads that a gateway knows";
     StoredHold = 0x96, "a stored held change";
     StoredErasure = 0x97, "a stored erasure";

@@ -1,12 +1,11 @@
 //! A Parquet file as rows of cells, which are then read like those of a CSV file.
 
 mod cells;
+mod replace;
 mod sizes;
 mod thrift;
 
-use std::cell::Cell;
 use std::io::{self, BufReader};
-use std::panic::{self, AssertUnwindSafe};
 
 use parquet::column::reader::ColumnReader;
 use parquet::errors::ParquetError;
@@ -15,9 +14,11 @@ use veilsum_common::Error;
 use veilsum_common::text::{printable, quote, thousands, tidy};
 
 use crate::Source;
+use crate::guard::unless_it_panics;
 use crate::limits::{self, Limit};
 use crate::source::ReadSeek;
 use cells::{Cells, Request, Spelling};
+pub(crate) use replace::replace;
 
 /// About the cells that are decoded at once.
 const BATCH_CELLS: usize = 1 << 15;
@@ -262,19 +263,8 @@ fn too_much_text(header: &str) -> Error {
     )
 }
 
-thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
-
-/// Whether a panic on this thread would be caught and returned as an error, so that a panic hook need not print it.
-pub fn is_panic_expected() -> bool {
-    IS_GUARDED.get()
-}
-
-/// The Parquet library panics on some damaged files. That is an error like any other here.
 fn guarded<T>(source: &Source, read: impl FnOnce() -> Result<T, Fault>) -> Result<T, Error> {
-    IS_GUARDED.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
-    IS_GUARDED.set(false);
-    let problem = match outcome.unwrap_or_else(|_| Err(thrift::damaged().into())) {
+    let problem = match unless_it_panics(read).unwrap_or_else(|| Err(thrift::damaged().into())) {
         Ok(value) => return Ok(value),
         Err(Fault::PastLimit(problem)) => problem,
         Err(Fault::Unreadable(cause)) => Error::new(

@@ -4,41 +4,18 @@ use std::cmp::Reverse;
 
 use foldhash::HashSet;
 use veilsum_common::Error;
-use veilsum_common::text::{counted, fold};
+use veilsum_common::text::counted;
 
 use super::decode;
+use super::header::{self, Candidate};
 use crate::Source;
 use crate::records::Records;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
-/// Rows in which the header is looked for.
-const HEADER_SEARCH_ROWS: usize = 100;
-
-/// The rows above the header are kept, so the search also ends after this many cells, or bytes.
+/// The rows above the header are kept, so the search for it also ends after this many cells, or bytes.
 const HEADER_SEARCH_CELLS: usize = 1 << 22;
 const HEADER_SEARCH_BYTES: u64 = 1 << 26;
-
-/// A row that may be the header.
-struct Candidate {
-    cells: usize,
-    /// How many of the expected headers it has.
-    matches: usize,
-    /// The row's cells that are not blank. The first is left out, as it may be blank above a column of row numbers.
-    filled: usize,
-}
-
-impl Candidate {
-    fn of(records: &Records, expected: &HashSet<String>) -> Candidate {
-        let (mut found, mut filled) = (HashSet::default(), 0);
-        for (column, cell) in records.cells().enumerate() {
-            let cell = fold(&decode(cell));
-            filled += usize::from(column > 0 && !cell.is_empty());
-            found.extend(expected.get(&cell));
-        }
-        Candidate { cells: records.len(), matches: found.len(), filled }
-    }
-}
 
 #[derive(Clone, Copy)]
 enum LastRow {
@@ -59,20 +36,18 @@ pub(super) struct Csv {
 }
 
 impl Csv {
-    /// Opens a file at the first row that has the most of the `expected` headers. With none of
-    /// them to go by, that is the first row that fills the widest table.
-    pub(super) fn open(source: &Source, expected: &[&str]) -> Result<Csv, Error> {
-        let expected: HashSet<String> = expected.iter().map(|header| fold(header)).collect();
-        let (mut best, mut failure) = (None, None);
+    /// Opens a file at its header, under the delimiter that gives the best one.
+    pub(super) fn open(source: &Source, expected: &HashSet<String>) -> Result<Csv, Error> {
+        let (mut best, mut failure): (Option<(header::Score, u8)>, _) = (None, None);
         for delimiter in DELIMITERS {
             let mut records = Records::open(source, delimiter)?;
             let (mut rows, mut cells) = (Vec::new(), 0);
-            while rows.len() < HEADER_SEARCH_ROWS
+            while rows.len() < header::SEARCH_ROWS
                 && cells < HEADER_SEARCH_CELLS
                 && records.consumed() < HEADER_SEARCH_BYTES
             {
                 match records.advance() {
-                    Ok(true) => rows.push(Candidate::of(&records, &expected)),
+                    Ok(true) => rows.push(Candidate::of(records.cells().map(decode), expected)),
                     Err(problem) if records.is_too_wide() => return Err(problem),
                     // Under the wrong delimiter, good quoting can look broken.
                     ended => {
@@ -82,14 +57,9 @@ impl Csv {
                 }
                 cells += records.len();
             }
-            for (position, &Candidate { cells, matches, filled }) in rows.iter().enumerate() {
-                let is_usual =
-                    2 * rows[position..].iter().filter(|other| other.cells == cells).count() > rows.len() - position;
-                let width = if matches > 1 { 0 } else { usize::from(is_usual) * filled };
-                let score = (matches, width, Reverse(position));
-                if best.is_none_or(|(best, _)| score > best) {
-                    best = Some((score, delimiter));
-                }
+            let score = header::best(&rows);
+            if score > best.map(|(best, _)| best) {
+                best = score.zip(Some(delimiter));
             }
         }
         let empty = || Error::new("the file is empty", "give a CSV file with a header row").at(source.name());

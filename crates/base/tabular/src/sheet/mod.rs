@@ -1,9 +1,14 @@
-//! A file of either format as a table: its header, and its rows one by one.
+//! A file of any format as a table: its header, and its rows one by one.
 
 mod csv;
+mod header;
+mod json_lines;
+mod typed;
+mod workbook;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use foldhash::fast::FixedState;
 use veilsum_common::Error;
@@ -11,19 +16,21 @@ use veilsum_common::text::{counted, fold, quote, quote_list, tidy};
 
 use crate::limits;
 use crate::parquet::Rows;
-use crate::source::{Source, windows_1252};
+use crate::source::{ENCODING_FIX, Format, Source};
 use csv::Csv;
+use json_lines::JsonLines;
+use typed::{Heading, Kind, TypedRows};
+use workbook::Workbook;
 
 enum Table {
     Csv(Box<Csv>),
     Parquet(Box<Rows>),
+    Typed(Box<dyn TypedRows>),
 }
 
-/// A CSV or Parquet table, read row by row.
+/// A table, read row by row.
 pub struct Sheet {
     table: Table,
-    /// Whether the cells beyond ASCII have so far been UTF-8.
-    is_utf8: Cell<Option<bool>>,
     /// The hash of each folded header, with its column, sorted. There may be millions.
     hashes: OnceCell<Vec<(u64, usize)>>,
 }
@@ -35,16 +42,19 @@ impl std::fmt::Debug for Sheet {
 }
 
 impl Sheet {
-    /// A CSV file's header is the row that has the most of the `expected` ones.
+    /// In CSV or a workbook, the header is the row that has the most of the `expected` ones.
     pub fn open(source: &Source, expected: &[&str]) -> Result<Sheet, Error> {
-        Ok(Sheet::of(match source.is_parquet()? {
-            true => Table::Parquet(Box::new(Rows::open(source)?)),
-            false => Table::Csv(Box::new(Csv::open(source, expected)?)),
+        let expected = expected.iter().map(|header| fold(header)).collect();
+        Ok(Sheet::of(match source.format()? {
+            Format::Csv => Table::Csv(Box::new(Csv::open(source, &expected)?)),
+            Format::Parquet => Table::Parquet(Box::new(Rows::open(source)?)),
+            Format::JsonLines => Table::Typed(Box::new(JsonLines::open(source)?)),
+            Format::Workbook => Table::Typed(Box::new(Workbook::open(source, &expected)?)),
         }))
     }
 
     fn of(table: Table) -> Sheet {
-        Sheet { table, is_utf8: Cell::new(None), hashes: OnceCell::new() }
+        Sheet { table, hashes: OnceCell::new() }
     }
 
     /// The same table again, before its first row.
@@ -52,6 +62,7 @@ impl Sheet {
         match &self.table {
             Table::Csv(csv) => Ok(Sheet::of(Table::Csv(Box::new(csv.rewound()?)))),
             Table::Parquet(rows) => Ok(Sheet::of(Table::Parquet(Box::new(rows.rewound()?)))),
+            Table::Typed(rows) => Ok(Sheet::of(Table::Typed(rows.rewound()?))),
         }
     }
 
@@ -59,11 +70,27 @@ impl Sheet {
         if let Table::Csv(csv) = &self.table { Some(csv) } else { None }
     }
 
+    fn heading(&self) -> Option<&Heading> {
+        if let Table::Typed(rows) = &self.table { Some(rows.heading()) } else { None }
+    }
+
+    /// The type of a cell of the current row, where cells have their own.
+    #[inline]
+    fn kind(&self, column: usize) -> Kind {
+        if let Table::Typed(rows) = &self.table { rows.cell(column).kind } else { Kind::Text }
+    }
+
+    /// In JSON Lines, the current line and where a cell is in it.
+    pub(crate) fn spelling(&self, column: usize) -> Option<(&str, Range<usize>)> {
+        if let Table::Typed(rows) = &self.table { rows.spelling(column) } else { None }
+    }
+
     /// The file's name, for messages.
     pub fn name(&self) -> &str {
         match &self.table {
             Table::Csv(csv) => csv.records.source().name(),
             Table::Parquet(rows) => rows.source().name(),
+            Table::Typed(rows) => rows.heading().source.name(),
         }
     }
 
@@ -77,12 +104,13 @@ impl Sheet {
         match &self.table {
             Table::Csv(csv) => &csv.header,
             Table::Parquet(rows) => rows.header(),
+            Table::Typed(rows) => &rows.heading().header,
         }
     }
 
     /// The rows above the header, with their lines.
     pub fn titles(&self) -> &[(u64, Vec<String>)] {
-        self.csv().map_or(&[], |csv| &csv.titles)
+        self.csv().map(|csv| &csv.titles).or(self.heading().map(|heading| &heading.titles)).map_or(&[], Vec::as_slice)
     }
 
     /// How many rows so far were skipped because they repeat the header.
@@ -95,36 +123,43 @@ impl Sheet {
         match &self.table {
             Table::Csv(csv) => csv.records.consumed(),
             Table::Parquet(rows) => rows.consumed(),
+            Table::Typed(rows) => rows.consumed(),
         }
     }
 
-    /// The current row's line, or in Parquet its number; before the first row, the header's.
+    /// The current row's line, or in Parquet and workbooks its number; before the first row, the header's.
     pub fn line(&self) -> u64 {
         match &self.table {
             Table::Csv(csv) => csv.records.line(),
             Table::Parquet(rows) => rows.number(),
+            Table::Typed(rows) => rows.line(),
         }
     }
 
     /// What messages call that.
     pub fn unit(&self) -> &'static str {
-        if self.csv().is_some() { "line" } else { "row" }
+        match &self.table {
+            Table::Csv(_) => "line",
+            Table::Parquet(_) => "row",
+            Table::Typed(rows) => rows.unit(),
+        }
     }
 
-    /// Whether the file itself says that a column holds numbers.
+    /// Whether the file itself says that a cell of the current row is a number.
     #[inline]
     pub fn is_numeric(&self, column: usize) -> bool {
         matches!(&self.table, Table::Parquet(rows) if rows.is_numeric(column))
+            || matches!(self.kind(column), Kind::Number | Kind::LongNumber)
     }
 
-    /// Whether the file declares that a column holds dates or timestamps.
+    /// Whether the file says that it is a date or a timestamp.
     pub fn is_temporal(&self, column: usize) -> bool {
-        matches!(&self.table, Table::Parquet(rows) if rows.is_temporal(column))
+        matches!(&self.table, Table::Parquet(rows) if rows.is_temporal(column)) || self.kind(column) == Kind::Time
     }
 
     /// Whether a cell of the current row is a typed number that may have lost digits.
     pub fn is_lossy(&self, column: usize) -> bool {
-        matches!(&self.table, Table::Parquet(rows) if rows.is_lossy(column))
+        matches!(&self.table, Table::Parquet(rows) if rows.is_lossy(column)) || self.kind(column) == Kind::LongNumber
     }
 
     /// Says, before the first row, that no other columns will be read.
@@ -147,6 +182,7 @@ impl Sheet {
         match &mut self.table {
             Table::Csv(csv) => csv.advance(),
             Table::Parquet(rows) => rows.advance(),
+            Table::Typed(rows) => rows.advance(),
         }
     }
 
@@ -156,6 +192,7 @@ impl Sheet {
         match &self.table {
             Table::Csv(csv) => csv.bytes(column),
             Table::Parquet(rows) => rows.cell(column),
+            Table::Typed(rows) => rows.cell(column).text.as_bytes(),
         }
     }
 
@@ -182,17 +219,39 @@ impl Sheet {
                 let cause = format!("columns {} and {} are both headed {}", first + 1, second + 1, quote(header));
                 Err(self.at_header(Error::new(cause, "rename or remove one of them")))
             }
-            Some((column, _)) if matches!(&self.table, Table::Parquet(rows) if !rows.is_readable(column)) => {
-                let cause = format!("the column {} is nested, or of a type that is not read", quote(header));
+            Some((column, _)) if !self.is_readable(column) => {
+                let cause = format!(
+                    "the column {} is nested, of mixed types, or of a type or size that is not read",
+                    quote(header)
+                );
                 Err(self.at_header(Error::new(cause, "cast it to text, numbers, dates or timestamps")))
             }
             found => Ok(found.map(|(column, _)| column)),
         }
     }
 
+    /// Whether a column's cells have a type that is read.
+    pub fn is_readable(&self, column: usize) -> bool {
+        !matches!(&self.table, Table::Parquet(rows) if !rows.is_readable(column))
+    }
+
+    /// Whether a cell of the current row has no one value, as a list has not.
+    pub fn is_unreadable(&self, column: usize) -> bool {
+        self.kind(column) == Kind::Unreadable
+    }
+
+    /// Refuses a header that does not decode. UTF-16 that is taken for UTF-8 shows by its zeros.
+    pub fn check_header(&self) -> Result<(), Error> {
+        let garbled = self.header().iter().find(|header| header.contains([char::REPLACEMENT_CHARACTER, '\0']));
+        garbled.map_or(Ok(()), |header| Err(self.at_header(undecoded(header))))
+    }
+
     /// The column under `header`, which the task names with `key`.
     pub fn require(&self, header: &str, key: &str) -> Result<usize, Error> {
         self.find(header)?.ok_or_else(|| {
+            if let Err(problem) = self.check_header() {
+                return problem;
+            }
             let cause = format!("there is no column {}; the headers are {}", quote(header), quote_list(self.header()));
             self.at_header(Error::new(cause, format!("name the right header with {key}")))
         })
@@ -200,8 +259,8 @@ impl Sheet {
 
     /// Puts the file and the header's line before an error's cause.
     pub fn at_header(&self, problem: Error) -> Error {
-        match self.csv() {
-            Some(csv) => problem.at(format_args!("{}, line {}", self.name(), csv.header_line)),
+        match self.csv().map(|csv| csv.header_line).or(self.heading().map(|heading| heading.line)) {
+            Some(line) => problem.at(format_args!("{}, {} {line}", self.name(), self.unit())),
             None => problem.at(self.name()),
         }
     }
@@ -212,23 +271,17 @@ impl Sheet {
     }
 
     /// Where `column` of the current row is, for a message.
-    /// Where a cell is, for a message. `unit` is the word for a line.
     pub fn place(&self, column: usize) -> String {
         place(self.name(), self.unit(), self.line(), &self.header()[column])
     }
 
     /// A cell of the current row, without outer spaces.
     pub fn text(&self, column: usize) -> Result<String, Error> {
-        let bytes = self.bytes(column);
-        let text = decode(bytes);
-        if !bytes.is_ascii() {
-            let is_utf8 = str::from_utf8(bytes).is_ok();
-            if self.is_utf8.replace(Some(is_utf8)) == Some(!is_utf8) || text.contains(char::REPLACEMENT_CHARACTER) {
-                let cause = format!("{} is damaged, or not in the encoding of the cells before it", quote(&text));
-                return Err(self.at(column, Error::new(cause, "correct it, and save the file as UTF-8")));
-            }
+        let text = decode(self.bytes(column));
+        if self.is_unreadable(column) {
+            return Err(self.at(column, Error::new(text, "give the cell one plain value")));
         }
-        Ok(text)
+        if text.contains(char::REPLACEMENT_CHARACTER) { Err(self.at(column, undecoded(&text))) } else { Ok(text) }
     }
 
     /// What was skipped so far, blank rows aside.
@@ -238,7 +291,14 @@ impl Sheet {
             (self.repeated_headers(), "repeated header", ""),
         ];
         let skipped = skipped.into_iter().filter(|(count, ..)| *count > 0);
-        skipped.map(|(count, noun, rest)| format!("{}: skipped {}{rest}", self.name(), counted(count, noun)))
+        let skipped =
+            skipped.map(|(count, noun, rest)| format!("{}: skipped {}{rest}", self.name(), counted(count, noun)));
+        skipped.chain(self.note_on_sheets())
+    }
+
+    /// Which of a workbook's sheets is read, if it has several.
+    pub(crate) fn note_on_sheets(&self) -> Option<String> {
+        self.heading()?.note.clone()
     }
 }
 
@@ -247,7 +307,10 @@ pub fn place(file: &str, unit: &str, line: u64, header: &str) -> String {
     format!("{file}, {unit} {line}, column {}", quote(header))
 }
 
-/// Windows-1252 text beyond ASCII is almost never valid UTF-8, so validity tells them apart.
 fn decode(bytes: &[u8]) -> String {
-    str::from_utf8(bytes).map_or_else(|_| tidy(&windows_1252(bytes)), tidy)
+    tidy(&String::from_utf8_lossy(bytes))
+}
+
+fn undecoded(text: &str) -> Error {
+    Error::new(format!("{} is damaged, or in another encoding", quote(text)), ENCODING_FIX)
 }

@@ -15,7 +15,8 @@ fn summing() -> Site {
 fn upload(site: &Site, rows: &[(i64, i64)], first_open: i64) -> Report {
     let start = site.servers.task.calendar().start(DAY);
     let values = [vec![(DAY, rows.iter().map(|(_, value)| value).sum())]];
-    let rows = [Vec::from_iter(rows.iter().map(|&(hour, value)| (start + hour * HOUR, value)))];
+    let rows =
+        [Vec::from_iter(rows.iter().map(|&(hour, value)| (start + hour * HOUR, i128::from(value) * 1_000_000_000)))];
     site.send(Readings::new("a", &[0], &values).with_rows(&rows, first_open))
 }
 

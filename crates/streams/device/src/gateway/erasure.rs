@@ -54,6 +54,7 @@ impl Gateway {
             Change::Remove(tables::HISTORY, keys.clone()),
             Change::Remove(tables::OUTBOX, keys),
             Change::remove(tables::OPEN_ROUNDS, number.into()),
+            Change::remove(tables::OPEN_ROUNDS, super::registers::key(number)),
         ];
         device.erase(hash);
         device.terms.retain(|_| tells_servers);

@@ -173,7 +173,7 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             let items = self.next_batch()?;
             let Some(last_device) = items.last().map(Item::device) else { break };
             batches.push(items);
-            if self.queue.1.start >> 32 == last_device.into() {
+            if self.queue.1.start >> 32 == u64::from(last_device) {
                 break;
             }
         }

@@ -1,9 +1,10 @@
 //! What a device has sent for some rounds, and how a file's rows compare with that.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use veilsum_common::Error;
+use veilsum_common::time::Instant;
 use veilsum_core::Secret;
 use veilsum_protocol::{EncryptedRun, Stretches, Upload};
 use veilsum_sfss::RoundSet;
@@ -12,7 +13,7 @@ use veilsum_task::{Combine, Measure, Round};
 
 use super::outbox::Intent;
 use super::record::Values;
-use super::source_rows::{Row, SourceRows, by_round, is_repeat, revised, span, total};
+use super::source_rows::{Row, SourceRows, by_round, is_repeat, regular, revised, span, total};
 use super::state::{DeviceState, Term};
 use super::{Gateway, tables};
 
@@ -139,7 +140,8 @@ impl Gateway {
             let mut sources = rows.as_ref().map(|rows| by_round(self.task.calendar(), &values, rows.expose()));
             for &(round, value) in &values {
                 let rows = sources.as_mut().and_then(Iterator::next);
-                let rows = rows.map(|(start, rows)| if rows.is_empty() { vec![(start, value)] } else { rows.to_vec() });
+                let rows =
+                    rows.map(|(start, rows)| if rows.is_empty() { vec![regular(start, value)] } else { rows.to_vec() });
                 all.0[*measure].insert(round, (value, rows));
             }
         }
@@ -159,8 +161,15 @@ impl Gateway {
         all
     }
 
-    /// Compares a file's `values`, and the `rows` that they were made from, with what has been `sent`.
-    pub(super) fn compare(&self, sent: &[Sent], mut values: Values, rows: Option<&[Vec<Row>]>) -> Comparison {
+    /// Compares a file's `values`, and the `rows` that they were made from, with what has been `sent`. Within a measure's
+    /// span of time, the file has every row.
+    pub(super) fn compare(
+        &self,
+        sent: &[Sent],
+        mut values: Values,
+        rows: Option<&[Vec<Row>]>,
+        spans: &[Range<Instant>],
+    ) -> Comparison {
         let calendar = self.task.calendar();
         let (mut changed, mut differing, mut out_of_range) = (Vec::new(), Vec::new(), Vec::new());
         let (mut revisions, mut known) = (Recollection::new(values.len()), vec![Vec::new(); values.len()]);
@@ -175,10 +184,10 @@ impl Gateway {
             for &(round, value) in now {
                 let (before, own) =
                     (before.expose()[round.abs_diff(run.first) as usize], own_rows.as_mut().and_then(Iterator::next));
-                let regular = own.map(|(start, _)| [(start, before)]);
-                let earlier = earlier_rows.as_mut().and_then(Iterator::next).zip(regular.as_ref());
+                let restated = own.map(|(start, _)| [regular(start, before)]);
+                let earlier = earlier_rows.as_mut().and_then(Iterator::next).zip(restated.as_ref());
                 let earlier =
-                    earlier.map(|((_, earlier), regular)| if earlier.is_empty() { &regular[..] } else { earlier });
+                    earlier.map(|((_, earlier), restated)| if earlier.is_empty() { &restated[..] } else { earlier });
                 // The rows say nothing of a value that was taken over from the servers.
                 let (own, earlier) =
                     (own.map(|(_, own)| own), earlier.filter(|earlier| total(&measure, earlier) == Some(before)));
@@ -189,8 +198,8 @@ impl Gateway {
                 changed.extend((value != before).then_some(round..round + 1));
                 let merged = own
                     .zip(earlier)
-                    .filter(|_| measure.combine == Combine::Sum)
-                    .map(|(own, earlier)| revised(earlier, own));
+                    .filter(|_| measure.combine != Combine::Error)
+                    .map(|(own, earlier)| revised(earlier, own, spans.get(*position).unwrap_or(&(0..0))));
                 match merged.as_ref().map_or(Some(value), |merged| total(&measure, merged)) {
                     Some(value) => {
                         _ = revisions.0[*position].insert(round, (value, merged.or(own.map(<[Row]>::to_vec))))

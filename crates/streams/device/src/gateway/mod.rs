@@ -21,6 +21,7 @@ mod open_rounds;
 mod outbox;
 mod record;
 mod refill;
+mod registers;
 mod report;
 mod requests;
 mod screen;

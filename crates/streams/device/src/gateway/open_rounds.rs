@@ -6,8 +6,8 @@ use rand_core::TryCryptoRng;
 use veilsum_common::Error;
 use veilsum_core::{Secret, message};
 use veilsum_sfss::RoundSet;
-use veilsum_store::{ALL, Change};
-use veilsum_task::{Combine, Round, Task, Version};
+use veilsum_store::Change;
+use veilsum_task::{Combine, Measure, Round, Task, Version};
 
 use super::record::{Attribution, Values, rounds_of, without};
 use super::source_rows::{Row, SourceRows, by_round, merge, revised, span, total};
@@ -55,7 +55,7 @@ impl OpenRounds {
                 }
                 let new = &rows[position][own.clone()];
                 let kept = if measure.combine == Combine::Error { &[] } else { earlier };
-                let merged = merge(measure, earlier, new).or_else(|| revises.then(|| revised(kept, new)));
+                let merged = merge(measure, earlier, new).or_else(|| revises.then(|| revised(kept, new, &(0..0))));
                 match merged.map(|all| (total(measure, &all), all)) {
                     None => clashes.cover(*round..*round + 1),
                     Some((None, _)) => overflows.cover(*round..*round + 1),
@@ -140,7 +140,8 @@ impl Gateway {
         rng: &mut R,
         report: &mut Report,
     ) -> Result<(), Error> {
-        let numbers = self.store.scan(tables::OPEN_ROUNDS, ALL).map(|row| row.map(|(number, _)| number as u32));
+        let numbers =
+            self.store.scan(tables::OPEN_ROUNDS, 0..1 << u32::BITS).map(|row| row.map(|(number, _)| number as u32));
         for numbers in numbers.collect::<Result<Vec<u32>, _>>()?.chunks(DEVICES_AT_ONCE) {
             let mut transaction = Transaction::new(report);
             for &number in numbers {
@@ -179,7 +180,7 @@ impl Gateway {
 
     /// Whether a later upload can add to a round.
     pub(super) fn combines(&self) -> bool {
-        self.task.measures().iter().any(|measure| measure.combine != Combine::Error)
+        self.task.measures().iter().any(Measure::combines_rows)
     }
 
     /// A device's waiting rows, as they will be after its `pending` changes.

@@ -14,6 +14,7 @@ use veilsum_task::{Code, Round, Task};
 
 use super::history::Comparison;
 use super::outbox::{Intent, Stage, StoredEntry};
+use super::registers::Register;
 use super::source_rows::{Row, SourceRows, span};
 use super::state::DeviceState;
 use super::transaction::Transaction;
@@ -43,6 +44,8 @@ pub struct Readings<'a> {
     pub revises: bool,
     pub(super) rows: Option<&'a [Vec<Row>]>,
     pub(super) first_open: Round,
+    pub(super) registers: &'a [Register],
+    pub(super) spans: &'a [Range<Instant>],
 }
 
 impl<'a> Readings<'a> {
@@ -57,6 +60,8 @@ impl<'a> Readings<'a> {
             revises: false,
             rows: None,
             first_open: Round::MAX,
+            registers: &[],
+            spans: &[],
         }
     }
 
@@ -75,13 +80,21 @@ impl<'a> Readings<'a> {
         Readings { revises, ..self }
     }
 
-    /// Adds, for each measure, the times and values that its readings were made from, in order of time.
+    /// Adds, for each measure, the times and values that its readings were made from, in order of time. The values
+    /// are in billionths of a unit.
     ///
     /// A round that was sent is then a repeat only if its rows are, and under `combine` a revision replaces only the rows
     /// for its own times. If the task has `combine`, the rounds from
     /// `first_open` on wait for more rows, until [`Gateway::record_ended`] or later readings find them ended.
-    pub fn with_rows(self, rows: &'a [Vec<(Instant, i64)>], first_open: Round) -> Readings<'a> {
+    pub fn with_rows(self, rows: &'a [Vec<(Instant, i128)>], first_open: Round) -> Readings<'a> {
         Readings { rows: Some(rows), first_open, ..self }
+    }
+
+    /// Adds what to remember of each measure's register. It is stored together with the readings. A revision replaces
+    /// all of that register's rows within its span of time.
+    #[doc(hidden)]
+    pub fn with_registers(self, registers: &'a [Register], spans: &'a [Range<Instant>]) -> Readings<'a> {
+        Readings { registers, spans, ..self }
     }
 }
 
@@ -126,6 +139,9 @@ impl Gateway {
             let has_recovered = self.in_latest_version(&readings, |readings| {
                 self.record_one(&mut device, readings, first_future, rng, &mut transaction)
             })?;
+            if !readings.registers.is_empty() && !device.terms.is_empty() && device.barred.is_none() {
+                transaction.changes.push(self.put_registers(device.number, readings.registers));
+            }
             if has_recovered || !transaction.own_changes().is_empty() {
                 transaction.changes.push(device.put());
                 new_streams.extend(is_new.then_some(readings.stream));
@@ -178,7 +194,8 @@ impl Gateway {
         }
         for own in &stranded {
             let (rows, revises, first) = (own.rows.as_deref(), own.revises, transaction.changes.len());
-            let again = Readings { values: &own.values, rows, revises, first_open: Round::MAX, ..*readings };
+            let again =
+                Readings { values: &own.values, rows, revises, first_open: Round::MAX, spans: &[], ..*readings };
             self.encrypt_new(device, &again, Attribution::Settled, Round::MAX, transaction)?;
             transaction.restate(first, own.is_new);
         }
@@ -237,7 +254,7 @@ impl Gateway {
                 continue;
             }
             let mut values =
-                self.sort_out_repeats(device, position, values, (rows.as_deref(), readings.revises), transaction)?;
+                self.sort_out_repeats(device, position, values, (rows.as_deref(), readings), transaction)?;
             let purged = rounds_of(&values).within(&(Round::MIN..self.leaders_first_kept));
             transaction.report.note_any(Fault::Refused(Reason::Purged), stream, &purged);
             values = without(values, &purged);
@@ -280,7 +297,7 @@ impl Gateway {
         device: &mut DeviceState,
         position: usize,
         values: Values,
-        (rows, revises): (Option<&[Vec<Row>]>, bool),
+        (rows, &Readings { revises, spans, .. }): (Option<&[Vec<Row>]>, &Readings<'_>),
         transaction: &mut Transaction,
     ) -> Result<Values, Error> {
         let (term, rounds) = (&device.terms[position], rounds_of(&values));
@@ -289,7 +306,7 @@ impl Gateway {
         }
         let sent = self.sent(device, term, &rounds, transaction.own_changes())?;
         let given: Vec<RoundSet> = values.chunks(1).filter(|_| revises).map(rounds_of).collect();
-        let Comparison { new, changed, other_rows, revisions, out_of_range } = self.compare(&sent, values, rows);
+        let Comparison { new, changed, other_rows, revisions, out_of_range } = self.compare(&sent, values, rows, spans);
         let differing = changed.with(&other_rows);
         let skipped =
             if revises { RoundSet::default() } else { rounds_of(&new).shared_with(&term.skipped).without(&differing) };

@@ -5,13 +5,19 @@
 
 use std::ops::Range;
 
+use veilsum_common::fixed_point::BILLION;
 use veilsum_common::time::Instant;
 use veilsum_core::Secret;
 use veilsum_core::fields;
 use veilsum_task::{Calendar, Combine, Measure, Round};
 
-/// A time, and a value in units.
-pub(super) type Row = (Instant, i64);
+/// A time, and a value in billionths of a unit.
+pub(super) type Row = (Instant, i128);
+
+/// The row that simply restates a round's value at its `start`.
+pub(super) fn regular(start: Instant, units: i64) -> Row {
+    (start, i128::from(units) * BILLION)
+}
 
 /// For each measure, rows in order of time.
 pub(super) struct SourceRows(pub(super) Secret<Vec<Vec<Row>>>);
@@ -32,7 +38,7 @@ impl SourceRows {
         let of_measure = |(values, rows): (&Vec<(Round, i64)>, &Vec<Row>)| {
             let mut irregular = Vec::new();
             for (&(_, value), (start, own)) in values.iter().zip(by_round(calendar, values, rows)) {
-                if own != [(start, value)] {
+                if own != [regular(start, value)] {
                     irregular.extend(own);
                 }
             }
@@ -43,7 +49,7 @@ impl SourceRows {
 }
 
 /// The positions of the pairs whose first parts are within `keys`. The pairs are sorted by these.
-pub(super) fn span(pairs: &[(i64, i64)], keys: &Range<i64>) -> Range<usize> {
+pub(super) fn span<T>(pairs: &[(i64, T)], keys: &Range<i64>) -> Range<usize> {
     let start = pairs.partition_point(|&(key, _)| key < keys.start);
     start..start + pairs[start..].partition_point(|&(key, _)| key < keys.end)
 }
@@ -71,18 +77,15 @@ pub(super) fn by_round<'a>(
 
 /// The value of a round with these rows, unless it is out of range.
 pub(super) fn total(measure: &Measure, rows: &[Row]) -> Option<i64> {
-    match measure.combine {
-        Combine::Sum => measure.bound(rows.iter().map(|&(_, units)| i128::from(units)).sum()),
-        Combine::Error => measure.bound(rows.first()?.1.into()),
-    }
+    measure.bound(measure.combine.apply(rows.iter().map(|&(_, value)| value), measure.decimals)?.units.into())
 }
 
 /// Whether every one of `rows` is among the `earlier` rows of its round, and under `combine` no more often.
 pub(super) fn is_repeat(measure: &Measure, rows: &[Row], earlier: &[Row]) -> bool {
     match measure.combine {
         _ if rows == earlier => true,
-        Combine::Sum => is_among(&sorted(rows), &sorted(earlier)),
         Combine::Error => rows.first() == earlier.first(),
+        _ => is_among(&sorted(rows), &sorted(earlier)),
     }
 }
 
@@ -106,9 +109,10 @@ pub(super) fn merge(measure: &Measure, earlier: &[Row], rows: &[Row]) -> Option<
     Some(merged)
 }
 
-/// A round's rows after a revision: `rows`, and the `earlier` ones for the times that these leave out.
-pub(super) fn revised(earlier: &[Row], rows: &[Row]) -> Vec<Row> {
-    let is_kept = |(time, _): &&Row| span(rows, &(*time..time + 1)).is_empty();
+/// A round's rows after a revision: `rows`, and the `earlier` ones for the times that these leave out, unless those are
+/// `covered`.
+pub(super) fn revised(earlier: &[Row], rows: &[Row], covered: &Range<Instant>) -> Vec<Row> {
+    let is_kept = |(time, _): &&Row| !covered.contains(time) && span(rows, &(*time..time + 1)).is_empty();
     sorted(&earlier.iter().filter(is_kept).chain(rows).copied().collect::<Vec<Row>>())
 }
 

@@ -17,5 +17,5 @@ pub(super) const OUTBOX: Table = Table::stored_as("outbox");
 /// In a database of version 1, the rounds that the servers refused. Opening it empties this.
 pub(super) const LOST: Table = Table::stored_as("lost");
 
-/// The source rows of rounds that have not ended.
+/// The source rows of rounds that have not ended, by device, and after those the readings that are remembered of registers.
 pub(super) const OPEN_ROUNDS: Table = Table::stored_as("inbox");

@@ -113,7 +113,8 @@ impl Gateway {
             Secret::new(latest.codes_from(given, readings.attributes).ok_or_else(error::foreign_attributes)?);
         let values = by_version(given, latest, readings.values.to_vec());
         let rows = readings.rows.map(|rows| by_version(given, latest, rows.to_vec()));
-        work(&Readings { attributes: attributes.expose(), values: &values, rows: rows.as_deref(), ..*readings })
+        let spans = &by_version(given, latest, readings.spans.to_vec());
+        work(&Readings { attributes: attributes.expose(), values: &values, rows: rows.as_deref(), spans, ..*readings })
     }
 
     /// Leaves out what an earlier `version` cannot hold: the values of later measures, and rows outside its ranges.

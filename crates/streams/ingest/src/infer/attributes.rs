@@ -7,9 +7,10 @@ use veilsum_tabular::Source;
 use veilsum_task::Domain;
 
 use super::DraftOptions;
+use super::column::Column;
 use super::header::{self, Naming};
 use super::outline::{AttributeOutline, Outline};
-use super::survey::{Column, Survey};
+use super::survey::{self, Survey};
 use crate::limits;
 
 /// The most combinations that drafted attributes make, which keeps every query quick.
@@ -40,17 +41,19 @@ pub(super) fn steady<'a>(survey: &'a Survey<'_>, id: &[usize], positions: &[usiz
     let mut is_steady = vec![true; few.len()];
     let mut streams: HashMap<Vec<String>, Vec<Option<u8>>> = HashMap::default();
     let (mut counted_streams, bytes) = (0, survey.sources.iter().map(Source::size).sum());
-    for source in survey.sources {
-        let (mut sheet, places) = survey.open(source)?;
+    for (file, source) in survey.sources.iter().enumerate() {
+        let ((mut sheet, places), name) =
+            (survey.open(file)?, source.stream().map(str::to_owned).or_else(|| source.stem()));
         // Ids and attributes alone come in such long runs that a real file would pass the limit on those.
         sheet.keep_only(places.iter().flatten().copied());
         while is_steady.contains(&true) && sheet.advance()? {
-            let text = |position: usize| places[position].map_or(Ok(String::new()), |place| sheet.text(place));
+            let text = |position: usize| survey::text(&sheet, places[position]);
             let mut values = Vec::with_capacity(few.len());
             for ((&position, numbers), &is_steady) in few.iter().zip(&numbers).zip(&is_steady) {
                 values.push(if is_steady { numbers.get(fold(&text(position)?).as_str()).copied() } else { None });
             }
-            let stream: Vec<String> = id.iter().map(|&position| text(position)).collect::<Result<_, _>>()?;
+            let mut stream: Vec<String> = id.iter().map(|&position| text(position)).collect::<Result<_, _>>()?;
+            stream.extend(name.clone().filter(|_| id.is_empty()));
             if let Some(first) = streams.get(&stream) {
                 for ((is_steady, first), value) in is_steady.iter_mut().zip(first).zip(&values) {
                     *is_steady &= first == value;
@@ -123,7 +126,7 @@ pub(super) fn declare(outline: &mut Outline<'_>, mut columns: Vec<Steady<'_>>, o
         let more = combinations.saturating_mul(size + 1);
         if more <= MAX_COMBINATIONS || is_public {
             combinations = more;
-            outline.attributes.push(AttributeOutline { column: header.clone(), domain });
+            outline.attributes.push(AttributeOutline { name: String::new(), column: header.clone(), domain });
         }
     }
     if !withheld.is_empty() {

@@ -1,120 +1,154 @@
 //! The measures' decimals and ranges, from the readings themselves.
 
+use foldhash::HashMap;
+use veilsum_common::Error;
 use veilsum_common::rounding::Rounding;
-use veilsum_common::text::{counted, fold, quote};
-use veilsum_common::time::SECOND;
-use veilsum_common::{Error, fixed_point};
-use veilsum_task::{Measure, show_stream};
+use veilsum_common::text::{counted, quote};
+use veilsum_common::time::{self, DAY, HOUR};
+use veilsum_task::{Combine, Measure, Repeats, show_stream};
 
+use super::doubts::plain;
+use super::options::{Choice, Stop};
 use super::outline::{MeasureOutline, Outline};
 use crate::Dataset;
+use crate::notes::Adjustments;
 use crate::row_log::Entry;
+use crate::settle::{self, Conflict};
+
+/// Later files have finer values than a sample, and a deployment cannot change its decimals.
+const SPARE_DECIMALS: u32 = 1;
+const LEAST_DECIMALS: u32 = 3;
+
+/// Later files have larger values too.
+const SPARE_RANGE: i128 = 2;
+
+/// A register's rise of over so many times its usual one is taken for a jump.
+const UNUSUAL_RISE: i64 = 1000;
 
 /// What one measure's values show, over all streams.
 #[derive(Clone, Default)]
 struct Seen {
     /// The lowest and highest value of a round.
-    extremes: (i128, i128),
-    /// The fewest zeros that end any value.
-    spare_decimals: u32,
-    /// Rows with the time and value of another.
-    repeats: u64,
+    extremes: (i64, i64),
+    /// The fewest zeros that end any row's value.
+    unused_decimals: u32,
 }
 
-pub(super) fn fit(outline: &mut Outline<'_>, dataset: &Dataset<'_>) -> Result<(), Error> {
-    let (measures, sums_rows) = (dataset.task.measures(), outline.options.sums_rows);
+pub(super) fn fit(outline: &mut Outline<'_>, dataset: &Dataset<'_>) -> Result<(), Stop> {
+    let (task, measures) = (dataset.task, dataset.task.measures());
     let mut seen: Vec<Seen> =
-        measures.iter().map(|measure| Seen { spare_decimals: measure.decimals, ..Seen::default() }).collect();
+        measures.iter().map(|measure| Seen { unused_decimals: measure.decimals, ..Seen::default() }).collect();
+    let (mut adjustments, mut fitted) = (vec![Adjustments::default(); measures.len()], measures.to_vec());
     for stream in &dataset.streams {
-        for ((measure, seen), mut entries) in measures.iter().zip(&mut seen).zip(stream.log.entries(measures.len())) {
-            // No step is shorter than a second, and the drafted one parts any two seconds.
-            for rows in entries.chunk_by_mut(|one, next| one.time.div_euclid(SECOND) == next.time.div_euclid(SECOND)) {
-                rows.sort_unstable_by_key(|row| (row.time, row.units, row.origin));
-                if let Some(pair) = rows.windows(2).find(|pair| is_in_doubt(&pair[0], &pair[1], sums_rows)) {
-                    return Err(doubt(outline, dataset, &stream.id, measure, [pair[0], pair[1]]));
-                }
-                seen.include(rows, sums_rows);
+        let stop = |(position, conflict): (usize, Conflict)| doubt(outline, dataset, &stream.id, position, &conflict);
+        let entries = stream.log.entries(measures.len());
+        for (measure, entries) in fitted.iter_mut().zip(&entries).filter(|(measure, _)| measure.register.is_some()) {
+            measure.range = 0..=largest_rise(entries);
+        }
+        entries.iter().zip(&mut seen).for_each(|(entries, seen)| seen.include_rows(entries));
+        let rows = settle::rows(task, &fitted, entries, &mut [], &mut adjustments).map_err(stop)?;
+        for (position, (rows, seen)) in rows.iter().zip(&mut seen).enumerate() {
+            let rounds = settle::rounds(task.calendar(), &measures[position], rows, &mut adjustments[position]);
+            for (_, value) in rounds.map_err(|conflict| stop((position, conflict)))? {
+                seen.extremes = (seen.extremes.0.min(value), seen.extremes.1.max(value));
             }
         }
     }
 
-    for ((measure, seen), tally) in measures.iter().zip(&seen).zip(&dataset.notes.rounding) {
-        let Some(drafted) = outline.measures.iter_mut().find(|drafted| fold(&drafted.column) == fold(&measure.column))
-        else {
-            continue;
-        };
-        let name = quote(&drafted.column);
+    let mut drafts: HashMap<String, &mut MeasureOutline> =
+        outline.measures.iter_mut().map(|draft| (draft.name.clone(), draft)).collect();
+    for (position, measure) in measures.iter().enumerate() {
+        let (tally, mut adjustments) = (&dataset.notes.rounding[position], adjustments[position]);
         let fix = "give the values in a smaller unit, or leave the column out with --ignore";
-        tally.check(Rounding::Error, measure.decimals, fix).map_err(|problem| problem.at(&name))?;
-        seen.apply_to(drafted);
-        if seen.repeats > 0 {
-            let rows = format!("{} with the time and value of another", counted(seen.repeats, "row"));
-            outline.warnings.push(match sums_rows {
-                true => format!("{name}: the task adds up {rows}"),
-                false => format!("{name}: the task skips {rows}; if they are separate amounts, add --combine sum"),
-            });
+        tally.check(Rounding::Error, measure.decimals, fix).map_err(|problem| problem.at(quote(&measure.column)))?;
+        drafts.get_mut(&measure.name).into_iter().for_each(|draft| seen[position].apply_to(draft));
+        if measure.combine == Combine::Error && adjustments.repeated > 0 {
+            let rows = counted(std::mem::take(&mut adjustments.repeated), "row");
+            outline.warnings.push(format!(
+                "{}: the task skips {rows} with the time and value of another; if they are separate amounts, add --combine sum",
+                quote(&measure.name)
+            ));
         }
-        if tally.rounded() > 0 {
-            let (values, decimals) = (counted(tally.rounded(), "value"), counted(drafted.decimals.into(), "decimal"));
-            outline.warnings.push(format!("{name}: {values} will be rounded to {decimals}"));
-        }
+        outline
+            .warnings
+            .extend(adjustments.lines(measure, if measure.combine == Combine::Mean { 0 } else { tally.rounded() }));
     }
     Ok(())
 }
 
-fn is_repeat(one: &Entry, other: &Entry) -> bool {
-    (one.time, one.units) == (other.time, other.units)
+/// A register's largest rise, leaving out those from and to stray readings, which the range is to tell from use.
+fn largest_rise(readings: &[Entry]) -> i64 {
+    let units = |position: usize| readings[position.min(readings.len() - 1)].amount.units;
+    let is_steady =
+        |&to: &usize| units(to - 1) != 0 && units(to.saturating_sub(2)) <= units(to - 1) && units(to) <= units(to + 1);
+    let rise = |to: usize| Some(units(to).saturating_sub(units(to - 1))).filter(|&rise| rise > 0);
+    let mut rises: Vec<i64> = (1..readings.len()).filter(is_steady).filter_map(rise).collect();
+    rises.sort_unstable();
+    let most = rises.get(rises.len() / 2).map_or(i64::MAX, |usual| usual.saturating_mul(UNUSUAL_RISE));
+    rises.into_iter().rfind(|&rise| rise <= most).unwrap_or(most)
 }
 
-/// Whether two rows of one second could make a wrong value. Exports that overlap repeat some rows and revise others.
-fn is_in_doubt(one: &Entry, other: &Entry, sums_rows: bool) -> bool {
-    let is_doubled = is_repeat(one, other) && one.units != 0 && one.origin.file() != other.origin.file();
-    if sums_rows { is_doubled } else { !is_repeat(one, other) }
-}
-
-fn doubt(outline: &Outline<'_>, dataset: &Dataset<'_>, stream: &str, measure: &Measure, rows: [Entry; 2]) -> Error {
-    let [first, second] = rows.map(|row| {
-        let value = fixed_point::format(row.units, measure.decimals);
-        let value = if measure.decimals > 0 { value.trim_end_matches('0').trim_end_matches('.') } else { &value };
-        format!("{value} at {}", dataset.line_of(row.origin))
-    });
-    let cause = format!(
-        "stream {} has two values of {} for {}: {first}, and {second}",
-        show_stream(stream),
-        quote(&measure.column),
-        dataset.task.calendar().zone().format(rows[0].time),
-    );
-    let fix = match outline.options.sums_rows {
-        true => "the files overlap, and a sum would count such rows twice; remove them from one file, or if they are \
-                 separate amounts, join the files"
-            .to_owned(),
-        false => format!(
-            "if exports overlap, remove the rows that are out of date; if these are different streams, name each part \
-             of their id with --id{}; if they are separate amounts, add --combine sum",
-            outline.wider_id
-        ),
+fn doubt(outline: &Outline<'_>, dataset: &Dataset<'_>, stream: &str, position: usize, conflict: &Conflict) -> Stop {
+    let (measure, zone): (&Measure, _) = (&dataset.task.measures()[position], dataset.task.calendar().zone());
+    let (Conflict::TwoValues(first, second) | Conflict::Repeat(first, second)) = conflict else {
+        return dataset.describe(stream, position, conflict).into();
     };
-    Error::new(cause, fix)
+    let (stream, time) = (show_stream(stream), first.time + dataset.task.columns().lead());
+    if matches!(conflict, Conflict::Repeat(..)) {
+        let [first, second] = [first, second].map(|row| dataset.line_of(row.origin));
+        return Stop::asking(
+            format!("stream {stream} has the same time and values at {first} and at {second}"),
+            [
+                Choice::new("such rows were exported twice", "--repeats once", |options| {
+                    options.repeats = Some(Repeats::Once)
+                }),
+                Choice::new("they are separate events", "--repeats each", |options| {
+                    options.repeats = Some(Repeats::Each)
+                }),
+            ],
+        );
+    }
+    let [one, other] = [first, second]
+        .map(|row| format!("{} at {}", plain(row.amount.units, measure.decimals), dataset.line_of(row.origin)));
+    let cause = format!(
+        "stream {stream} has two values of {} for {}: {one}, and {other}",
+        quote(&measure.column),
+        zone.format(time)
+    );
+    let date = time::civil(time);
+    let is_autumn_night = date.weekday() == jiff::civil::Weekday::Sunday
+        && [4, 10, 11].contains(&date.month())
+        && (HOUR..=4 * HOUR).contains(&time.rem_euclid(DAY));
+    let zones = match outline.zone.is_none() && is_autumn_night {
+        true => "if clocks went back that night, add --timezone ZONE --repeated-hour file_order; ",
+        false => "",
+    };
+    let fix = format!(
+        "{zones}if the later row replaces the earlier, add --combine last; if they are separate amounts, --combine sum; if they are \
+         samples, --combine mean; if they are different quantities, --split HEADER{}; if they are different streams, name each \
+         part of their id with --id{}",
+        outline.suggested_split, outline.wider_id
+    );
+    Error::new(cause, fix).into()
 }
 
 impl Seen {
-    /// `rows` are those of one round, with repeats next to each other.
-    fn include(&mut self, rows: &[Entry], sums_rows: bool) {
-        let counted = if sums_rows { rows } else { &rows[..1] };
-        let value: i128 = counted.iter().map(|row| i128::from(row.units)).sum();
-        self.extremes = (self.extremes.0.min(value), self.extremes.1.max(value));
-        self.repeats += rows.windows(2).filter(|pair| is_repeat(&pair[0], &pair[1])).count() as u64;
-        for row in counted {
-            while row.units % 10i64.pow(self.spare_decimals) != 0 {
-                self.spare_decimals -= 1;
+    fn include_rows(&mut self, rows: &[Entry]) {
+        for row in rows {
+            while row.amount.units % 10i64.pow(self.unused_decimals) != 0 {
+                self.unused_decimals -= 1;
             }
         }
     }
 
     fn apply_to(&self, measure: &mut MeasureOutline) {
-        let ((low, high), spare) = (self.extremes, 10i128.pow(self.spare_decimals));
-        measure.decimals -= self.spare_decimals;
-        measure.range = -round_up(-low / spare)..=round_up((high / spare).max(1));
+        let decimals =
+            (measure.decimals - self.unused_decimals + SPARE_DECIMALS).max(LEAST_DECIMALS).min(measure.decimals);
+        let (scale, (low, high)) = (10i128.pow(measure.decimals - decimals), self.extremes);
+        let bound = |size: i64| round_up(SPARE_RANGE * i128::from(size) / scale);
+        // A column of zeros shows nothing of its size.
+        let least = if self.extremes == (0, 0) { 10i64.pow(decimals) } else { 1 };
+        (measure.decimals, measure.range) = (decimals, -bound(-low)..=bound(high).max(least));
     }
 }
 

@@ -4,6 +4,7 @@ use veilsum_common::Error;
 use veilsum_common::text::{fold, quote, toml_string};
 
 use super::bounds::round_up;
+use super::options::is_in;
 use super::outline::Outline;
 use super::survey::Survey;
 use crate::consent::{CONSENT_HEADER, mentions_consent};
@@ -13,7 +14,6 @@ pub(super) fn find(outline: &mut Outline<'_>, surveys: &[&Survey<'_>]) -> Result
     let mut columns = surveys.iter().flat_map(|survey| &survey.columns);
     outline.consent = columns.find_map(|column| Some((column.header.clone(), column.policies?)));
     let options = outline.options;
-    let is_in = |named: &[String], header: &str| named.iter().any(|named| fold(named) == fold(header));
     for survey in surveys {
         for header in survey.headers() {
             let is_consent = mentions_consent(header) || is_in(options.consent.as_slice(), header);

@@ -1,13 +1,14 @@
 //! What the words of a header say of its column.
 
 /// Things that have readings.
-const STREAM_WORDS: [&str; 22] = [
+const STREAM_WORDS: [&str; 23] = [
     "account",
     "channel",
     "client",
     "customer",
     "device",
     "home",
+    "host",
     "house",
     "household",
     "inverter",
@@ -55,7 +56,23 @@ const TIME_WORDS: [&str; 20] = [
     "end",
 ];
 
-const END_WORDS: [&str; 7] = ["end", "ending", "to", "until", "tot", "bis", "fin"];
+const END_WORDS: [&str; 12] =
+    ["end", "ending", "endtime", "enddate", "stop", "to", "until", "tot", "einde", "bis", "ende", "fin"];
+
+const HOUR_WORDS: [&str; 8] = ["hour", "hr", "he", "uur", "stunde", "heure", "hora", "ora"];
+
+const REGISTER_WORDS: [&str; 9] =
+    ["cumulative", "register", "total", "counter", "odometer", "lifetime", "index", "meterstand", "zählerstand"];
+
+/// Words for a column that says which quantity a row has.
+const KIND_WORDS: [&str; 10] =
+    ["register", "type", "kind", "direction", "flow", "obis", "field", "metric", "variable", "parameter"];
+
+const UNIT_WORDS: [&str; 6] = ["unit", "units", "uom", "eenheid", "einheit", "unité"];
+
+/// Words for what is fed into a grid, which must not be added to what is taken from it.
+const EXPORT_WORDS: [&str; 7] =
+    ["export", "generation", "injection", "injectie", "teruglevering", "einspeisung", "production"];
 
 /// How plainly a header names a stream's id.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,12 +104,36 @@ pub(super) fn naming(header: &str) -> Naming {
     }
 }
 
-pub(super) fn names_a_time(header: &str) -> bool {
-    words(header).iter().any(|word| TIME_WORDS.contains(&word.as_str()))
+fn has_any(header: &str, wanted: &[&str]) -> bool {
+    words(header).iter().any(|word| wanted.contains(&word.as_str()))
 }
 
-pub(super) fn names_an_end(header: &str) -> bool {
-    words(header).iter().any(|word| END_WORDS.contains(&word.as_str()))
+pub(super) fn names_a_time(header: &str) -> bool {
+    has_any(header, &TIME_WORDS)
+}
+
+pub(crate) fn names_an_end(header: &str) -> bool {
+    has_any(header, &END_WORDS)
+}
+
+pub(super) fn names_an_hour(header: &str) -> bool {
+    has_any(header, &HOUR_WORDS)
+}
+
+pub(super) fn names_a_register(header: &str) -> bool {
+    has_any(header, &REGISTER_WORDS)
+}
+
+pub(super) fn names_a_kind(header: &str) -> bool {
+    has_any(header, &KIND_WORDS)
+}
+
+pub(super) fn names_a_unit(header: &str) -> bool {
+    has_any(header, &UNIT_WORDS)
+}
+
+pub(super) fn names_an_export(header: &str) -> bool {
+    has_any(header, &EXPORT_WORDS)
 }
 
 /// In lower case, split at anything but a letter or a digit, and before a capital that follows a small letter.

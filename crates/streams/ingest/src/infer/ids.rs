@@ -7,9 +7,12 @@
 use foldhash::{HashMap, HashSet};
 use veilsum_common::Error;
 use veilsum_common::text::quote;
+use veilsum_tabular::evidence_with_unit;
 
+use super::column::Column;
 use super::header::{self, Naming};
-use super::survey::{Column, Survey};
+use super::options::{Choice, Stop};
+use super::survey::Survey;
 
 /// Columns tried as parts of an id, and the most parts.
 const CANDIDATES: usize = 6;
@@ -73,8 +76,119 @@ impl<'a> Ids<'a> {
         Ids { survey, roster, time, candidates }
     }
 
-    /// The id's columns, if the files leave no doubt.
-    pub(super) fn choose(&self) -> Result<Vec<usize>, Error> {
+    /// The id's columns, or none if each file is one stream.
+    pub(super) fn choose(&self) -> Result<Vec<usize>, Stop> {
+        self.choose_columns()
+            .or_else(|unsure| if self.may_be_files() { self.confirm_files() } else { Err(unsure.into()) })
+    }
+
+    /// Whether no column could part a file's rows into streams.
+    fn may_be_files(&self) -> bool {
+        let kind = self.kinds(&[]);
+        let parts_rows = |&position: &usize| {
+            let column = &self.survey.columns[position];
+            let is_named = header::naming(&column.header) != Naming::None;
+            let has_names = !column.is_numeric() || (is_named && self.divide(&[position]).has_recurring_streams());
+            Some(position) != kind && has_names && self.parts_streams(&[], position)
+        };
+        self.roster.is_none()
+            && !self.time.is_empty()
+            && !self.candidates.iter().any(parts_rows)
+            && self.fits(&self.divide_streams(&[], kind))
+    }
+
+    /// Files that follow each other may be one stream's, which would then pass for several.
+    fn confirm_files(&self) -> Result<Vec<usize>, Stop> {
+        let division = self.divide_streams(&[], None);
+        if self.survey.sources.len() == 1 || 2 * division.readings >= 3 * division.times {
+            return Ok(Vec::new());
+        }
+        let cause = "no column is a stream's id, and the files cover different times, so they may be of one stream";
+        let of_files = |options: &mut super::DraftOptions| options.streams_are_files = true;
+        Err(Stop::asking(
+            cause.to_owned(),
+            [
+                Choice::new("each file is a stream of its own", "--stream-from file_name", of_files),
+                Choice::new(
+                    "they are one stream, which `run` and `upload` are then told in the same way",
+                    "--stream ID",
+                    of_files,
+                ),
+            ],
+        ))
+    }
+
+    /// The column that says which of several quantities each row has, if one seems to.
+    fn kinds(&self, id: &[usize]) -> Option<usize> {
+        let is_sure = |&position: &usize| {
+            let Column { header, values, .. } = &self.survey.columns[position];
+            let is_interleaved = || {
+                let clashes = self.divide_streams(id, None).clashes;
+                3 * clashes >= self.survey.sample.len() && self.fits(&self.divide_streams(id, Some(position)))
+            };
+            let has_exports = values.values().any(|value| header::names_an_export(value));
+            (header::names_a_kind(header) && is_interleaved()) || (has_exports && self.parts_streams(id, position))
+        };
+        // A column of units also parts streams from each other, and "unit" can mean a flat.
+        let has_units = |&position: &usize| {
+            let column = &self.survey.columns[position];
+            header::names_a_unit(&column.header)
+                && column
+                    .values
+                    .values()
+                    .all(|unit| evidence_with_unit(&format!("1 {unit}")).is_some() && unit.len() > 1)
+        };
+        self.names(id).find(is_sure).or_else(|| self.names(id).find(has_units))
+    }
+
+    /// A task lists the values that it splits by, and servers see which of them each row has. So only kinds that every stream
+    /// has at every time are split by without a question.
+    pub(super) fn confirmed_kinds(&self, id: &[usize]) -> Result<Option<usize>, Stop> {
+        let Some(position) = self.kinds(id) else { return Ok(None) };
+        let Column { header, values, .. } = &self.survey.columns[position];
+        let [whole, split] = [None, Some(position)].map(|further| self.divide_streams(id, further));
+        if split.streams == whole.streams * values.len() && 10 * split.readings >= 9 * whole.readings * values.len() {
+            return Ok(Some(position));
+        }
+        let (name, split, ignored) = (quote(header), header.clone(), header.clone());
+        Err(Stop::asking(
+            format!("{name} may tell quantities apart that must not be added up"),
+            [
+                Choice::new(
+                    "it does, and servers may see each row's value of it",
+                    format!("--split {name}"),
+                    move |options| options.split = Some(split.clone()),
+                ),
+                Choice::new("it does not", format!("--ignore {name}"), move |options| {
+                    options.ignore.push(ignored.clone())
+                }),
+            ],
+        ))
+    }
+
+    /// A flag to try for rows that clash, as a remark in brackets, or else nothing.
+    pub(super) fn suggested_split(&self, id: &[usize]) -> String {
+        let found =
+            self.names(id).take(CANDIDATES).find(|&position| self.divide_streams(id, Some(position)).clashes == 0);
+        found
+            .map(|position| format!(" (perhaps --split {})", quote(&self.survey.columns[position].header)))
+            .unwrap_or_default()
+    }
+
+    /// The other columns that have a few different names.
+    fn names(&self, id: &[usize]) -> impl Iterator<Item = usize> {
+        self.candidates.iter().copied().filter(move |position| {
+            let column = &self.survey.columns[*position];
+            let has_names = column.has_names() || (header::names_a_kind(&column.header) && !column.is_numeric());
+            !id.contains(position) && has_names && column.has_few_values() && column.values.len() > 1
+        })
+    }
+
+    fn parts_streams(&self, id: &[usize], position: usize) -> bool {
+        self.divide_streams(id, Some(position)).streams > self.divide_streams(id, None).streams
+    }
+
+    fn choose_columns(&self) -> Result<Vec<usize>, Error> {
         let named = |namings: &[Naming]| -> Vec<usize> {
             let is_named = |&position: &usize| namings.contains(&header::naming(&self.survey.columns[position].header));
             self.candidates.iter().copied().filter(is_named).collect()
@@ -123,14 +237,21 @@ impl<'a> Ids<'a> {
     }
 
     fn divide(&self, id: &[usize]) -> Division {
+        self.divide_streams(id, None)
+    }
+
+    /// Divides by `id`, or by file if that is empty, and then by any `further` column.
+    fn divide_streams(&self, id: &[usize], further: Option<usize>) -> Division {
+        let parts: Vec<usize> = id.iter().copied().chain(further).collect();
         let cells = |row: &'a Vec<String>, columns: &[usize]| -> Vec<&'a String> {
             columns.iter().map(|&position| &row[position]).collect()
         };
         let (mut streams, mut clashes) = (HashSet::default(), 0);
-        let mut times: HashMap<Vec<&String>, HashMap<Vec<&String>, &Vec<String>>> = HashMap::default();
-        for row in &self.survey.sample {
-            streams.insert(cells(row, id));
-            let first = times.entry(cells(row, self.time)).or_default().entry(cells(row, id)).or_insert(row);
+        let mut times: HashMap<Vec<&String>, HashMap<_, &Vec<String>>> = HashMap::default();
+        for (row, &file) in self.survey.sample.iter().zip(&self.survey.sample_files) {
+            let stream = (id.is_empty().then_some(file), cells(row, &parts));
+            streams.insert(stream.clone());
+            let first = times.entry(cells(row, self.time)).or_default().entry(stream).or_insert(row);
             clashes += usize::from(*first != row);
         }
         let counts = || times.values().map(HashMap::len);
@@ -170,11 +291,11 @@ impl<'a> Ids<'a> {
         match self.roster.and_then(|roster| roster.sources.first()) {
             Some(streams) => self.survey.stop(
                 &format!("no column that is also in {} is surely a stream's id", streams.name()),
-                &format!("give the id one header in both files, and {fix}"),
+                &format!("give the id one header in both files, and {fix}. If each file is of one stream, add --stream-from file_name"),
             ),
             None => self.survey.stop(
                 "no column is surely a stream's id",
-                &format!("{fix}. If the file is of one stream, add a column with its id"),
+                &format!("{fix}. If each file is of one stream, add --stream-from file_name"),
             ),
         }
     }

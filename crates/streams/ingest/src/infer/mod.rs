@@ -9,22 +9,28 @@
 
 mod attributes;
 mod bounds;
+mod column;
 mod consent;
+mod doubts;
 mod header;
 mod ids;
+mod measures;
+mod options;
 mod outline;
 mod roles;
 mod step;
 mod survey;
 mod times;
 
-use veilsum_common::Error;
 use veilsum_common::text::{fold, quote_list};
-use veilsum_common::time::Zone;
+use veilsum_common::{Error, Silent};
 use veilsum_tabular::Source;
 use veilsum_task::{ID_SEPARATOR, Task};
 
 use crate::Dataset;
+pub(crate) use header::names_an_end;
+use options::Stop;
+pub use options::{Choice, DraftOptions, Question};
 use survey::Survey;
 
 const PUBLIC_WARNING: &str = "a task is public: every server, device and analyst sees its headers, categories and \
@@ -41,30 +47,6 @@ pub struct Draft {
     pub toml: String,
     /// What to check before using it.
     pub warnings: Vec<String>,
-}
-
-/// What the files do not show. Problems name each as the flag of `veilsum init`.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct DraftOptions {
-    /// `--id`: the headers that together identify a stream.
-    pub id: Vec<String>,
-    /// `--time`: the header of the times, or those of the dates and of the times of day.
-    pub time: Vec<String>,
-    /// `--time-format`: a `strptime` pattern.
-    pub time_format: Option<String>,
-    /// `--timezone`: the IANA zone whose days are wanted.
-    pub timezone: Option<String>,
-    /// `--repeated-hour file_order`: whether a time that comes twice is read by the order of the rows.
-    pub repeated_hour_in_file_order: bool,
-    /// `--combine sum`: whether rows of one stream and time are separate amounts.
-    pub sums_rows: bool,
-    /// `--public`: the headers whose values may be listed, however few streams have them.
-    pub public: Vec<String>,
-    /// `--consent`: the header of the policies, if that is not `consent`.
-    pub consent: Option<String>,
-    /// `--ignore`: the headers to leave unread.
-    pub ignore: Vec<String>,
 }
 
 /// Drafts a task called `name` that accepts these files.
@@ -85,17 +67,60 @@ pub fn draft_task_with(
     streams: Option<&Source>,
     options: &DraftOptions,
 ) -> Result<Draft, Error> {
-    let zone = Zone::named(options.timezone.as_deref().unwrap_or("UTC")).map_err(|problem| problem.at("--timezone"))?;
+    draft_task_asking(name, readings, streams, options, &mut |_| None)
+}
+
+/// Like [`draft_task_with`], but puts a question to `ask`, which may give the position of a choice. One without an answer
+/// is an error.
+pub fn draft_task_asking(
+    name: &str,
+    readings: &[Source],
+    streams: Option<&Source>,
+    options: &DraftOptions,
+    ask: &mut dyn FnMut(&Question) -> Option<usize>,
+) -> Result<Draft, Error> {
+    let mut options = options.clone();
+    options.streams_are_files |= options.id.is_empty() && readings.iter().any(|source| source.stream().is_some());
+    let decoded = |source: &Source| source.clone().or_encoding(options.encoding.as_deref());
+    let (readings, streams) =
+        (readings.iter().map(decoded).collect::<Result<Vec<_>, _>>()?, streams.map(decoded).transpose()?);
+    loop {
+        match attempt(name, &readings, streams.as_ref(), &options) {
+            Ok(draft) => return Ok(draft),
+            Err(Stop::Refused(problem)) => return Err(problem),
+            Err(Stop::Unsure(question)) => match ask(&question).and_then(|choice| question.choices.get(choice)) {
+                Some(choice) => (choice.apply)(&mut options),
+                None => return Err((*question).into()),
+            },
+        }
+    }
+}
+
+fn attempt(name: &str, readings: &[Source], streams: Option<&Source>, options: &DraftOptions) -> Result<Draft, Stop> {
     let survey = Survey::of(readings, options)?;
     let roster = streams.map(|source| Survey::of(std::slice::from_ref(source), options)).transpose()?;
-    let mut outline = roles::assign(&survey, roster.as_ref(), &zone, options)?;
-    if !survey.partial.is_empty() {
-        outline.warnings.push(format!("left out, as not every file has them: {}", quote_list(&survey.partial)));
+    let mut outline = roles::assign(&survey, roster.as_ref(), options)?;
+    for (headers, reason) in
+        [(&survey.partial, "not every file has them"), (&survey.unreadable, "they are nested, or head several columns")]
+    {
+        outline
+            .warnings
+            .extend((!headers.is_empty()).then(|| format!("left out, as {reason}: {}", quote_list(headers))));
     }
+    // A pipe has no name, but the draft does not depend on one.
+    let is_nameless =
+        |source: &Source| outline.stream.is_empty() && source.stream().is_none() && source.stem().is_none();
+    let named = |source: &Source| {
+        if is_nameless(source) { source.clone().of_stream(Some(source.name())) } else { source.clone() }
+    };
+    let readings: Vec<Source> = readings.iter().map(named).collect();
 
     let lenient = Task::parse(&outline.to_lenient_toml())?;
-    let dataset = Dataset::read(&lenient, readings, streams, &veilsum_common::Silent)?;
+    let mut dataset = Dataset::read(&lenient, &readings, streams, &Silent)?;
+    doubts::check(&outline, &dataset)?;
     outline.step = step::fit(&dataset, options)?;
+    let stepped = Task::parse(&outline.to_lenient_toml())?;
+    dataset.task = &stepped;
     bounds::fit(&mut outline, &dataset)?;
     if !tells_on_a_stream(name, &dataset) {
         outline.name = name.to_owned();
@@ -105,7 +130,7 @@ pub fn draft_task_with(
     let toml = outline.to_toml();
     let task = Task::parse(&toml)?;
     if task.consent().is_some() {
-        Dataset::read(&task, readings, streams, &veilsum_common::Silent)?;
+        Dataset::read(&task, &readings, streams, &Silent)?;
     }
     outline.warnings.push(PUBLIC_WARNING.to_owned());
     Ok(Draft { toml, warnings: outline.warnings })
@@ -115,5 +140,6 @@ pub fn draft_task_with(
 fn tells_on_a_stream(name: &str, dataset: &Dataset<'_>) -> bool {
     let name = fold(name);
     let mut ids = dataset.streams.iter().flat_map(|stream| stream.id.split(ID_SEPARATOR));
-    name.contains('@') || ids.any(|id| id.len() >= SHORTEST_TELLING_ID && name.contains(&fold(id)))
+    name.contains('@')
+        || ids.any(|id| name == fold(id) || (id.len() >= SHORTEST_TELLING_ID && name.contains(&fold(id))))
 }

@@ -1,44 +1,49 @@
 //! Which column is the time, which identify a stream, and which are attributes or measures.
 
+use foldhash::HashSet;
 use veilsum_common::Error;
 use veilsum_common::text::{fold, quote, quote_list};
-use veilsum_common::time::Zone;
 use veilsum_tabular::symbol;
 
 use super::attributes::{self, Steady};
+use super::column::{Column, MAX_CATEGORIES};
 use super::header::{self, Naming};
 use super::ids::Ids;
-use super::outline::{MeasureOutline, Outline};
-use super::survey::{Column, MAX_CATEGORIES, Survey};
-use super::{DraftOptions, consent, times};
-
-/// Decimals kept at most, after any zeros that every value starts with. Beyond them, exports mostly hold the noise of
-/// floating point.
-const MAX_DECIMALS: usize = 6;
+use super::options::Stop;
+use super::outline::Outline;
+use super::survey::Survey;
+use super::{DraftOptions, consent, measures, times};
+use crate::stream_id::NAME_HEADER;
 
 pub(super) fn assign<'a>(
     survey: &Survey<'_>,
     roster: Option<&Survey<'_>>,
-    zone: &Zone,
     options: &'a DraftOptions,
-) -> Result<Outline<'a>, Error> {
+) -> Result<Outline<'a>, Stop> {
     let columns = &survey.columns;
-    if survey.sample.is_empty() {
-        return Err(survey.stop("there are no rows to draft a task from", "give a file with readings"));
+    if survey.sample.is_empty() || roster.is_some_and(|roster| roster.columns.is_empty()) {
+        return Err(survey.stop("there are no rows to draft a task from", "give a file with readings").into());
     }
     let surveys: Vec<&Survey<'_>> = roster.into_iter().chain([survey]).collect();
     check_options(&surveys, options)?;
-    let mut outline = Outline::new(zone, options);
+    let mut outline = Outline::new(options);
     consent::find(&mut outline, &surveys)?;
 
     let given_id = survey.require(&options.id, "--id")?;
     let time = times::columns(survey, &given_id, options)?;
+    (outline.zone, outline.has_slots) = (times::zone(survey, &time, options)?, survey.has_slots);
     let others = survey.plain_columns().filter(|position| !time.contains(position)).collect::<Vec<usize>>();
     let ids = Ids::new(survey, roster, &time, &others);
-    let id = if given_id.is_empty() { ids.choose()? } else { given_id };
+    let id = if given_id.is_empty() && !options.streams_are_files { ids.choose()? } else { given_id };
     let headers = |positions: &[usize]| positions.iter().map(|&position| columns[position].header.clone()).collect();
     (outline.stream, outline.time) = (headers(&id), headers(&time));
-    outline.wider_id = ids.suggestion(&id);
+    (outline.wider_id, outline.suggested_split) = (ids.suggestion(&id), ids.suggested_split(&id));
+    let kinds = survey.require(options.split.as_slice(), "--split")?.pop();
+    let kinds = if kinds.is_some() { kinds } else { ids.confirmed_kinds(&id)? };
+    if id.is_empty() {
+        let warning = "each file is one stream, and servers see its name as the id; to give another, use --stream ID";
+        outline.warnings.push(warning.to_owned());
+    }
     if id.len() > 1 && options.id.is_empty() {
         let parts = quote_list(&outline.stream);
         outline.warnings.push(format!(
@@ -47,21 +52,27 @@ pub(super) fn assign<'a>(
     }
 
     let is_own = |&position: &usize| roster.is_none_or(|roster| roster.find(&columns[position].header).is_none());
-    let own: Vec<usize> = others.iter().copied().filter(is_own).collect();
+    let own: Vec<usize> = others.iter().copied().filter(is_own).filter(|&position| Some(position) != kinds).collect();
     let mut steady = attributes::steady(survey, &id, &own)?;
-    if time.is_empty() {
+    if time.is_empty() || survey.has_slots {
         let timed: Vec<&Column> = columns.iter().filter(|column| column.is_headed_by_time).collect();
-        outline.measures.push(measure("value", &timed));
+        outline.measures.push(measures::of_columns("value", &timed, options));
     } else {
         let rest = own.iter().filter(|position| !id.contains(position)).map(|&position| &columns[position]);
-        outline.measures = measures(rest.collect(), &steady, options);
-        steady.retain(|steady| outline.measures.iter().all(|measure| measure.column != steady.column.header));
+        outline.measures = measures::of_long(rest.collect(), &steady, options);
+        let measured: HashSet<&String> = outline.measures.iter().map(|measure| &measure.column).collect();
+        steady.retain(|steady| !measured.contains(&steady.column.header));
     }
     if outline.measures.is_empty() {
-        let fix = "give a file with a stream's id, a time and a value in each row";
-        return Err(survey.stop("no column holds numbers to measure", fix));
+        let fix = "give a file with a stream's id, a time and a value in each row, or count rows with --combine count";
+        return Err(survey.stop("no column holds numbers to measure", fix).into());
+    }
+    measures::check_registers(&outline.measures, options)?;
+    if let Some(kinds) = kinds {
+        outline.measures = measures::split(&outline.measures, &survey.columns[kinds])?;
     }
     describe_streams(&mut outline, steady, roster)?;
+    outline.name_sections();
     let all =
         others.iter().map(|&position| &columns[position]).chain(roster.into_iter().flat_map(|roster| &roster.columns));
     outline.leave_out_the_rest_of(all.filter(|column| column.policies.is_none()).map(|column| &column.header));
@@ -90,22 +101,6 @@ fn check_options(surveys: &[&Survey<'_>], options: &DraftOptions) -> Result<(), 
     Ok(())
 }
 
-fn measures(mut columns: Vec<&Column>, steady: &[Steady<'_>], options: &DraftOptions) -> Vec<MeasureOutline> {
-    columns.retain(|column| {
-        let is_id = matches!(header::naming(&column.header), Naming::StreamId | Naming::Id);
-        let is_time = column.is_temporal() && header::names_a_time(&column.header);
-        let is_attribute = options.public.iter().any(|header| fold(header) == fold(&column.header));
-        column.is_numeric() && !is_id && !is_time && !is_attribute
-    });
-    // A number that never changes within a stream describes it, if streams have rows enough to tell.
-    let is_steady = |column: &Column| steady.iter().any(|steady| steady.column.header == column.header);
-    if !columns.iter().all(|column| is_steady(column)) {
-        columns
-            .retain(|column| !is_steady(column) || (column.small_integers().is_none() && !column.has_leading_zeros()));
-    }
-    columns.iter().map(|column| measure(&column.header, &[column])).collect()
-}
-
 /// Makes attributes of the readings' `steady` columns, and of those of the file of streams.
 fn describe_streams<'a>(
     outline: &mut Outline<'_>,
@@ -114,8 +109,10 @@ fn describe_streams<'a>(
 ) -> Result<(), Error> {
     let mut described: Vec<&Column> = steady.iter().map(|steady| steady.column).collect();
     if let Some(roster) = roster {
-        let positions: Vec<usize> = roster.plain_columns().collect();
-        steady.extend(attributes::steady(roster, &roster.require(&outline.stream, "--id")?, &positions)?);
+        let names = outline.stream.is_empty().then(|| roster.find(NAME_HEADER).unwrap_or(0));
+        let positions: Vec<usize> = roster.plain_columns().filter(|&position| Some(position) != names).collect();
+        let id = names.map_or_else(|| roster.require(&outline.stream, "--id"), |names| Ok(vec![names]))?;
+        steady.extend(attributes::steady(roster, &id, &positions)?);
         described.extend(positions.iter().map(|&position| &roster.columns[position]));
     }
     // Parts of a composite id often describe a stream, but a list of ids has no place in a public task.
@@ -140,14 +137,4 @@ fn describe_streams<'a>(
     outline.wide =
         described.iter().filter_map(|column| Some((column.header.clone(), column.wide_integers()?))).collect();
     Ok(())
-}
-
-fn measure(header: &str, columns: &[&Column]) -> MeasureOutline {
-    let whole_digits = columns.iter().map(|column| column.whole_digits).max().unwrap_or(0);
-    let has_fractions = columns.iter().any(|column| column.has_separators);
-    let largest = columns.iter().map(|column| column.largest).fold(0.0, f64::max);
-    let leading_zeros = if largest > 0.0 { -largest.log10() as usize } else { 0 };
-    let decimals =
-        if has_fractions { (MAX_DECIMALS + leading_zeros).min(15usize.saturating_sub(whole_digits)) as u32 } else { 0 };
-    MeasureOutline { column: header.to_owned(), decimals, range: -(1 << 62)..=1 << 62 }
 }

@@ -1,26 +1,17 @@
 //! What each column of some files looks like.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashSet;
 use veilsum_common::Error;
-use veilsum_common::fixed_point::{self, DecimalMark};
+use veilsum_common::fixed_point::DecimalMark;
 use veilsum_common::text::{fold, quote, quote_list, thousands};
-use veilsum_tabular::{Evidence, Sheet, Source, evidence_of, is_missing, usual_mark};
+use veilsum_tabular::{Evidence, Sheet, Source, evidence_with_unit, is_missing, usual_mark};
 
 use super::DraftOptions;
+use super::column::{Column, is_time};
 use super::consent::Policies;
+use super::options::is_in;
 use crate::consent::{CONSENT_HEADER, mentions_consent};
-use crate::date::{self, Fault};
-
-/// The most values that a drafted attribute has.
-pub(super) const MAX_CATEGORIES: usize = 64;
-
-/// The most scattered integers that are taken for names of categories.
-const MAX_CODES: usize = 8;
-
-/// The longest text that is taken for a category.
-const MAX_CATEGORY_BYTES: usize = 1024;
+use crate::slots;
 
 /// The most columns, and the most that are not headed by a time. A task has up to 4,096 measures.
 const MAX_COLUMNS: usize = 1 << 20;
@@ -29,127 +20,33 @@ const MAX_PLAIN_COLUMNS: usize = 8192;
 /// The size of the rows that are kept for telling which columns identify a stream.
 const SAMPLE_BYTES: usize = 32 << 20;
 
-/// Cells of each column that are tried as times.
-const TIME_TRIALS: u64 = 1000;
+/// The rows in which the first reading is looked for.
+const PREAMBLE_ROWS: usize = 100;
 
-#[derive(Default)]
-pub(super) struct Column {
-    pub(super) header: String,
-    pub(super) is_headed_by_time: bool,
-    /// Cells that are not empty or missing.
-    filled: u64,
-    numbers: u64,
-    times: u64,
-    pub(super) has_separators: bool,
-    /// The most characters in a number's whole part.
-    pub(super) whole_digits: usize,
-    /// The largest size of a plainly spelled number.
-    pub(super) largest: f64,
-    /// The values by their folded form; it stops growing one past [`MAX_CATEGORIES`].
-    pub(super) values: BTreeMap<String, String>,
-    has_long_text: bool,
-    /// The rows in which new values came. Columns that say the same in other words agree in these.
-    pub(super) debuts: Vec<u64>,
-    /// Present in the column of consent.
-    pub(super) policies: Option<Policies>,
-    rows: u64,
+/// A cell of the current row. One that has no single value is an error only if the draft reads it.
+pub(super) fn text(sheet: &Sheet, column: Option<usize>) -> Result<String, Error> {
+    column.filter(|&column| !sheet.is_unreadable(column)).map_or(Ok(String::new()), |column| sheet.text(column))
 }
 
-impl Column {
-    /// A column with a few bad cells still counts, so that the reader gets to point at them.
-    pub(super) fn is_numeric(&self) -> bool {
-        2 * self.numbers > self.filled
-    }
-
-    pub(super) fn is_temporal(&self) -> bool {
-        2 * self.times > self.filled.min(TIME_TRIALS)
-    }
-
-    pub(super) fn has_few_values(&self) -> bool {
-        (1..=MAX_CATEGORIES).contains(&self.values.len()) && !self.has_long_text
-    }
-
-    /// Whether its values start with a letter, as no number, amount with a unit, or time of day does.
-    pub(super) fn has_names(&self) -> bool {
-        !self.is_numeric() && self.values.values().all(|text| text.starts_with(char::is_alphabetic))
-    }
-
-    /// Whether it holds e-mail addresses.
-    pub(super) fn has_addresses(&self) -> bool {
-        self.values.values().any(|text| text.split_once('@').is_some_and(|(_, host)| host.contains('.')))
-    }
-
-    /// Whether every value has a part like 9:30.
-    pub(super) fn has_times_of_day(&self) -> bool {
-        let is_clock = |part: &[u8]| matches!(part, [b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9']);
-        // A MAC address has five colons.
-        self.values.values().all(|text| text.as_bytes().windows(4).any(is_clock) && text.matches(':').count() < 5)
-    }
-
-    /// The lowest and highest value, if there are few and all are plainly spelled integers.
-    pub(super) fn small_integers(&self) -> Option<(i64, i64)> {
-        self.integers().filter(|(low, high)| high - low < MAX_CATEGORIES as i64)
-    }
-
-    /// A roomy range, if it holds integers that are too many for categories, and too far apart to enumerate.
-    pub(super) fn wide_integers(&self) -> Option<[i64; 2]> {
-        let (low, _) = self.integers().filter(|_| self.values.len() > MAX_CODES && self.small_integers().is_none())?;
-        let high = super::bounds::round_up(self.largest as i128).min(i32::MAX.into());
-        Some([if low < 0 { -high } else { 0 }, high])
-    }
-
-    fn integers(&self) -> Option<(i64, i64)> {
-        let integer =
-            |text: &String| text.parse::<i32>().ok().filter(|integer| integer.to_string() == *text).map(i64::from);
-        let integers: Vec<i64> = self.values.values().map(integer).collect::<Option<_>>()?;
-        Some((*integers.iter().min()?, *integers.iter().max()?))
-    }
-
-    /// Whether it holds codes such as 02130, which are not quantities.
-    pub(super) fn has_leading_zeros(&self) -> bool {
-        self.values.values().any(|text| matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]))
-    }
-
-    fn see(&mut self, text: &str, time_format: Option<&str>) -> Option<Evidence> {
-        self.rows += 1;
-        if let Some(policies) = &mut self.policies {
-            policies.see(text);
+/// The row of words just above the first reading, if rows as wide as the table come before it, as annotations do.
+fn header_after_preamble(source: &Source, time_format: Option<&str>) -> Result<Vec<String>, Error> {
+    let (mut sheet, mut previous) = (Sheet::open(source, &[])?, Vec::<String>::new());
+    let is_number = |cell: &String| evidence_with_unit(cell).is_some();
+    for _ in 0..PREAMBLE_ROWS {
+        if sheet.header().len() > MAX_PLAIN_COLUMNS || sheet.advance() != Ok(true) {
+            break;
         }
-        self.has_long_text |= text.len() > MAX_CATEGORY_BYTES;
-        if (1..=MAX_CATEGORY_BYTES).contains(&text.len())
-            && self.values.len() <= MAX_CATEGORIES
-            && !self.is_headed_by_time
-        {
-            self.values.entry(fold(text)).or_insert_with(|| {
-                self.debuts.push(self.rows);
-                text.to_owned()
-            });
+        let cells = (0..sheet.header().len()).filter_map(|column| sheet.text(column).ok());
+        let row: Vec<String> = cells.filter(|cell| !cell.is_empty()).collect();
+        let time = row.iter().position(|cell| is_time(cell, time_format));
+        if time.is_some_and(|time| row.iter().enumerate().any(|(column, cell)| column != time && is_number(cell))) {
+            let is_word =
+                |cell: &String| !is_number(cell) && !is_time(cell, time_format) && !is_missing(cell.as_bytes());
+            return Ok(if previous.len() >= row.len() && previous.iter().all(is_word) { previous } else { Vec::new() });
         }
-        if is_missing(text.as_bytes()) {
-            return None;
-        }
-        self.filled += 1;
-        self.times += u64::from(self.filled <= TIME_TRIALS && is_time(text, time_format));
-        let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
-        let evidence = if is_digits { Evidence::None } else { evidence_of(text)? };
-        self.numbers += 1;
-        self.has_separators |= evidence != Evidence::None || text.contains(['e', 'E']);
-        let whole =
-            fixed_point::parse(text.as_bytes(), 0).map(|scaled| scaled.units.abs().max(1).ilog10() as usize + 1);
-        self.whole_digits = self.whole_digits.max(whole.unwrap_or(text.len()));
-        let plain = if evidence == Evidence::Shows(DecimalMark::Comma) {
-            text.replace(',', ".").parse()
-        } else {
-            text.parse::<f64>()
-        };
-        self.largest = plain.map_or(self.largest, |number| self.largest.max(number.abs()));
-        Some(evidence)
+        previous = row;
     }
-}
-
-fn is_time(text: &str, time_format: Option<&str>) -> bool {
-    time_format.is_some_and(|format| date::parse_with(format, text).is_some())
-        || date::parse(text, 100) != Err(Fault::Unknown)
+    Ok(Vec::new())
 }
 
 fn check_width(sheet: &Sheet, time_format: Option<&str>) -> Result<(), Error> {
@@ -162,16 +59,25 @@ fn check_width(sheet: &Sheet, time_format: Option<&str>) -> Result<(), Error> {
     Err(sheet.at_header(Error::new(cause, "remove the columns that the task does not need, or write it by hand")))
 }
 
+#[derive(Default)]
 pub(super) struct Survey<'a> {
     pub(super) sources: &'a [Source],
+    /// For each of them, the headers to look for.
+    expected: Vec<Vec<String>>,
+    /// Whether the columns that are headed by times are a day's slots.
+    pub(super) has_slots: bool,
     /// The first file's columns that every file has, and any that are headed by a time.
     pub(super) columns: Vec<Column>,
     /// Headers that only some of the files have.
     pub(super) partial: Vec<String>,
+    /// Headers that no task could name.
+    pub(super) unreadable: Vec<String>,
     /// Headers that are to be ignored, or that speak of consent and are not the policies'.
     unread: Vec<String>,
     /// The first rows, with a cell for each column.
     pub(super) sample: Vec<Vec<String>>,
+    /// The file of each of those rows.
+    pub(super) sample_files: Vec<usize>,
     sample_bytes: usize,
     /// The mark to assume, if some file's numbers do not show theirs.
     pub(super) assumed_mark: Option<DecimalMark>,
@@ -180,49 +86,59 @@ pub(super) struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub(super) fn of(sources: &'a [Source], options: &DraftOptions) -> Result<Self, Error> {
         let time_format = options.time_format.as_deref();
-        let (columns, partial, unread, sample) = Default::default();
-        let mut survey = Survey { sources, columns, partial, unread, sample, sample_bytes: 0, assumed_mark: None };
-        let mut seen = HashSet::default();
-        for (file, source) in sources.iter().enumerate() {
-            let sheet = Sheet::open(source, &[])?;
+        let expected =
+            sources.iter().map(|source| header_after_preamble(source, time_format)).collect::<Result<_, _>>()?;
+        let (mut survey, mut seen) = (Survey { sources, expected, ..Survey::default() }, HashSet::default());
+        for file in 0..sources.len() {
+            let (sheet, _) = survey.open(file)?;
+            sheet.check_header()?;
             check_width(&sheet, time_format)?;
             let is_absent =
                 |column: &mut Column| !column.is_headed_by_time && sheet.columns_under(&column.header).is_none();
             survey.partial.extend(survey.columns.extract_if(.., is_absent).map(|column| column.header));
-            for header in sheet.header().iter().filter(|header| !header.is_empty() && seen.insert(fold(header))) {
-                if file == 0 {
-                    survey.add_column(header, options);
-                } else if !is_time(header, time_format) {
-                    survey.partial.push(header.clone());
+            let mut slots: HashSet<usize> =
+                slots::of_headers(sheet.header(), false).into_iter().map(|(column, _)| column).collect();
+            if slots.len() < 2 {
+                slots.clear();
+            }
+            survey.has_slots |= !slots.is_empty();
+            for (column, header) in sheet.header().iter().enumerate() {
+                let is_timed = slots.contains(&column) || is_time(header, time_format);
+                if header.is_empty() || !seen.insert(fold(header)) {
+                    continue;
+                } else if file > 0 {
+                    survey.partial.extend((!is_timed).then(|| header.clone()));
+                } else if !is_timed && sheet.find(header).is_err() {
+                    survey.unreadable.push(header.clone());
+                } else {
+                    survey.add_column(header, is_timed, options);
                 }
             }
         }
-        for source in sources {
-            survey.include(source, time_format)?;
+        for file in 0..sources.len() {
+            survey.include(file, options)?;
         }
         Ok(survey)
     }
 
-    fn add_column(&mut self, header: &str, options: &DraftOptions) {
-        let folded = fold(header);
-        let is_in = |named: &[String]| named.iter().any(|named| fold(named) == folded);
-        let has_policies = folded == fold(options.consent.as_deref().unwrap_or(CONSENT_HEADER));
-        let has_role = has_policies || is_in(&options.id) || is_in(&options.time);
+    fn add_column(&mut self, header: &str, is_timed: bool, options: &DraftOptions) {
+        let has_policies = fold(header) == fold(options.consent.as_deref().unwrap_or(CONSENT_HEADER));
+        let has_role = has_policies || is_in(&options.id, header) || is_in(&options.time, header);
         // As an attribute, consent could be read by queries.
-        if is_in(&options.ignore) || (mentions_consent(header) && !has_role) {
+        if is_in(&options.ignore, header) || (mentions_consent(header) && !has_role) {
             return self.unread.push(header.to_owned());
         }
-        self.columns.push(Column {
-            header: header.to_owned(),
-            is_headed_by_time: is_time(header, options.time_format.as_deref()),
-            policies: has_policies.then(Policies::default),
-            ..Column::default()
-        });
+        self.columns.push(Column::new(header, is_timed, has_policies.then(Policies::default)));
     }
 
     /// The headers of all its files.
     pub(super) fn headers(&self) -> impl Iterator<Item = &String> {
-        self.columns.iter().map(|column| &column.header).chain(&self.partial).chain(&self.unread)
+        self.columns
+            .iter()
+            .map(|column| &column.header)
+            .chain(&self.partial)
+            .chain(&self.unread)
+            .chain(&self.unreadable)
     }
 
     /// The positions of the columns that are not headed by a time, and do not hold consent.
@@ -258,22 +174,24 @@ impl<'a> Survey<'a> {
     }
 
     /// Opens one of the files, with the position in it of each of the survey's columns.
-    pub(super) fn open(&self, source: &Source) -> Result<(Sheet, Vec<Option<usize>>), Error> {
-        let mut sheet = Sheet::open(source, &[])?;
+    pub(super) fn open(&self, file: usize) -> Result<(Sheet, Vec<Option<usize>>), Error> {
+        let mut sheet =
+            Sheet::open(&self.sources[file], &Vec::from_iter(self.expected[file].iter().map(String::as_str)))?;
         sheet.allow_streaming();
         let positions = self.columns.iter().map(|column| Some(sheet.columns_under(&column.header)?.0)).collect();
         Ok((sheet, positions))
     }
 
-    fn include(&mut self, source: &Source, time_format: Option<&str>) -> Result<(), Error> {
-        let (mut sheet, positions) = self.open(source)?;
+    fn include(&mut self, file: usize, options: &DraftOptions) -> Result<(), Error> {
+        let (mut sheet, positions) = self.open(file)?;
         sheet.keep_only(positions.iter().flatten().copied());
         let (mut is_shown, mut is_unclear) = (false, false);
         while sheet.advance()? {
             let mut row = Vec::new();
             for (column, position) in self.columns.iter_mut().zip(&positions) {
-                let text = position.map_or(Ok(String::new()), |position| sheet.text(position))?;
-                match column.see(&text, time_format) {
+                let text = text(&sheet, *position)?;
+                match column.see(&text, options) {
+                    _ if position.is_some_and(|position| sheet.is_numeric(position)) => {}
                     Some(Evidence::Shows(_)) => is_shown = true,
                     Some(Evidence::Either(mark)) => {
                         is_unclear |= mark == DecimalMark::Comma || sheet.delimiter() != b','
@@ -285,6 +203,7 @@ impl<'a> Survey<'a> {
             if self.sample_bytes < SAMPLE_BYTES {
                 self.sample_bytes += row.iter().map(|cell| size_of::<String>() + cell.len()).sum::<usize>();
                 self.sample.push(row);
+                self.sample_files.push(file);
             }
         }
         if is_unclear && !is_shown {

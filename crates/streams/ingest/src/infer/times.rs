@@ -1,11 +1,13 @@
-//! Which columns hold a reading's time.
+//! Which columns hold a reading's time, and in which zone.
 
 use veilsum_common::Error;
 use veilsum_common::text::fold;
+use veilsum_common::time::Zone;
 
 use super::DraftOptions;
+use super::column::Column;
 use super::header::{self, Naming};
-use super::survey::{Column, Survey};
+use super::survey::Survey;
 use crate::date;
 
 const TIME_AFFIXES: [&str; 6] = ["time", "date", "day", "ts", "epoch", "hour"];
@@ -24,8 +26,8 @@ pub(super) fn columns(survey: &Survey<'_>, id: &[usize], options: &DraftOptions)
     if timed.iter().any(|column| column.is_temporal() && (timed.len() == 1 || !column.is_numeric())) {
         return Err(survey.stop("the first row is a reading, and not a header", "add a row that names the columns"));
     }
-    let found = if timed.len() > 1 { Vec::new() } else { find(survey, id) };
-    if found.is_empty() && timed.is_empty() {
+    let found = if timed.len() > 1 && !survey.has_slots { Vec::new() } else { find(survey, id) };
+    if found.is_empty() && (timed.is_empty() || survey.has_slots) {
         let fix = "write them like 2024-03-31 14:30, or give --time-format, or name their column with --time";
         return Err(survey.stop("no column holds dates or times", fix));
     }
@@ -52,13 +54,28 @@ fn find(survey: &Survey<'_>, id: &[usize]) -> Vec<usize> {
 
     let is_time_of_day = |column: &Column| {
         let is_clock = |text: &String| {
-            (text.contains(':') || fold(&column.header) == "hour")
+            (text.contains(':') || (text.len() <= 2 && header::names_an_hour(&column.header)))
                 && date::parse(&format!("2000-01-01 {text}"), 100).is_ok()
         };
         !column.values.is_empty() && column.values.values().all(is_clock)
     };
     let mut moments = survey.columns[time].values.values().filter_map(|text| date::parse(text, 100).ok());
-    let has_dates_alone = moments.all(|moment| moment.time.is_none());
-    let time_of_day = positions().find(|&position| has_dates_alone && is_time_of_day(&survey.columns[position]));
+    let has_dates_alone =
+        !survey.has_slots && moments.all(|moment| moment.time.unwrap_or(0) == 0 && moment.offset.is_none());
+    let time_of_day = (positions().filter(|&position| has_dates_alone && is_time_of_day(&survey.columns[position])))
+        .min_by_key(|&position| {
+            header::names_an_end(&survey.columns[position].header) != header::names_an_end(&survey.columns[time].header)
+        });
     [time].into_iter().chain(time_of_day).collect()
+}
+
+/// The zone that is given, or that the times name. Only Europe's abbreviations each stand for one set of rules.
+pub(super) fn zone(survey: &Survey<'_>, time: &[usize], options: &DraftOptions) -> Result<Option<Zone>, Error> {
+    let named = time.iter().find_map(|&position| match survey.columns[position].zone.as_deref()? {
+        "wet" | "west" => Some("WET"),
+        "cet" | "cest" => Some("CET"),
+        "eet" | "eest" => Some("EET"),
+        _ => None,
+    });
+    options.timezone.as_deref().or(named).map(Zone::named).transpose().map_err(|problem| problem.at("--timezone"))
 }

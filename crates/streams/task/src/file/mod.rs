@@ -1,28 +1,27 @@
 //! Reading and checking the TOML.
 
+mod columns;
+mod measure;
+
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
 use serde::Deserialize;
-use toml::{Spanned, Value};
 use veilsum_common::Error;
-use veilsum_common::fixed_point::{self, DecimalMark, OutOfRange};
-use veilsum_common::rounding::Rounding;
 use veilsum_common::text::{fold, printable, quote};
 use veilsum_common::time::Zone;
-use veilsum_common::toml_text::number_text;
 use veilsum_sfss::lattice::{Parameters, Prf};
 
 use crate::consent::{self, Scheme};
 use crate::{
-    Attribute, Calendar, Columns, Combine, Consent, Devices, Domain, Index, Layout, Measure, Privacy, RepeatedHour,
-    Round, Task, digest, index, layout, privacy, service,
+    Attribute, Calendar, Columns, Consent, Devices, Domain, Index, Measure, Privacy, Round, Task, digest, index,
+    layout, privacy, service,
 };
+use columns::{ColumnsSection, columns};
+use measure::{MeasureSection, measure};
 
-const MAX_DECIMALS: u32 = 18;
 const MAX_MEASURES: usize = 4096;
 const MAX_UNITS: i64 = 1 << 62;
-const MAX_EDGES: usize = 255;
 const MOST_UNLANED_VALUES: u64 = 256;
 
 #[derive(Deserialize)]
@@ -48,68 +47,11 @@ struct TaskFile {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ColumnsSection {
-    stream: Headers,
-    time: Option<Headers>,
-    time_format: Option<String>,
-    #[serde(default)]
-    layout: LayoutName,
-    decimal_mark: Option<DecimalMark>,
-    #[serde(default)]
-    repeated_hour: RepeatedHour,
-    ignore: Option<Headers>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a header in quotes, or a list of them")]
-enum Headers {
-    One(String),
-    Several(Vec<String>),
-}
-
-impl Headers {
-    fn into_list(self) -> Vec<String> {
-        match self {
-            Headers::One(header) => vec![header],
-            Headers::Several(headers) => headers,
-        }
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum LayoutName {
-    #[default]
-    Long,
-    Wide,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct AttributeSection {
     column: Option<String>,
     values: Option<Vec<String>>,
     range: Option<Vec<i64>>,
     lanes: Option<bool>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct MeasureSection {
-    column: Option<String>,
-    #[serde(default)]
-    decimals: u32,
-    range: Vec<Spanned<Value>>,
-    #[serde(default)]
-    out_of_range: OutOfRange,
-    #[serde(default)]
-    combine: Combine,
-    #[serde(default)]
-    rounding: Rounding,
-    #[serde(default)]
-    variance: bool,
-    #[serde(default)]
-    buckets: Vec<Spanned<Value>>,
 }
 
 /// Only the file of an amendment has `devices` in its digest.
@@ -136,7 +78,7 @@ pub(crate) fn parse(source: &str, is_amendment: bool) -> Result<Task, Error> {
             format!("give it 1 to {MAX_MEASURES}, each in a section such as [measures.kwh] with range = [0, 400]"),
         ));
     }
-    let columns = columns(file.columns, measures.len()).map_err(|problem| problem.at("[columns]"))?;
+    let columns = columns(file.columns, &measures).map_err(|problem| problem.at("[columns]"))?;
 
     let service = service::Service::new(file.service).map_err(|problem| problem.at("[service]"))?;
 
@@ -195,8 +137,10 @@ fn consent(
             measure.has_squares = false;
         }
     }
-    let mut columns =
-        attributes.iter().map(|attribute| &attribute.column).chain(measures.iter().map(|measure| &measure.column));
+    let mut columns = attributes
+        .iter()
+        .map(|attribute| &attribute.column)
+        .chain(measures.iter().flat_map(|measure| measure.headers(true)));
     if columns.any(|column| fold(column) == fold(consent.column())) {
         let cause = format!(
             "the column {} is an attribute or a measure too, which would let queries read it",
@@ -243,34 +187,6 @@ fn sections<Section, Checked>(
         check(&name, section).map_err(|problem| problem.at(format_args!("[{kind}.{}]", printable(&name))))
     };
     sections.into_iter().map(check).collect()
-}
-
-fn columns(section: ColumnsSection, measures: usize) -> Result<Columns, Error> {
-    let stream = section.stream.into_list();
-    if stream.is_empty() {
-        return Err(Error::new("`stream` lists no column", "name the column that identifies a stream"));
-    }
-    let layout = match (section.layout, section.time) {
-        (LayoutName::Long, Some(Headers::One(time))) => Layout::Long { time, time_of_day: None },
-        (LayoutName::Long, Some(Headers::Several(headers))) => {
-            let [time, time_of_day] = <[String; 2]>::try_from(headers).map_err(|_| {
-                Error::new("`time` lists other than two columns", "name one column, or the dates' and then the times'")
-            })?;
-            Layout::Long { time, time_of_day: Some(time_of_day) }
-        }
-        (LayoutName::Long, None) => {
-            let fix = "add time = \"HEADER\", or layout = \"wide\" if each time has its own column";
-            return Err(Error::new("`time` is missing", fix));
-        }
-        (LayoutName::Wide, None) if measures == 1 => Layout::Wide,
-        (LayoutName::Wide, _) => {
-            let cause = "the wide layout takes its times from the headers, and holds one measure";
-            return Err(Error::new(cause, "remove `time`, and keep one measure"));
-        }
-    };
-    let ColumnsSection { time_format, decimal_mark, repeated_hour, .. } = section;
-    let ignore = section.ignore.map_or_else(Vec::new, Headers::into_list);
-    Ok(Columns { stream, layout, time_format, decimal_mark, repeated_hour, ignore })
 }
 
 fn check_ignored(task: &Task) -> Result<(), Error> {
@@ -323,69 +239,12 @@ fn categories(values: Vec<String>) -> Result<Vec<String>, Error> {
     Ok(values)
 }
 
-fn measure(name: &str, section: MeasureSection, source: &str) -> Result<Measure, Error> {
-    let MeasureSection { column, decimals, range: bounds, out_of_range, combine, rounding, variance, buckets } =
-        section;
-    if decimals > MAX_DECIMALS {
-        return Err(Error::new(format!("decimals = {decimals} is too many"), format!("use {MAX_DECIMALS} at most")));
-    }
-    let bounds: Vec<i64> = bounds.iter().map(|bound| units(bound, source, decimals)).collect::<Result<_, _>>()?;
-    let column = column.unwrap_or_else(|| name.to_owned());
-    let edges = buckets
-        .iter()
-        .map(|edge| units(edge, source, decimals).map_err(|problem| problem.at("buckets")))
-        .collect::<Result<_, _>>()?;
-    let measure = Measure {
-        name: name.to_owned(),
-        column,
-        decimals,
-        range: range(&bounds)?,
-        out_of_range,
-        combine,
-        rounding,
-        has_squares: variance,
-        edges,
-    };
-    let faults = [
-        (measure.edges.iter().any(|edge| !measure.range.contains(edge)), "has an edge outside the range"),
-        (measure.edges.len() > MAX_EDGES, "has too many edges"),
-        (!measure.edges.is_sorted_by(|one, next| one < next), "has an edge that is not above the one before"),
-    ];
-    if let Some((_, fault)) = faults.into_iter().find(|&(is_there, _)| is_there) {
-        let fix = format!(
-            "list up to {MAX_EDGES} rising numbers within {}, each of which starts a bucket",
-            measure.range_text()
-        );
-        return Err(Error::new(format!("`buckets` {fault}"), fix));
-    }
-    if variance && u128::from(measure.magnitude()).pow(2) > MAX_UNITS as u128 {
-        return Err(Error::new(
-            "a value's square would pass 2^62 units",
-            "narrow the range, use fewer decimals, or remove `variance`",
-        ));
-    }
-    Ok(measure)
-}
-
 pub(crate) fn integers(bounds: &[i64]) -> Result<RangeInclusive<i64>, Error> {
     let range = range(bounds)?;
     if range.end().abs_diff(*range.start()) > u32::MAX.into() {
         return Err(Error::new("the range holds more than 2^32 values", "narrow it, or put the values in bands"));
     }
     Ok(range)
-}
-
-fn units(bound: &Spanned<Value>, source: &str, decimals: u32) -> Result<i64, Error> {
-    let text = number_text(bound, source);
-    let (fault, fix) = match fixed_point::parse(text.as_bytes(), decimals) {
-        None => ("is not a finite number", "write the range as two numbers, such as [0, 400]"),
-        Some(scaled) if scaled.units.abs() > MAX_UNITS => {
-            ("passes 2^62 once its decimals are counted", "narrow the range, or use fewer decimals")
-        }
-        Some(scaled) if !scaled.exact => ("has more decimals than the measure", "round it, or raise `decimals`"),
-        Some(scaled) => return Ok(scaled.units),
-    };
-    Err(Error::new(format!("the bound {} {fault}", quote(&text)), fix))
 }
 
 fn range(bounds: &[i64]) -> Result<RangeInclusive<i64>, Error> {
