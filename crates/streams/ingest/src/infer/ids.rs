@@ -103,7 +103,7 @@ impl<'a> Ids<'a> {
         if self.survey.sources.len() == 1 || 2 * division.readings >= 3 * division.times {
             return Ok(Vec::new());
         }
-        let cause = "no column is a stream's id, and the files cover different times, so they may be of one stream";
+        let cause = "no column is a stream's id, and the files have few times in common, so they may be of one stream";
         let of_files = |options: &mut super::DraftOptions| options.streams_are_files = true;
         Err(Stop::asking(
             cause.to_owned(),
