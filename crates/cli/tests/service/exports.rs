@@ -60,3 +60,16 @@ fn a_registers_gap_is_filled_by_revisions_and_no_refused_reading_is_remembered()
     let rises = site.query("SELECT SUM(v) AS v FROM readings GROUP BY time ORDER BY time").stdout();
     assert_eq!(rises.replace('\n', " "), "v 1 2 4 8 15 1 1 3 ");
 }
+
+#[test]
+fn rows_of_slots_come_in_parts_and_in_any_format() {
+    let site =
+        Site::running(&crate::service::site::TASK.replace("'1d'", "'12h'").replace("'day'", "'day', layout = 'slots'"));
+    site.folder.write("first.csv", "id;day;kind;00:00;12:00\na;13.01.2024;x;1 Wh;2 Wh\n");
+    site.folder.write("second.jsonl", r#"{"id": "a", "day": "2024-01-14", "kind": "x", "00:00": "?", "12:00": 8}"#);
+    for part in ["first.csv", "second.jsonl"] {
+        site.run(&["upload", "d/devices", part]).stdout();
+    }
+    let answer = site.query("SELECT hour(time) AS h, SUM(v) AS v FROM readings GROUP BY 1 ORDER BY 1");
+    assert_eq!(answer.stdout(), "h,v\n0,1\n12,10\n");
+}

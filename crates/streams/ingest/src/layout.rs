@@ -97,11 +97,9 @@ pub(crate) fn long_columns(
     let is_open =
         task.columns().time_marks.is_none() && task.measures().iter().any(|measure| measure.register.is_none());
     if let Some(header) = headers.find(|header| is_open && crate::infer::names_an_end(header)) {
-        let header = quote(header);
-        notes.push(format!(
-            "{}: {header} is read as the start of each interval; set time_marks to \"end\" or \"start\"",
-            sheet.name()
-        ));
+        let cause = format!("the times are headed {}, so they may mark the ends of intervals", quote(header));
+        let fix = "set time_marks = \"end\" under [columns] in the task, or \"start\" if they are starts";
+        return Err(sheet.at_header(Error::new(cause, fix)));
     }
 
     let is_reading = |cells: &[String]| {

@@ -275,3 +275,15 @@ fn a_row_of_slots_follows_the_clocks() {
     assert_eq!(day("", "2024-03-31", clock(0..24), &["0"; 24]), Ok((23, "2024-03-31T23:00:00+02:00 0".into())));
     assert_mentions(&day("", "2024-03-31", clock(0..24), &["1"; 24]).unwrap_err(), &["\"02:00\"", "no such slot"]);
 }
+
+#[test]
+fn times_that_are_headed_as_ends_are_refused_until_the_task_says_what_they_mark() {
+    let file = PLAIN.replace("day", "End date");
+    let first = |keys: &str| {
+        let task = TASK.replace("\"day\"", &format!("'End date'{keys}"));
+        read(&task, &[file.as_bytes()], None).map(|file| file.readings[0][8..18].to_owned())
+    };
+    assert_mentions(&first("").unwrap_err(), &["line 1", "\"End date\"", "time_marks"]);
+    assert_eq!(first(", time_marks = 'end'").unwrap(), "2024-02-29");
+    assert_eq!(first(", time_marks = 'start'").unwrap(), "2024-03-01");
+}
