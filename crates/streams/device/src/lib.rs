@@ -13,7 +13,7 @@ use veilsum_core::Secret;
 use veilsum_core::codec::Encode;
 use veilsum_protocol::{Enrolment, EnrolmentId, MAX_STREAM_ID_BYTES, Upload};
 use veilsum_sfss::Generation;
-use veilsum_task::{Code, Round, Task, outside_calendar};
+use veilsum_task::{Code, Measure, Round, Task, outside_calendar};
 use veilsum_validity::Prover;
 
 use masks::Masks;
@@ -77,7 +77,7 @@ impl Device {
     /// [revision](Device::revise) encrypts these rounds again. After an error no round has been spent.
     pub fn upload(&mut self, task: &Task, readings: &[Vec<(Round, i64)>]) -> Result<Vec<u8>, Error> {
         check_readings(task, readings)?;
-        for (measure, run) in consecutive(readings) {
+        for (measure, run) in consecutive(&filled(task, readings)) {
             self.masks.check_unspent(measure, run[0].0, run.len())?;
         }
         self.encrypt(task, readings, 0).map(|upload| upload.encode())
@@ -108,10 +108,17 @@ impl Device {
     fn encrypt(&mut self, task: &Task, readings: &[Vec<(Round, i64)>], floor: Generation) -> Result<Upload, Error> {
         let mut runs = Vec::new();
         let mut values = Secret::new(Vec::with_capacity(readings.iter().map(Vec::len).max().unwrap_or(0)));
-        for (measure, run) in consecutive(readings) {
+        for (measure, run) in consecutive(&filled(task, readings)) {
             values.expose_mut().clear();
-            let range = &task.measures()[usize::from(measure)].range;
-            values.expose_mut().extend(run.iter().map(|&(_, value)| value.clamp(*range.start(), *range.end())));
+            let Measure { range, has_presence, .. } = &task.measures()[usize::from(measure)];
+            let bound = |value: i64| {
+                if *has_presence && value == Measure::ABSENT {
+                    value
+                } else {
+                    value.clamp(*range.start(), *range.end())
+                }
+            };
+            values.expose_mut().extend(run.iter().map(|&(_, value)| bound(value)));
             let generation = self.masks.next_generation(measure, &(run[0].0..run[run.len() - 1].0 + 1)).max(floor);
             runs.push(self.masks.encrypt(task, (measure, generation), run[0].0, values.expose())?);
         }
@@ -135,6 +142,25 @@ fn check_readings(task: &Task, readings: &[Vec<(Round, i64)>]) -> Result<(), Err
         }
     }
     Ok(())
+}
+
+/// With dimensions, every measure is sent in each round in which any is, and the row markers follow from the others.
+fn filled(task: &Task, readings: &[Vec<(Round, i64)>]) -> Vec<Vec<(Round, i64)>> {
+    if task.dimensions().is_empty() {
+        return readings.to_vec();
+    }
+    let mut rounds: Vec<Round> = readings.iter().flatten().map(|&(round, _)| round).collect();
+    rounds.sort_unstable();
+    rounds.dedup();
+    let (cells, mut all) =
+        (task.cells(), vec![Vec::from_iter(rounds.iter().map(|&own| (own, Measure::ABSENT))); readings.len()]);
+    for (position, values) in readings.iter().enumerate().skip(cells) {
+        for &(round, value) in values.iter().filter(|&&(_, value)| value != Measure::ABSENT) {
+            let place = rounds.partition_point(|&own| own < round);
+            (all[position][place].1, all[position % cells][place].1) = (value, 0);
+        }
+    }
+    all
 }
 
 /// Each measure's stretches of consecutive rounds.

@@ -146,6 +146,16 @@ impl Masks {
                 for value in values.expose_mut().iter_mut() {
                     *value = if *value % weight == 0 { *value / weight } else { i64::MIN };
                 }
+                let measure = &task.measures()[usize::from(run.measure)];
+                if let Some(layout) = task.tree_layouts().next().filter(|_| measure.has_presence) {
+                    let value = Measure::value_number(run.measure, measure.presence());
+                    let channel = Channel { value, ..trees[0].leaf_channel(run.measure, run.generation) };
+                    let word = task.first_word(run.measure, measure.presence(), layout) + leaves;
+                    let presences = trees[0].encryptor.decrypt(channel, run.first, &column(run, word))?;
+                    for (value, &presence) in values.expose_mut().iter_mut().zip(presences.expose()) {
+                        *value = if (*value, presence) == (0, 0) { Measure::ABSENT } else { *value };
+                    }
+                }
                 Ok(values)
             }
         }

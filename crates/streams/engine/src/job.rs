@@ -348,7 +348,7 @@ fn sources(task: &Task, statistic: Statistic, all: &HashSet<Statistic>) -> Resul
     let count = (if is_summed { Source::Sums(position, 0) } else { Source::Values(position) }, false, 1);
     let below =
         |bucket: u16, sign: i64| (Source::Sums(position, measure.part_below(usize::from(bucket) - 1)), true, sign);
-    let buckets = measure.edges.len() as u16 + 1;
+    let buckets = measure.edges.len() as u16 + 1 + u16::from(measure.has_presence);
     Ok(match statistic {
         Statistic::Sum(_) => vec![(Source::Sums(position, 0), true, 1)],
         Statistic::Squares(_) if measure.has_squares => vec![(Source::Sums(position, Measure::SQUARE), true, 1)],

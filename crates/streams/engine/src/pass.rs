@@ -34,7 +34,7 @@ impl Source {
 
     /// The same in an earlier `version` of the `planned` task, unless that lacks its measure.
     fn in_version(self, planned: &Task, version: &Task) -> Option<Source> {
-        let own = |measure: u16| version.measure_named(&planned.measures()[usize::from(measure)].name);
+        let own = |measure: u16| version.measure_from(planned, measure.into());
         Some(match self {
             Source::Sums(measure, part) => Source::Sums(own(measure)?, part),
             Source::Values(measure) => Source::Values(own(measure)?),

@@ -9,7 +9,7 @@ use veilsum_common::text::{printable, quote};
 
 use crate::consent::Kind;
 use crate::digest::digest;
-use crate::{Attribute, Consent, Devices, Domain, Measure, Privacy, Round, Task, Version, outside_calendar};
+use crate::{Attribute, Consent, Devices, Dimension, Domain, Measure, Privacy, Round, Task, Version, outside_calendar};
 
 /// A query is planned for each version in its window, and every party keeps the text of all.
 const MAX_VERSIONS: Version = 256;
@@ -101,7 +101,8 @@ impl Task {
             let successor = next.attribute_named(&attribute.name).map(|position| &next.attributes[position]);
             check_attribute(attribute, successor).map_err(|error| error.at(place))?;
         }
-        for measure in &self.measures {
+        check_dimensions(&self.dimensions, &next.dimensions)?;
+        for (_, measure) in self.declared_measures() {
             let place = format!("[measures.{}]", printable(&measure.name));
             let successor = next.measure_named(&measure.name).map(|position| &next.measures[usize::from(position)]);
             check_measure(measure, successor).map_err(|error| error.at(place))?;
@@ -126,14 +127,26 @@ fn check_attribute(old: &Attribute, new: Option<&Attribute>) -> Result<(), Error
     let new = new.ok_or_else(|| cannot("remove or rename an attribute", "keep it; its cells may be left empty"))?;
     match (&old.domain, &new.domain) {
         (Domain::Integers(old), Domain::Integers(new)) => check_range(old, new),
-        (Domain::Categories(old), Domain::Categories(new)) => {
-            let kept: HashSet<&String> = new.iter().collect();
-            old.iter().find(|value| !kept.contains(value)).map_or(Ok(()), |value| {
-                Err(cannot(format_args!("remove or respell the category {}", quote(value)), "keep it in `values`"))
-            })
-        }
+        (Domain::Categories(old), Domain::Categories(new)) => check_categories(old, new),
         _ => Err(cannot("turn categories into numbers, or back", "add an attribute under another name")),
     }
+}
+
+fn check_categories(old: &[String], new: &[String]) -> Result<(), Error> {
+    let kept: HashSet<&String> = new.iter().collect();
+    old.iter().find(|value| !kept.contains(value)).map_or(Ok(()), |value| {
+        Err(cannot(format_args!("remove or respell the category {}", quote(value)), "keep it in `values`"))
+    })
+}
+
+fn check_dimensions(old: &[Dimension], new: &[Dimension]) -> Result<(), Error> {
+    if !old.iter().map(|own| &own.name).eq(new.iter().map(|own| &own.name)) {
+        return Err(cannot("add, remove or rename a dimension", "only add to its `values`, or make a new deployment"));
+    }
+    old.iter().zip(new).try_for_each(|(old, new)| {
+        check_categories(&old.values, &new.values)
+            .map_err(|error| error.at(format_args!("[dimensions.{}]", printable(&old.name))))
+    })
 }
 
 fn check_measure(old: &Measure, new: Option<&Measure>) -> Result<(), Error> {

@@ -29,7 +29,7 @@ formatted!(Meaning<'a> = Task);
 
 impl Encode for Meaning<'_> {
     fn write_fields(&self, writer: &mut Writer) {
-        let Task { name, calendar, attributes, measures, .. } = self.task;
+        let Task { name, calendar, attributes, dimensions, .. } = self.task;
         writer.put_all(&[name, &calendar.to_string(), calendar.zone().name()]);
         writer.list(attributes, |writer, attribute| {
             writer.put(&attribute.name);
@@ -38,7 +38,7 @@ impl Encode for Meaning<'_> {
                 Domain::Integers(range) => writer.put(&(1u8, (*range.start(), *range.end()))),
             }
         });
-        writer.list(measures, |writer, measure| {
+        writer.list(Vec::from_iter(self.task.declared_measures()), |writer, (_, measure)| {
             writer.put(&(measure.name.as_str(), measure.decimals));
             writer.put(&(*measure.range.start(), *measure.range.end()));
             writer.put(&measure.has_squares);
@@ -60,9 +60,15 @@ impl Encode for Meaning<'_> {
             writer.put(&(parameters.dimension(), (parameters.modulus_bits(), parameters.scale_bits())));
         });
         let labels = self.task.consent().map_or(&[][..], |consent| &consent.labels);
-        if self.says_verified || !labels.is_empty() {
+        if self.says_verified || !labels.is_empty() || !dimensions.is_empty() {
             writer.put(&self.says_verified);
             writer.list(labels, Writer::put);
+        }
+        if !dimensions.is_empty() {
+            writer.list(dimensions, |writer, dimension| {
+                writer.put(&dimension.name);
+                writer.put(&dimension.values);
+            });
         }
     }
 }

@@ -23,6 +23,7 @@ mod columns;
 mod combine;
 mod consent;
 mod digest;
+mod dimension;
 mod file;
 mod index;
 mod labels;
@@ -47,6 +48,7 @@ pub use columns::{Columns, Layout, RepeatedHour, TimeMarks};
 #[doc(hidden)]
 pub use combine::{Combine, Falls, Gaps, Register, Repeats};
 pub use consent::{Consent, Request};
+pub use dimension::Dimension;
 #[doc(hidden)]
 pub use index::{Index, TreeLayout};
 pub use measure::Measure;
@@ -69,6 +71,7 @@ pub struct Task {
     calendar: Calendar,
     columns: Columns,
     attributes: Vec<Attribute>,
+    dimensions: Vec<Dimension>,
     measures: Vec<Measure>,
     service: service::Service,
     privacy: Option<Privacy>,
@@ -124,7 +127,8 @@ impl Task {
             Layout::Wide => {}
         }
         let is_long = matches!(self.columns.layout, Layout::Long { .. });
-        headers.extend(self.measures.iter().flat_map(|measure| measure.headers(is_long)));
+        headers.extend(self.declared_measures().flat_map(|(_, measure)| measure.headers(is_long)));
+        headers.extend(self.dimensions.iter().map(|dimension| &dimension.column));
         headers.extend(self.attributes.iter().map(|attribute| &attribute.column));
         headers.into_iter().map(String::as_str).chain(self.consent().map(Consent::column))
     }
@@ -134,7 +138,9 @@ impl Task {
         &self.attributes
     }
 
-    /// The task's measures, sorted by name. There is at least one.
+    /// The task's measures, sorted by name. There is at least one. With [dimensions](Task::dimensions), each is listed once
+    /// for every combination of categories, with the last dimension changing fastest and NULL after each one's categories.
+    /// Before them come as many with no name, which devices fill in by themselves.
     pub fn measures(&self) -> &[Measure] {
         &self.measures
     }

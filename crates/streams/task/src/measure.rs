@@ -35,6 +35,9 @@ pub struct Measure {
     pub has_squares: bool,
     /// Where each bucket but the first starts, in units and rising.
     pub edges: Vec<i64>,
+    /// Whether it is sent in rounds in which it has no value too, as in a task with dimensions.
+    #[doc(hidden)]
+    pub has_presence: bool,
 }
 
 impl Measure {
@@ -60,10 +63,26 @@ impl Measure {
         (nearest == total || self.out_of_range == OutOfRange::Clamp).then_some(nearest as i64)
     }
 
-    /// How many numbers a device makes of each value: itself, any square, and for each edge whether it
-    /// lies below that.
+    /// How many numbers a device makes of each value: itself, any square, for each edge whether it
+    /// lies below that, and in a task with dimensions whether there is a value at all.
     pub fn parts(&self) -> usize {
+        self.presence() + usize::from(self.has_presence)
+    }
+
+    /// Stands for no value, where that is sent. It lies above every edge, and all its parts are 0.
+    #[doc(hidden)]
+    pub const ABSENT: i64 = i64::MAX;
+
+    /// The part that tells whether there is a value. It works as one more edge, at [`Measure::ABSENT`].
+    #[doc(hidden)]
+    pub fn presence(&self) -> usize {
         self.part_below(self.edges.len())
+    }
+
+    /// Whether it is no declared measure, and only marks the cells in which any has a value.
+    #[doc(hidden)]
+    pub fn is_row_marker(&self) -> bool {
+        self.name.is_empty()
     }
 
     /// The part that is the square, where there is one.
@@ -77,7 +96,8 @@ impl Measure {
     /// A part of a value that is within the range.
     pub fn part_of(&self, part: usize, value: i64) -> i64 {
         match part.checked_sub(self.part_below(0)) {
-            Some(edge) => (value < self.edges[edge]).into(),
+            Some(edge) => (value < self.edges.get(edge).copied().unwrap_or(Measure::ABSENT)).into(),
+            None if value == Measure::ABSENT => 0,
             None if part == Measure::SQUARE => value * value,
             None => value,
         }
@@ -88,8 +108,15 @@ impl Measure {
         if part >= self.part_below(0) {
             return 0..=1;
         }
-        let nearest_zero = 0.clamp(*self.range.start(), *self.range.end());
-        if part == 0 { self.range.clone() } else { nearest_zero.pow(2)..=self.magnitude_of(part) as i64 }
+        let (low, high) = self.sent_range().into_inner();
+        if part == 0 { low..=high } else { 0.clamp(low, high).pow(2)..=self.magnitude_of(part) as i64 }
+    }
+
+    /// What one round can add to a sum: the range, and 0 if the absence of a value is sent.
+    #[doc(hidden)]
+    pub fn sent_range(&self) -> RangeInclusive<i64> {
+        let (low, high) = self.range.clone().into_inner();
+        if self.has_presence { low.min(0)..=high.max(0) } else { low..=high }
     }
 
     pub(crate) fn magnitude_of(&self, part: usize) -> u64 {

@@ -45,9 +45,10 @@ impl Task {
         self.versions().rfind(|task| task.start <= round).map_or(0, Task::version)
     }
 
-    /// The position of the measure that another version calls `name`, if this one has it.
+    /// The position of the first measure that is called `name`, if this version has one.
     pub fn measure_named(&self, name: &str) -> Option<u16> {
-        self.measures.binary_search_by(|measure| measure.name.as_str().cmp(name)).ok().map(|position| position as u16)
+        let position = self.measures.partition_point(|measure| measure.name.as_str() < name);
+        self.measures.get(position).filter(|measure| measure.name == name).map(|_| position as u16)
     }
 
     /// The position of the attribute that another version calls `name`, if this one has it.

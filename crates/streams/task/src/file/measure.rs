@@ -77,6 +77,7 @@ pub(super) fn measure(name: &str, section: MeasureSection, source: &str) -> Resu
         rounding,
         has_squares: variance,
         edges,
+        has_presence: false,
     };
     let faults = [
         (measure.edges.iter().any(|edge| !measure.range.contains(edge)), "has an edge outside the range"),

@@ -14,8 +14,8 @@ use veilsum_sfss::lattice::{Parameters, Prf};
 
 use crate::consent::{self, Scheme};
 use crate::{
-    Attribute, Calendar, Columns, Consent, Devices, Domain, Index, Measure, Privacy, Round, Task, digest, index,
-    layout, privacy, service,
+    Attribute, Calendar, Columns, Consent, Devices, Dimension, Domain, Index, Measure, Privacy, Round, Task, digest,
+    dimension, index, layout, privacy, service,
 };
 use columns::{ColumnsSection, columns};
 use measure::{MeasureSection, measure};
@@ -37,6 +37,8 @@ struct TaskFile {
     #[serde(default)]
     attributes: BTreeMap<String, AttributeSection>,
     #[serde(default)]
+    dimensions: BTreeMap<String, DimensionSection>,
+    #[serde(default)]
     measures: BTreeMap<String, MeasureSection>,
     #[serde(default)]
     service: service::Section,
@@ -54,6 +56,13 @@ struct AttributeSection {
     lanes: Option<bool>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DimensionSection {
+    column: Option<String>,
+    values: Vec<String>,
+}
+
 /// Only the file of an amendment has `devices` in its digest.
 pub(crate) fn parse(source: &str, is_amendment: bool) -> Result<Task, Error> {
     let source = source.trim_start_matches('\u{feff}');
@@ -66,7 +75,7 @@ pub(crate) fn parse(source: &str, is_amendment: bool) -> Result<Task, Error> {
         }
     })?;
     let stated_devices = file.devices.as_ref().map(Devices::from_value).transpose()?;
-    check_names(file.attributes.keys().chain(file.measures.keys()))?;
+    check_names(file.attributes.keys().chain(file.dimensions.keys()).chain(file.measures.keys()))?;
 
     let zone = Zone::named(file.timezone.as_deref().unwrap_or("UTC")).map_err(|problem| problem.at("timezone"))?;
     let calendar = Calendar::new(&file.step, zone).map_err(|problem| problem.at("step"))?;
@@ -80,13 +89,16 @@ pub(crate) fn parse(source: &str, is_amendment: bool) -> Result<Task, Error> {
     }
     let columns = columns(file.columns, &measures).map_err(|problem| problem.at("[columns]"))?;
 
+    let dimensions = sections("dimensions", file.dimensions, |name, section| dimension(name, section, &columns))?;
+
     let service = service::Service::new(file.service).map_err(|problem| problem.at("[service]"))?;
 
     let privacy = file.privacy.map(|section| Privacy::new(section, &calendar, source));
     let privacy = privacy.transpose().map_err(|problem| problem.at("[privacy]"))?;
 
-    let (consent, lattice) =
-        consent(file.consent, &columns, &attributes, &mut measures).map_err(|problem| problem.at("[consent]"))?;
+    let (consent, lattice) = consent(file.consent, &columns, (&attributes, &dimensions), &mut measures)
+        .map_err(|problem| problem.at("[consent]"))?;
+    let measures = dimension::in_cells(measures, &dimensions, MAX_MEASURES)?;
     let lists = index::attribute_lists(file.indexes, &attributes).map_err(|problem| problem.at("[[indexes]]"))?;
     let indexes = lists.into_iter().map(|list| Index::new(list, &attributes, consent.as_ref())).collect();
 
@@ -96,6 +108,7 @@ pub(crate) fn parse(source: &str, is_amendment: bool) -> Result<Task, Error> {
         calendar,
         columns,
         attributes,
+        dimensions,
         measures,
         service,
         privacy,
@@ -122,7 +135,7 @@ pub(crate) fn parse(source: &str, is_amendment: bool) -> Result<Task, Error> {
 fn consent(
     section: Option<consent::Section>,
     columns: &Columns,
-    attributes: &[Attribute],
+    (attributes, dimensions): (&[Attribute], &[Dimension]),
     measures: &mut [Measure],
 ) -> Result<(Option<Consent>, Option<Parameters>), Error> {
     let Some(section) = section else { return Ok((None, None)) };
@@ -140,10 +153,11 @@ fn consent(
     let mut columns = attributes
         .iter()
         .map(|attribute| &attribute.column)
+        .chain(dimensions.iter().map(|dimension| &dimension.column))
         .chain(measures.iter().flat_map(|measure| measure.headers(true)));
     if columns.any(|column| fold(column) == fold(consent.column())) {
         let cause = format!(
-            "the column {} is an attribute or a measure too, which would let queries read it",
+            "the column {} is an attribute, a dimension or a measure too, which would let queries read it",
             quote(consent.column())
         );
         return Err(Error::new(cause, "remove that section"));
@@ -157,6 +171,9 @@ fn consent(
     let lattice = match (section.scheme, section.max_readings) {
         (Scheme::Lanes, None) => None,
         (Scheme::Lanes, Some(_)) => return Err(Error::new("`max_readings` is for the lattice scheme", "remove it")),
+        (Scheme::Lattice, _) if !dimensions.is_empty() => {
+            return Err(Error::new("the lattice scheme takes no dimensions", "remove `scheme`"));
+        }
         (Scheme::Lattice, readings) => Some(layout::lattice_parameters(measures, &consent, readings)?),
     };
     Ok((Some(consent), lattice))
@@ -171,7 +188,7 @@ fn check_names<'a>(names: impl Iterator<Item = &'a String>) -> Result<(), Error>
                     "the name {} is empty or taken: SQL ignores case, and has `stream` and `time` already",
                     quote(name)
                 ),
-                "rename the attribute or measure, and keep its header with column = \"...\"",
+                "rename the attribute, dimension or measure, and keep its header with column = \"...\"",
             ));
         }
     }
@@ -223,6 +240,18 @@ fn attribute(name: &str, section: AttributeSection) -> Result<Attribute, Error> 
         domain,
         has_lanes,
     })
+}
+
+fn dimension(name: &str, section: DimensionSection, columns: &Columns) -> Result<Dimension, Error> {
+    let column = section.column.unwrap_or_else(|| name.to_owned());
+    if columns.stream.iter().any(|part| fold(part) == fold(&column)) {
+        let cause = format!("the column {} is part of the stream's id, which servers see", quote(&column));
+        return Err(Error::new(cause, "take it out of `stream` under [columns]"));
+    }
+    if section.values.is_empty() {
+        return Err(Error::new("a dimension needs some `values`", "write values = [\"home\", \"search\"]"));
+    }
+    Ok(Dimension { name: name.to_owned(), column, values: categories(section.values)? })
 }
 
 fn categories(values: Vec<String>) -> Result<Vec<String>, Error> {
