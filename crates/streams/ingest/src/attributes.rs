@@ -128,12 +128,7 @@ impl<'a> AttributeColumn<'a> {
                     (format!("a whole number from {} to {}", range.start(), range.end()), "range")
                 }
             };
-            let section = printable(&attribute.name);
-            let fix = format!(
-                "correct the cell, leave it empty for NULL, or extend `{key}` under [attributes.{section}], \
-                 which in a deployment takes `veilsum amend`"
-            );
-            sheet.at(self.column, Error::new(format!("{} is not {allowed}", quote(&text)), fix))
+            sheet.at(self.column, undeclared(&text, &allowed, key, &self.fixed.section()))
         })
     }
 
@@ -144,7 +139,7 @@ impl<'a> AttributeColumn<'a> {
         let cause = format!("stream {stream} has another {name} here than at {earlier}");
         let fix = match self.fixed {
             Fixed::Attribute(_) => {
-                "give a stream the same attributes in every row, and a change in a later upload with --re-enrol-from; or add the column to `stream`, which makes separate streams and shows it to the servers"
+                "give a stream the same attributes in every row, and a change in a later upload with --re-enrol-from; or, if it is a category of each reading, list its values under [dimensions] and not [attributes]"
             }
             Fixed::Consent(_) => {
                 "give a stream the same consent in every row; a later upload can change it, with --re-enrol-from"
@@ -152,6 +147,15 @@ impl<'a> AttributeColumn<'a> {
         };
         sheet.at(self.column, Error::new(cause, fix))
     }
+}
+
+/// The problem of a cell whose `text` is not what the task's `key` under `section` allows.
+pub(crate) fn undeclared(text: &str, allowed: &str, key: &str, section: &str) -> Error {
+    let fix = format!(
+        "correct the cell, leave it empty for NULL, or extend `{key}` under {section}, \
+         which in a deployment takes `veilsum amend`"
+    );
+    Error::new(format!("{} is not {allowed}", quote(text)), fix)
 }
 
 /// The file of streams.

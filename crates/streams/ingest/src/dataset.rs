@@ -132,7 +132,7 @@ impl<'a> Dataset<'a> {
             let measure = &measures[position];
             measure.combines_rows() && (measure.combine == Combine::Mean || self.notes.rounding[position].rounded() > 0)
         };
-        let positions: Vec<usize> = (0..measures.len()).filter(may_be_rounded).collect();
+        let positions: Vec<usize> = (0..measures.len()).step_by(self.task.cells()).filter(may_be_rounded).collect();
         if positions.is_empty() {
             return;
         }
@@ -144,7 +144,7 @@ impl<'a> Dataset<'a> {
         let adjustments = self.streams.par_iter().filter_map(|stream| Some(self.settle(stream).ok()?.1));
         let all = adjustments.reduce(|| vec![Adjustments::default(); measures.len()], merged);
         for position in positions {
-            self.notes.rounding[position] = all[position].combined;
+            self.notes.rounding[position] = Adjustments::over_cells(self.task, &all, position).combined;
         }
     }
 
@@ -212,7 +212,8 @@ impl<'a> Dataset<'a> {
         let mut rows = 0;
         let has_room = |stream: &&Gathered| {
             let has_room = rows < BATCH_ROWS;
-            rows += stream.log.rows();
+            // However few its rows, a stream has a list of readings for every cell.
+            rows += stream.log.rows().max(self.task.cells());
             has_room
         };
         let count = self.streams.iter().take_while(has_room).count();
@@ -275,7 +276,7 @@ impl<'a> Dataset<'a> {
             |remembered: &Remembered| Some(Sequel { upload: self.upload?, remembered: remembered.clone(), span: 0..0 });
         let mut registers: Vec<Sequel> = stream.registers.iter().filter_map(sequel).collect();
         let entries =
-            settle::rows(self.task, measures, stream.log.entries(measures.len()), &mut registers, &mut adjustments);
+            settle::rows(self.task, measures, stream.log.entries(self.task), &mut registers, &mut adjustments);
         let entries = entries.map_err(|(position, conflict)| self.describe(&stream.id, position, &conflict))?;
         let (mut readings, mut rows) = (Vec::new(), Vec::new());
         for (position, entries) in entries.iter().enumerate() {

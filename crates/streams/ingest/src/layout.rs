@@ -76,7 +76,7 @@ pub(crate) fn long_columns(
     clock.time_of_day = time_of_day.map(find).transpose()?;
     let key = |name: &str| format!("`column` under [measures.{}]", printable(name));
     let (mut measures, mut numeric) = (Vec::new(), Vec::new());
-    for measure in task.measures() {
+    for (_, measure) in task.declared_measures() {
         let is_added = task.as_of(0).measure_named(&measure.name).is_none();
         if measure.column.is_empty() && measure.combine == Combine::Count {
             measures.push(Feed::Constant(Amount::whole(10i64.pow(measure.decimals))));
@@ -95,7 +95,7 @@ pub(crate) fn long_columns(
     }
     let mut headers = [Some(time), clock.time_of_day].into_iter().flatten().map(|column| &sheet.header()[column]);
     let is_open =
-        task.columns().time_marks.is_none() && task.measures().iter().any(|measure| measure.register.is_none());
+        task.columns().time_marks.is_none() && task.declared_measures().any(|(_, measure)| measure.register.is_none());
     if let Some(header) = headers.find(|header| is_open && crate::infer::names_an_end(header)) {
         let cause = format!("the times are headed {}, so they may mark the ends of intervals", quote(header));
         let fix = "set time_marks = \"end\" under [columns] in the task, or \"start\" if they are starts";

@@ -10,6 +10,7 @@ mod clock;
 mod consent;
 mod dataset;
 mod date;
+mod dimensions;
 mod infer;
 mod layout;
 mod limits;

@@ -31,6 +31,7 @@ impl Adjustments {
         self.clamped += other.clamped;
         self.repeated += other.repeated;
         self.replaced += other.replaced;
+        self.declared_missing += other.declared_missing;
         self.combined.merge(&other.combined);
         self.strays += other.strays;
         self.undecided += other.undecided;
@@ -39,6 +40,15 @@ impl Adjustments {
         self.spread_gaps += other.spread_gaps;
         self.skipped_gaps += other.skipped_gaps;
         self.skipped_units += other.skipped_units;
+    }
+
+    /// Those of a declared measure, whose cells start at position `first` among `all` the task's measures.
+    pub(crate) fn over_cells(task: &Task, all: &[Adjustments], first: usize) -> Adjustments {
+        let mut total = Adjustments::default();
+        for own in &all[first..][..task.cells()] {
+            total.merge(own);
+        }
+        total
     }
 
     /// `rounded` is the number of values that were rounded.
@@ -72,6 +82,7 @@ impl Adjustments {
     }
 }
 
+/// Its lists have a place for each of [`Task::measures`]. Rounding and units are kept under a declared measure's first.
 #[derive(Debug)]
 pub(crate) struct Notes {
     pub(crate) about_files: Vec<String>,
@@ -94,12 +105,12 @@ impl Notes {
 
     /// Refuses rounding that changes what a measure's values say, over all the files.
     pub(crate) fn check_rounding(&self, task: &Task) -> Result<(), Error> {
-        for (measure, tally) in task.measures().iter().zip(&self.rounding) {
+        for (position, measure) in task.declared_measures() {
             let fix = format!(
                 "under [measures.{}] raise `decimals`, or set rounding = \"allow\" to accept the loss",
                 printable(&measure.name)
             );
-            let checked = tally.check(measure.rounding, measure.decimals, &fix);
+            let checked = self.rounding[usize::from(position)].check(measure.rounding, measure.decimals, &fix);
             checked.map_err(|problem| problem.at(quote(&measure.name)))?;
         }
         Ok(())
@@ -107,10 +118,12 @@ impl Notes {
 
     pub(crate) fn lines(&self, task: &Task) -> Vec<String> {
         let mut lines = self.about_files.clone();
-        for (position, measure) in task.measures().iter().enumerate() {
+        for (position, measure) in task.declared_measures() {
+            let position = usize::from(position);
             let sign = self.units[position].sign();
             lines.extend(sign.map(|sign| format!("{}: the values are in {}", quote(&measure.name), quote(sign))));
-            lines.extend(self.measures[position].lines(measure, self.rounding[position].rounded()));
+            let adjustments = Adjustments::over_cells(task, &self.measures, position);
+            lines.extend(adjustments.lines(measure, self.rounding[position].rounded()));
         }
         lines
     }

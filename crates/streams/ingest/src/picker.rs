@@ -14,7 +14,7 @@ type Test = (Option<usize>, HashSet<String>);
 
 pub(crate) struct Picker {
     pub(crate) columns: Vec<usize>,
-    /// For each measure, whether the current row feeds it.
+    /// For each declared measure, whether the current row feeds it.
     pub(crate) picked: Vec<bool>,
     tests: Vec<Vec<Test>>,
     spelling: Vec<u8>,
@@ -26,7 +26,7 @@ pub(crate) struct Picker {
 impl Picker {
     pub(crate) fn new(task: &Task, sheet: &Sheet) -> Result<Picker, Error> {
         let mut tests = Vec::new();
-        for measure in task.measures() {
+        for (_, measure) in task.declared_measures() {
             // Files from before an amendment lack what it has added.
             let is_added = task.as_of(0).measure_named(&measure.name).is_none();
             let key = format!("`where` under [measures.{}]", printable(&measure.name));

@@ -11,9 +11,10 @@ use crate::attributes::{AttributeColumn, Memory, Roster};
 use crate::cells::Cells;
 use crate::clock::{Clock, Signs, Time};
 use crate::dataset::{Dataset, FileOutline};
+use crate::dimensions::Dimensions;
 use crate::layout::{Feed, Values, long_columns, slot_columns, wide_columns};
 use crate::picker::Picker;
-use crate::repeated_hour::{RepeatedHours, Waiting};
+use crate::repeated_hour::{RepeatedHours, Target, Waiting};
 use crate::row_log::{Amount, Origin};
 use crate::slots::Slot;
 use crate::streams::Streams;
@@ -43,13 +44,14 @@ pub(crate) fn read(
     known.bytes += source.size();
     let streams = Streams::new(task, (source, &sheet), elsewhere, notes)?;
     let (mut clock, picker) = (Clock::new(task), Picker::new(task, &sheet)?);
+    let dimensions = Dimensions::new(task, &sheet)?;
     let mut outline = FileOutline {
         name: source.name().to_owned(),
         unit: sheet.unit(),
         time_headers: HashMap::default(),
         signs: Signs::default(),
     };
-    let mut used = [&streams.columns[..], &picker.columns].concat();
+    let mut used = [&streams.columns[..], &picker.columns, &dimensions.columns].concat();
     let (values, mut numeric) = match &task.columns().layout {
         Layout::Long { time, time_of_day } => {
             long_columns(task, &sheet, time, time_of_day.as_deref(), &mut clock, notes)?
@@ -65,8 +67,9 @@ pub(crate) fn read(
     let file = dataset.files.len();
     dataset.files.push(outline);
 
-    let (cells, row) = (Cells::new(task, numeric), vec![None; task.measures().len()]);
-    let mut reader = Reader { dataset, known, file, streams, picker, clock, cells, row };
+    let positions: Vec<usize> = task.declared_measures().map(|(position, _)| position.into()).collect();
+    let (cells, row) = (Cells::new(task, numeric), vec![None; positions.len()]);
+    let mut reader = Reader { dataset, known, file, streams, picker, dimensions, clock, cells, positions, row };
     let (mut rows, mut empty_rows, mut first_empty_line, mut reported) = (0u64, 0, 0, 0);
     while sheet.advance()? {
         rows += 1;
@@ -104,9 +107,12 @@ struct Reader<'r, 'e, 'a> {
     file: usize,
     streams: Streams<'e, 'a>,
     picker: Picker,
+    dimensions: Dimensions<'a>,
     clock: Clock<'a>,
     cells: Cells<'a>,
-    /// Each measure's value at one time.
+    /// Each declared measure's first position in the task, under which the notes on all its values are kept.
+    positions: Vec<usize>,
+    /// Each declared measure's value at one time.
     row: Vec<Option<Amount>>,
 }
 
@@ -191,7 +197,7 @@ impl Reader<'_, '_, '_> {
         for (measure, (value, &is_picked)) in self.row.iter_mut().zip(&self.picker.picked).enumerate() {
             *value = match feed_of(measure) {
                 Feed::Column(column) if is_picked => {
-                    self.cells.read(sheet, column, measure, &mut self.dataset.notes)?
+                    self.cells.read(sheet, column, self.positions[measure], &mut self.dataset.notes)?
                 }
                 Feed::Constant(amount) if is_picked => Some(amount),
                 _ => None,
@@ -209,16 +215,16 @@ impl Reader<'_, '_, '_> {
     #[inline]
     fn push(&mut self, sheet: &Sheet, stream: usize, time: Instant) -> Result<(), Error> {
         let (log, origin) = (&mut self.dataset.streams[stream].log, Origin::new(self.file, sheet.line()));
-        log.push(time, origin, &self.row);
+        log.push(time, origin, self.dimensions.cell(sheet)?, &self.row);
         let checked = limits::STREAM_VALUES.check(log.rows() as u64 * self.row.len() as u64, self.known.bytes);
         checked.map_err(|problem| problem.at(self.dataset.line_of(origin)))
     }
 
     #[cold]
     fn wait(&mut self, sheet: &Sheet, times: (Instant, Instant)) -> Result<(), Error> {
-        let (origin, picked, values) =
-            (Origin::new(self.file, sheet.line()), self.picker.picked.clone(), self.row.clone());
-        self.known.repeated_hours.push(self.streams.ids.read(sheet)?, Waiting { times, origin, picked, values });
+        let (origin, values) = (Origin::new(self.file, sheet.line()), self.row.clone());
+        let target = Target { cell: self.dimensions.cell(sheet)?, picked: self.picker.picked.clone() };
+        self.known.repeated_hours.push(self.streams.ids.read(sheet)?, Waiting { times, origin, target, values });
         Ok(())
     }
 }

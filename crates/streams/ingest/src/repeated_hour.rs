@@ -10,12 +10,18 @@ use veilsum_common::time::{DAY, Instant};
 use crate::Dataset;
 use crate::row_log::{Amount, Entry, Origin};
 
+/// The cell and the measures that a row is for. Rows for others pass through the hour on their own.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Target {
+    pub(crate) cell: usize,
+    pub(crate) picked: Vec<bool>,
+}
+
 pub(crate) struct Waiting {
     /// The earlier and the later instant that its time may be.
     pub(crate) times: (Instant, Instant),
     pub(crate) origin: Origin,
-    /// The measures that it is for. Rows for other measures pass through the hour on their own.
-    pub(crate) picked: Vec<bool>,
+    pub(crate) target: Target,
     /// It may have none, and still be the first pass.
     pub(crate) values: Vec<Option<Amount>>,
 }
@@ -25,7 +31,7 @@ pub(crate) struct RepeatedHours {
     /// By stream and night, in the order of the file.
     waiting: BTreeMap<(String, i64), Vec<Waiting>>,
     /// The instants that have had their row, in any file.
-    taken: HashSet<(String, Vec<bool>, Instant)>,
+    taken: HashSet<(String, Target, Instant)>,
 }
 
 impl RepeatedHours {
@@ -46,7 +52,7 @@ impl RepeatedHours {
         for ((stream, _), rows) in std::mem::take(&mut self.waiting) {
             let (position, file) = (position_of(&stream), rows[0].origin.file());
             if others.0 != position {
-                let entries = position.map(|position| dataset.streams[position].log.entries(rows[0].values.len()));
+                let entries = position.map(|position| dataset.streams[position].log.entries(dataset.task));
                 others = (
                     position,
                     entries.into_iter().flatten().flatten().filter(|entry| entry.origin.file() == file).collect(),
@@ -59,18 +65,18 @@ impl RepeatedHours {
             })?;
             // A file that has both passes needs no other, and may overlap one.
             let mut seen = HashSet::default();
-            if !rows.iter().all(|row| seen.insert((&row.picked, row.times))) {
+            if !rows.iter().all(|row| seen.insert((&row.target, row.times))) {
                 for (row, time) in rows.iter().flat_map(|row| [(row, row.times.0), (row, row.times.1)]) {
-                    self.taken.remove(&(stream.clone(), row.picked.clone(), time));
+                    self.taken.remove(&(stream.clone(), row.target.clone(), time));
                 }
             }
             drop(seen);
-            for Waiting { times: (earlier, later), origin, picked, values } in rows {
-                let mut take = |time: &Instant| self.taken.insert((stream.clone(), picked.clone(), *time));
+            for Waiting { times: (earlier, later), origin, target, values } in rows {
+                let mut take = |time: &Instant| self.taken.insert((stream.clone(), target.clone(), *time));
                 let passes = if is_newest_first { [later, earlier] } else { [earlier, later] };
                 let time = passes.into_iter().find(&mut take).unwrap_or(passes[1]);
                 if let Some(position) = position.filter(|_| values.iter().any(Option::is_some)) {
-                    dataset.streams[position].log.push(time, origin, &values);
+                    dataset.streams[position].log.push(time, origin, target.cell, &values);
                 }
             }
         }

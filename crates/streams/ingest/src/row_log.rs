@@ -2,10 +2,17 @@
 //!
 //! Any file may still hold a repeat of any row, so nothing can be encrypted until all are read.
 //! Times and lines mostly advance in even steps, so each is kept as the change in its step, in a
-//! varint: a typical row takes five bytes and not twenty-four.
+//! varint: a typical row takes five bytes and not twenty-four. With dimensions, a row names its cell
+//! and holds the values of that cell alone.
 
 use veilsum_common::fixed_point::BILLION;
 use veilsum_common::time::Instant;
+use veilsum_task::Task;
+
+/// Flags in the low bits of a row's origin, which say what follows it.
+const HAS_FRACTIONS: u64 = 1;
+const HAS_CELL: u64 = 2;
+const FLAG_BITS: u32 = 2;
 
 /// Where a row came from. Later rows compare greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,13 +98,17 @@ impl RowLog {
         (self.rows > 1 && self.times.step > 0).then(|| self.times.last.wrapping_add(self.times.step))
     }
 
-    /// Adds a row. No value has `i64::MIN` units.
+    /// Adds a row of one `cell`, with a place in `values` for each declared measure. No value has `i64::MIN` units.
     #[inline]
-    pub(crate) fn push(&mut self, time: Instant, origin: Origin, values: &[Option<Amount>]) {
+    pub(crate) fn push(&mut self, time: Instant, origin: Origin, cell: usize, values: &[Option<Amount>]) {
         let has_fractions = values.iter().flatten().any(|amount| amount.billionths != 0);
         self.rows += 1;
         write(&mut self.bytes, zigzag(self.times.surprise(time)));
-        write(&mut self.bytes, zigzag(self.origins.surprise(origin.0)) << 1 | u64::from(has_fractions));
+        let flags = u64::from(has_fractions) * HAS_FRACTIONS + u64::from(cell > 0) * HAS_CELL;
+        write(&mut self.bytes, zigzag(self.origins.surprise(origin.0)) << FLAG_BITS | flags);
+        if cell > 0 {
+            write(&mut self.bytes, cell as u64);
+        }
         for value in values {
             write(&mut self.bytes, value.map_or(0, |amount| zigzag(amount.units) + 1));
             if let Some(amount) = value.filter(|_| has_fractions) {
@@ -106,18 +117,20 @@ impl RowLog {
         }
     }
 
-    /// Each measure's values, in order of time and then of origin.
-    pub(crate) fn entries(&self, measures: usize) -> Vec<Vec<Entry>> {
-        let mut entries: Vec<Vec<Entry>> =
-            (0..measures).map(|_| Vec::with_capacity(self.rows / measures.min(4))).collect();
+    /// The values of each of [`Task::measures`], in order of time and then of origin.
+    pub(crate) fn entries(&self, task: &Task) -> Vec<Vec<Entry>> {
+        let firsts: Vec<usize> = task.declared_measures().map(|(first, _)| first.into()).collect();
+        let expected = if task.dimensions().is_empty() { self.rows / firsts.len().min(4) } else { 0 };
+        let mut entries: Vec<Vec<Entry>> = task.measures().iter().map(|_| Vec::with_capacity(expected)).collect();
         let (mut bytes, mut times, mut origins) = (self.bytes.iter(), Trend::default(), Trend::default());
         for _ in 0..self.rows {
             let (time, marked) = (times.follow(unzigzag(read(&mut bytes))), read(&mut bytes));
-            let origin = Origin(origins.follow(unzigzag(marked >> 1)));
-            for entries in &mut entries {
+            let origin = Origin(origins.follow(unzigzag(marked >> FLAG_BITS)));
+            let cell = if marked & HAS_CELL == 0 { 0 } else { read(&mut bytes) as usize };
+            for first in &firsts {
                 let Some(units) = read(&mut bytes).checked_sub(1).map(unzigzag) else { continue };
-                let billionths = if marked & 1 == 1 { unzigzag(read(&mut bytes)) as i32 } else { 0 };
-                entries.push(Entry { time, origin, amount: Amount { units, billionths } });
+                let billionths = if marked & HAS_FRACTIONS != 0 { unzigzag(read(&mut bytes)) as i32 } else { 0 };
+                entries[first + cell].push(Entry { time, origin, amount: Amount { units, billionths } });
             }
         }
         for entries in entries.iter_mut() {
@@ -166,11 +179,13 @@ mod tests {
         let mut log = RowLog::default();
         let [low, high, small] =
             [Amount::whole(-i64::MAX), Amount::whole(i64::MAX), Amount { units: 0, billionths: -7 }];
-        log.push(i64::MAX, late, &[Some(low), None]);
-        log.push(i64::MIN, early, &[Some(high), Some(small)]);
+        log.push(i64::MAX, late, 0, &[Some(low), None]);
+        log.push(i64::MIN, early, 0, &[Some(high), Some(small)]);
         let entry = |time, origin, amount| Entry { time, origin, amount };
         let first = vec![entry(i64::MIN, early, high), entry(i64::MAX, late, low)];
-        assert_eq!(log.entries(2), [first, vec![entry(i64::MIN, early, small)]]);
+        let task = "name = 't'\nstep = '1d'\ncolumns = { stream = 's', time = 't' }\n\
+                    measures = { a.range = [0, 1], b.range = [0, 1] }";
+        assert_eq!(log.entries(&Task::parse(task).unwrap()), [first, vec![entry(i64::MIN, early, small)]]);
         assert_eq!((late.file(), late.line()), (900, 1 << 39));
     }
 }

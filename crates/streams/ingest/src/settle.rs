@@ -34,8 +34,9 @@ pub(crate) fn rows(
     registers: &mut [Sequel],
     adjustments: &mut [Adjustments],
 ) -> Result<Vec<Vec<Entry>>, (usize, Conflict)> {
-    let repeats =
-        |position: usize| repeats(&measures[position], position, &entries).map_err(|conflict| (position, conflict));
+    let repeats = |position: usize| {
+        repeats(&measures[position], position, &entries, task.cells()).map_err(|conflict| (position, conflict))
+    };
     let repeats: Vec<Vec<usize>> = (0..measures.len()).map(repeats).collect::<Result<_, _>>()?;
     for (position, ((measure, entries), repeats)) in measures.iter().zip(&mut entries).zip(repeats).enumerate() {
         let (adjustments, count) = (&mut adjustments[position], entries.len());
@@ -63,7 +64,7 @@ pub(crate) fn rows(
 }
 
 /// The rising positions of a measure's entries that are to be dropped, as their rows repeat another in time and in every measure.
-fn repeats(measure: &Measure, position: usize, all: &[Vec<Entry>]) -> Result<Vec<usize>, Conflict> {
+fn repeats(measure: &Measure, position: usize, all: &[Vec<Entry>], cells: usize) -> Result<Vec<usize>, Conflict> {
     let counts_rows = [Combine::Sum, Combine::Count, Combine::Mean].contains(&measure.combine);
     if !counts_rows || measure.register.is_some() || measure.repeats == Some(Repeats::Each) {
         return Ok(Vec::new());
@@ -73,7 +74,7 @@ fn repeats(measure: &Measure, position: usize, all: &[Vec<Entry>]) -> Result<Vec
             let found = entries.binary_search_by_key(&(entry.time, entry.origin), |other| (other.time, other.origin));
             found.ok().map(|found| entries[found].amount)
         };
-        [Some(entry.amount)].into_iter().chain(all.iter().map(own)).collect()
+        [Some(entry.amount)].into_iter().chain(all[position % cells..].iter().step_by(cells).map(own)).collect()
     };
     let (entries, mut dropped, mut start) = (&all[position], Vec::new(), 0);
     for at_once in entries.chunk_by(|one, next| one.time == next.time) {

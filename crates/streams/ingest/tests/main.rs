@@ -2,6 +2,7 @@
 
 mod cells;
 mod common;
+mod dimensions;
 mod exports;
 mod files;
 mod formats;

@@ -41,7 +41,7 @@ pub(super) fn fit(outline: &mut Outline<'_>, dataset: &Dataset<'_>) -> Result<()
     let (mut adjustments, mut fitted) = (vec![Adjustments::default(); measures.len()], measures.to_vec());
     for stream in &dataset.streams {
         let stop = |(position, conflict): (usize, Conflict)| doubt(outline, dataset, &stream.id, position, &conflict);
-        let entries = stream.log.entries(measures.len());
+        let entries = stream.log.entries(task);
         for (measure, entries) in fitted.iter_mut().zip(&entries).filter(|(measure, _)| measure.register.is_some()) {
             measure.range = 0..=largest_rise(entries);
         }

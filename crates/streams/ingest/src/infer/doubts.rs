@@ -94,7 +94,7 @@ pub(super) fn check(outline: &Outline<'_>, dataset: &Dataset<'_>) -> Result<(), 
     let mut courses = vec![Course::default(); measures.len()];
     let (mut first, mut last, mut shortest_gap) = (Instant::MAX, Instant::MIN, i64::MAX);
     for stream in &dataset.streams {
-        for ((course, measure), entries) in courses.iter_mut().zip(measures).zip(stream.log.entries(measures.len())) {
+        for ((course, measure), entries) in courses.iter_mut().zip(measures).zip(stream.log.entries(dataset.task)) {
             course.include(&entries, measure);
             (first, last) = entries
                 .iter()

@@ -47,7 +47,7 @@ fn of_times(dataset: &Dataset<'_>, options: &DraftOptions) -> Result<&'static st
     let (mut is_monthly, mut is_daily, mut days_part_times) = (true, true, true);
     // The longest part of an hour that every time is a multiple of, from a midnight.
     let (midnight, mut grid, mut shortest_gap, mut longest_gap) = (days.start(0), HOUR, i64::MAX, 0);
-    for mut entries in dataset.streams.iter().flat_map(|stream| stream.log.entries(measures.len())) {
+    for mut entries in dataset.streams.iter().flat_map(|stream| stream.log.entries(dataset.task)) {
         entries.iter_mut().for_each(|entry| entry.time += dataset.task.columns().lead());
         entries.dedup_by_key(|entry| entry.time.div_euclid(SECOND));
         for entry in &entries {

@@ -7,7 +7,7 @@ use veilsum_task::Task;
 
 #[derive(Debug)]
 pub(crate) struct Read {
-    /// `id [attribute codes] time value`, by stream, measure and time.
+    /// `id [attribute codes] time value`, by stream, measure and time. With dimensions, their codes follow the attributes'.
     pub(crate) readings: Vec<String>,
     pub(crate) notes: Vec<String>,
 }
@@ -23,11 +23,12 @@ pub(crate) fn read(task: &str, files: &[&[u8]], streams: Option<&str>) -> Result
     let mut readings = Vec::new();
     while let Some(batch) = dataset.next_batch().map_err(|problem| problem.to_string())? {
         for stream in batch {
-            for (measure, values) in task.measures().iter().zip(&stream.readings) {
+            for (position, (measure, values)) in task.measures().iter().zip(&stream.readings).enumerate() {
+                let codes = [stream.attributes.clone(), task.codes_of(position % task.cells())].concat();
                 readings.extend(values.iter().map(|&(round, units)| {
                     let time = task.calendar().format(round);
                     let value = fixed_point::format(units, measure.decimals);
-                    format!("{} {:?} {time} {value}", stream.id, stream.attributes)
+                    format!("{} {codes:?} {time} {value}", stream.id)
                 }));
             }
         }
