@@ -100,8 +100,9 @@ impl Folder {
 fn with_reading_of(old: &Task, new: &Task) -> Option<String> {
     let (old_file, mut file): (DocumentMut, DocumentMut) = (old.text().parse().ok()?, new.text().parse().ok()?);
     let attributes = old.attributes().iter().map(|attribute| vec!["attributes", &attribute.name]);
-    let measures = old.measures().iter().map(|measure| vec!["measures", &measure.name]);
-    for path in attributes.chain(measures).chain(old.consent().map(|_| vec!["consent"])) {
+    let dimensions = old.dimensions().iter().map(|dimension| vec!["dimensions", &dimension.name]);
+    let measures = old.declared_measures().map(|(_, measure)| vec!["measures", &measure.name]);
+    for path in attributes.chain(dimensions).chain(measures).chain(old.consent().map(|_| vec!["consent"])) {
         copy_keys(&old_file, &mut file, &path, &READING_KEYS)?;
     }
     copy_keys(
