@@ -3,6 +3,7 @@
 mod amendments;
 mod archive;
 mod budget;
+mod cells;
 mod changes;
 mod consent;
 mod dishonest;

@@ -22,6 +22,7 @@ pub(super) struct Sent {
     pub(super) run: EncryptedRun,
     /// The measure's position in the latest version of the task.
     measure: usize,
+    /// With dimensions, most are [`Measure::ABSENT`].
     values: Secret<Vec<i64>>,
     /// The measure's range in the run's version. Only a value that the leader has altered lies outside it.
     range: RangeInclusive<i64>,
@@ -47,6 +48,11 @@ pub(super) struct Comparison {
     pub(super) revisions: Recollection,
     /// The rounds in which that would be out of range.
     pub(super) out_of_range: RoundSet,
+}
+
+/// Whether a value that was sent for `measure` says that there is none.
+pub(super) fn is_absent(measure: &Measure, value: i64) -> bool {
+    measure.has_presence && value == Measure::ABSENT
 }
 
 impl Sent {
@@ -96,12 +102,13 @@ impl Gateway {
     ) -> Result<Vec<Sent>, Error> {
         let (Some(enrolled), version) = (&term.device, self.task.as_of(term.version)) else { return Ok(Vec::new()) };
         let open = |run: EncryptedRun| {
-            let Measure { name, range, .. } = (version.measures().get(usize::from(run.measure)))
+            let Measure { range, .. } = (version.measures().get(usize::from(run.measure)))
                 .ok_or_else(|| Error::damaged("an upload has no measure"))?;
             let times = version.calendar().times(&run.rounds());
             let rows =
                 rows.map(|rows| rows.of(run.measure.into())).map(|rows| Secret::new(rows[span(rows, &times)].to_vec()));
-            let measure = self.task.measure_named(name).expect("an amendment keeps every measure").into();
+            let measure = self.task.measure_from(version, run.measure.into());
+            let measure = measure.expect("an amendment keeps every measure and category").into();
             Ok(Sent { values: enrolled.masks.decrypt(version, &run)?, range: range.clone(), run, measure, rows })
         };
         upload.runs.into_iter().map(open).collect()
@@ -128,15 +135,22 @@ impl Gateway {
         Ok(sent)
     }
 
-    /// The part of `sent` that lies in `rounds`.
+    /// The readings of `sent` that lie in `rounds`. With dimensions, the first row marker stands for each round that was
+    /// sent, so that the round is sent again even if the leader has altered its one reading into an absence.
     pub(super) fn recollect(&self, sent: &[Sent], rounds: &RoundSet) -> Recollection {
         let mut all = Recollection::new(self.task.measures().len());
         for Sent { run, measure, values, range, rows } in sent {
+            let (declared, own) = (&self.task.measures()[*measure], rounds.within(&run.rounds()));
+            if declared.is_row_marker() {
+                all.0[0].extend(own.ranges().flatten().map(|round| (round, (Measure::ABSENT, Some(Vec::new())))));
+                continue;
+            }
             // Leaving a value out would tell the leader that its alteration has crossed the range's end.
-            let value = |round: Round| {
-                (round, values.expose()[round.abs_diff(run.first) as usize].clamp(*range.start(), *range.end()))
+            let reading = |round: Round| {
+                let value = values.expose()[round.abs_diff(run.first) as usize];
+                (!is_absent(declared, value)).then(|| (round, value.clamp(*range.start(), *range.end())))
             };
-            let values: Vec<(Round, i64)> = rounds.within(&run.rounds()).ranges().flatten().map(value).collect();
+            let values: Vec<(Round, i64)> = own.ranges().flatten().filter_map(reading).collect();
             let mut sources = rows.as_ref().map(|rows| by_round(self.task.calendar(), &values, rows.expose()));
             for &(round, value) in &values {
                 let rows = sources.as_mut().and_then(Iterator::next);
@@ -174,10 +188,14 @@ impl Gateway {
         let (mut changed, mut differing, mut out_of_range) = (Vec::new(), Vec::new(), Vec::new());
         let (mut revisions, mut known) = (Recollection::new(values.len()), vec![Vec::new(); values.len()]);
         for Sent { run, measure: position, values: before, range, rows: earlier } in sent {
+            known[*position].push(run.rounds());
+            let now = &values[*position][span(&values[*position], &run.rounds())];
+            if now.is_empty() || self.task.measures()[*position].is_row_marker() {
+                continue;
+            }
             // The range is that of the round's version, and the rest is how files are read now.
             let mut measure = self.task.measures()[*position].clone();
             measure.range = range.clone();
-            let now = &values[*position][span(&values[*position], &run.rounds())];
             let mut own_rows = rows.map(|rows| by_round(calendar, now, &rows[*position]));
             let mut earlier_rows =
                 earlier.as_ref().filter(|_| rows.is_some()).map(|rows| by_round(calendar, now, rows.expose()));
@@ -188,9 +206,11 @@ impl Gateway {
                 let earlier = earlier_rows.as_mut().and_then(Iterator::next).zip(restated.as_ref());
                 let earlier =
                     earlier.map(|((_, earlier), restated)| if earlier.is_empty() { &restated[..] } else { earlier });
-                // The rows say nothing of a value that was taken over from the servers.
-                let (own, earlier) =
-                    (own.map(|(_, own)| own), earlier.filter(|earlier| total(&measure, earlier) == Some(before)));
+                // The rows say nothing of a value that was taken over from the servers, and an absent one has none.
+                let (own, earlier) = (
+                    own.map(|(_, own)| own),
+                    earlier.filter(|earlier| !is_absent(&measure, before) && total(&measure, earlier) == Some(before)),
+                );
                 if own.zip(earlier).map_or(value == before, |(own, earlier)| is_repeat(&measure, own, earlier)) {
                     continue;
                 }
@@ -207,7 +227,6 @@ impl Gateway {
                     None => out_of_range.push(round..round + 1),
                 }
             }
-            known[*position].push(run.rounds());
         }
         for (values, known) in values.iter_mut().zip(known) {
             let known: RoundSet = known.into_iter().collect();

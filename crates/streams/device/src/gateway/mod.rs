@@ -160,6 +160,11 @@ impl Gateway {
         Ok(device.withdrawn_from().unwrap_or(from))
     }
 
+    /// Whether each round is sent whole or not at all, with a value or its absence for every cell.
+    fn has_dimensions(&self) -> bool {
+        !self.task.dimensions().is_empty()
+    }
+
     fn add_stream(&mut self, stream: &str) {
         self.numbers.insert(stream.into(), self.streams.len() as u32);
         self.streams.push(stream.into());

@@ -1,4 +1,4 @@
-//! Under `combine`, a round's rows wait on the gateway until the round has ended, so that its value is sent once.
+//! Under `combine` or with dimensions, a round's rows wait on the gateway until the round has ended, so that its value is sent once.
 
 use std::ops::Range;
 
@@ -66,9 +66,36 @@ impl OpenRounds {
                 }
             }
         }
+        if !task.dimensions().is_empty() {
+            overflows = overflows.with(&self.complete(task, values, rows));
+        }
         *values = without(std::mem::take(values), &clashes.with(&overflows));
         refuse(Fault::TwoValuesAtOneTime, &clashes);
         refuse(Fault::TotalOutOfRange, &overflows.without(&clashes));
+    }
+
+    /// Adds what waits for the rounds of `values` in the cells and measures that they lack, as a round with dimensions is
+    /// sent whole. Returns the rounds in which such a total is out of range.
+    fn complete(&self, task: &Task, values: &mut Values, rows: &mut [Vec<Row>]) -> RoundSet {
+        let (calendar, rounds, mut overflows) = (task.calendar(), rounds_of(values), RoundSet::default());
+        for (position, measure) in task.measures().iter().enumerate() {
+            let (waiting, Some(hull)) = (self.rows.of(position), self.hull(task, position)) else { continue };
+            for round in rounds.within(&hull).ranges().flatten() {
+                let (times, place) =
+                    (calendar.times(&(round..round + 1)), span(&values[position], &(round..round + 1)));
+                let earlier = &waiting[span(waiting, &times)];
+                if earlier.is_empty() || !place.is_empty() {
+                    continue;
+                }
+                match total(measure, earlier) {
+                    Some(total) => values[position].insert(place.start, (round, total)),
+                    None => overflows.cover(round..round + 1),
+                }
+                let own = span(&rows[position], &times);
+                rows[position].splice(own, earlier.iter().copied());
+            }
+        }
+        overflows
     }
 
     /// Makes `rows` the waiting rows of the rounds of `values`. With no `rows`, these rounds wait no more.
@@ -180,7 +207,7 @@ impl Gateway {
 
     /// Whether a later upload can add to a round.
     pub(super) fn combines(&self) -> bool {
-        self.task.measures().iter().any(Measure::combines_rows)
+        self.has_dimensions() || self.task.measures().iter().any(Measure::combines_rows)
     }
 
     /// A device's waiting rows, as they will be after its `pending` changes.

@@ -84,7 +84,7 @@ impl<'a> Readings<'a> {
     /// are in billionths of a unit.
     ///
     /// A round that was sent is then a repeat only if its rows are, and under `combine` a revision replaces only the rows
-    /// for its own times. If the task has `combine`, the rounds from
+    /// for its own times. If the task has `combine` or dimensions, the rounds from
     /// `first_open` on wait for more rows, until [`Gateway::record_ended`] or later readings find them ended.
     pub fn with_rows(self, rows: &'a [Vec<(Instant, i128)>], first_open: Round) -> Readings<'a> {
         Readings { rows: Some(rows), first_open, ..self }
@@ -305,7 +305,9 @@ impl Gateway {
             return Ok(values);
         }
         let sent = self.sent(device, term, &rounds, transaction.own_changes())?;
-        let given: Vec<RoundSet> = values.chunks(1).filter(|_| revises).map(rounds_of).collect();
+        // With dimensions, a row stands for its whole round, or the servers would see which cells it has.
+        let given_of = |own: &[Vec<(Round, i64)>]| if self.has_dimensions() { rounds.clone() } else { rounds_of(own) };
+        let given: Vec<RoundSet> = values.chunks(1).filter(|_| revises).map(given_of).collect();
         let Comparison { new, changed, other_rows, revisions, out_of_range } = self.compare(&sent, values, rows, spans);
         let differing = changed.with(&other_rows);
         let skipped =

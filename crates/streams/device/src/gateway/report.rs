@@ -11,7 +11,7 @@ use veilsum_task::{Calendar, Round, show_stream};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Fault {
-    /// The round was sent with another value.
+    /// The round was sent with another value, or with dimensions also with none.
     Changed,
     /// The round was sent with the same value from other rows.
     OtherRows,
@@ -117,7 +117,7 @@ impl Report {
                     "try again while both servers are up; if this folder was restored from a copy, first upload those readings with --revise",
                 ),
                 Fault::OutsideVersion => (
-                    "the round belongs to an earlier version of the task, which lacks the stream's category or the value".into(),
+                    "the round belongs to an earlier version of the task, which lacks the category or the value".into(),
                     "an amendment holds only from its start, so keep to the values that the task had then",
                 ),
                 Fault::OutdatedZone => (

@@ -5,7 +5,7 @@
 //! more than the store remembers, the later state may also have sent ciphertexts that no server kept. The enrolment's masks
 //! are then retired, and whatever is left to send is encrypted again.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rand_core::TryCryptoRng;
 use veilsum_common::{Error, Reason};
@@ -15,6 +15,7 @@ use veilsum_store::{Change, Durability};
 use veilsum_task::{Round, Task};
 
 use super::flush::{Flush, Item};
+use super::history::is_absent;
 use super::outbox::{Intent, Stage, StoredEntry};
 use super::record::Values;
 use super::state::Term;
@@ -140,8 +141,11 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             upload.runs.iter().any(has)
         };
         match item.entry.intent {
-            Intent::Add if is_plain && !has(|_, _| true) => Ok(Some(item)),
-            Intent::Revise if is_plain && !has(|theirs, own| theirs >= own) => Ok(Some(item)),
+            Intent::Add | Intent::Revise if is_plain && !has(|_, _| true) => Ok(Some(item)),
+            // With dimensions it replaces whole rounds, of which the servers may have cells that the store lacks.
+            Intent::Revise if is_plain && !gateway.has_dimensions() && !has(|theirs, own| theirs >= own) => {
+                Ok(Some(item))
+            }
             Intent::Confirm if !has(|theirs, own| theirs > own) => {
                 self.report.repeated += rounds.count();
                 changes.push(Change::remove(tables::OUTBOX, item.key));
@@ -163,8 +167,8 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         let (gateway, intent, is_new_here) =
             (&*self.gateway, item.entry.intent, self.gateway.never_sent.contains(&item.key));
         let Some(device) = self.devices.get_mut(&item.device()) else { return Ok(None) };
-        let mut history =
-            gateway.entries(tables::HISTORY, device.keys_for(&upload.rounds()), changes)?.split_off(&item.key);
+        let mut earlier = gateway.entries(tables::HISTORY, device.keys_for(&upload.rounds()), changes)?;
+        let mut history = earlier.split_off(&item.key);
         let (rows, mut replaced) = (history.remove(&item.key).and_then(|entry| entry.rows), Stretches::default());
         let later = history
             .values()
@@ -191,7 +195,14 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             let is_unexpected =
                 verdict != Verdict::Send && (verdict != Verdict::Done || (is_new_here && intent != Intent::Confirm));
             is_behind |= is_unexpected && !is_replaced && stored >= Some(term.floor);
-            verdicts.insert(place, verdict);
+            // A row that lacks one of the servers' cells is a repeat all the same.
+            let is_lacking = verdict == Verdict::Changed && is_absent(&task.measures()[usize::from(measure)], value);
+            verdicts.insert(place, if is_lacking { Verdict::Done } else { verdict });
+        }
+        let mut forgotten = HashSet::new();
+        if gateway.has_dimensions() {
+            send_whole_rounds(&mut verdicts);
+            forgotten = forgotten_rounds((task, enrolled), upload, &earlier, &their_values)?;
         }
         let rounds_with = |wanted: &[Verdict]| -> RoundSet {
             verdicts
@@ -233,11 +244,18 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             )?;
         }
         // A confirmation's ciphertexts come from the history, which may have them from the leader.
-        let is_stale = |run: &EncryptedRun| run.generation < term.floor || intent == Intent::Confirm;
+        // A forgotten round is encrypted again whatever its cells, so that its generation says nothing of them.
+        let is_stale = |run: &EncryptedRun| {
+            run.generation < term.floor
+                || intent == Intent::Confirm
+                || run.rounds().any(|round| forgotten.contains(&round))
+        };
         if let Some(enrolled) = term.device.as_mut().filter(|_| to_send.runs.iter().any(is_stale)) {
             let mut values: Values = vec![Vec::new(); task.measures().len()];
             for (&(measure, round), &(_, value)) in own_values.iter().filter(|(place, _)| is_sent(**place)) {
-                values[usize::from(measure)].push((round, value));
+                let is_lacking = is_absent(&task.measures()[usize::from(measure)], value) && forgotten.contains(&round);
+                let theirs = their_values.get(&(measure, round)).filter(|_| is_lacking);
+                values[usize::from(measure)].push((round, theirs.map_or(value, |&(_, theirs)| theirs)));
             }
             to_send = enrolled.encrypt(task, &values, term.floor)?;
         }
@@ -290,6 +308,31 @@ fn verdict(intent: Intent, own: Generation, theirs: Option<Generation>, is_same:
         (Intent::Add | Intent::Reserve, _, None) => Verdict::Skipped,
         (Intent::Revise | Intent::Confirm, ..) => Verdict::SendAnew,
     }
+}
+
+/// With dimensions, the cells that a revision leaves as they are go with the others.
+fn send_whole_rounds(verdicts: &mut HashMap<Place, Verdict>) {
+    let revised = verdicts.iter().filter(|(_, verdict)| **verdict == Verdict::SendAnew);
+    let revised: HashSet<Round> = revised.map(|(&(_, round), _)| round).collect();
+    for (_, verdict) in verdicts.iter_mut().filter(|((_, round), _)| revised.contains(round)) {
+        *verdict = Verdict::SendAnew;
+    }
+}
+
+/// The rounds of `upload` for which the servers have values that none of the `earlier` entries sent.
+fn forgotten_rounds(
+    (task, device): (&Task, &Device),
+    upload: &Upload,
+    earlier: &BTreeMap<u64, StoredEntry>,
+    theirs: &BTreeMap<Place, (Generation, i64)>,
+) -> Result<HashSet<Round>, Error> {
+    let (mut unknown, rounds) = (theirs.clone(), upload.rounds());
+    let sent = earlier.values().filter_map(|entry| entry.payload.upload());
+    for sent in sent.filter(|sent| sent.enrolment == upload.enrolment) {
+        let values = decrypted(task, device, &sent.within(&rounds))?;
+        unknown.retain(|place, value| values.get(place) != Some(value));
+    }
+    Ok(unknown.into_keys().map(|(_, round)| round).collect())
 }
 
 fn decrypted(task: &Task, device: &Device, upload: &Upload) -> Result<BTreeMap<Place, (Generation, i64)>, Error> {

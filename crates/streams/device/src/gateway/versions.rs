@@ -45,8 +45,9 @@ pub(super) fn by_version<T: Default>(from: &Task, to: &Task, mut items: Vec<T>) 
     if from.version() == to.version() {
         return items;
     }
-    let mut take = |name: &str| Some(std::mem::take(items.get_mut(usize::from(from.measure_named(name)?))?));
-    to.measures().iter().map(|measure| take(&measure.name).unwrap_or_default()).collect()
+    let mut take =
+        |position: usize| Some(std::mem::take(items.get_mut(usize::from(from.measure_from(to, position)?))?));
+    (0..to.measures().len()).map(|position| take(position).unwrap_or_default()).collect()
 }
 
 impl Gateway {
@@ -117,20 +118,24 @@ impl Gateway {
         work(&Readings { attributes: attributes.expose(), values: &values, rows: rows.as_deref(), spans, ..*readings })
     }
 
-    /// Leaves out what an earlier `version` cannot hold: the values of later measures, and rows outside its ranges.
+    /// Leaves out what an earlier `version` cannot hold: the values of later measures, and rows outside its ranges or
+    /// categories.
     pub(super) fn fit_to_version(&self, version: Version, stream: &str, values: &mut Values, report: &mut Report) {
         if version == self.task.version() {
             return;
         }
         let (version, mut outside, mut unmeasured) = (self.task.as_of(version), Vec::new(), RoundSet::default());
-        for (measure, values) in self.task.measures().iter().zip(values.iter_mut()) {
-            let Some(own) = version.measure_named(&measure.name).map(|own| &version.measures()[usize::from(own)])
-            else {
+        for (position, (measure, values)) in self.task.measures().iter().zip(values.iter_mut()).enumerate() {
+            if measure.is_row_marker() || values.is_empty() {
+                continue;
+            }
+            if version.measure_named(&measure.name).is_none() {
                 unmeasured = unmeasured.with(&rounds_of(&[std::mem::take(values)]));
                 continue;
-            };
+            }
+            let own = version.measure_from(&self.task, position).map(|own| &version.measures()[usize::from(own)]);
             for (round, value) in values {
-                match own.bound((*value).into()) {
+                match own.and_then(|own| own.bound((*value).into())) {
                     Some(bounded) => *value = bounded,
                     None => outside.push(*round..*round + 1),
                 }
