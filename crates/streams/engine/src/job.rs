@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use veilsum_common::{Error, Reason};
-use veilsum_protocol::{CellChecks, Class, Leaf, Plan, Protection, Segment, Statistic, Work};
+use veilsum_protocol::{CellChecks, Class, Leaf, Plan, Protection, Segment, Statistic, Total, Work};
 use veilsum_sfss::{Evaluator, NodeSet, Round, Run, Tally};
 use veilsum_task::{Measure, Task, Version};
 use veilsum_validity::wide::Paths;
@@ -125,12 +125,15 @@ impl Job {
             return Err(error::too_many_checked(checked, MAX_CHECKED_NODES));
         }
         check_size(&[plan.leaf_groups(), plan.time_groups(), plan.totals.len()])?;
+        let leaf_profiles = plan.cases() / plan.time_profiles().max(1);
+        check_size(&[leaf_profiles, plan.totals.iter().flat_map(Total::statistics).count()])?;
 
         let (time_groups, time_profiles) = (plan.time_groups(), plan.time_profiles().max(1));
         let (mut sketches, mut readings, time_classes) = (Sketches::default(), Vec::new(), plan.time_classes.len());
-        let statistics: HashSet<Statistic> = plan.totals.iter().map(|total| total.statistic).collect();
+        let statistics: HashSet<Statistic> = plan.totals.iter().flat_map(Total::statistics).collect();
         for total in &plan.totals {
-            let sources = sources(task, total.statistic, &statistics)?;
+            let sources = total.statistics().map(|statistic| sources(task, statistic, &statistics));
+            let sources = sources.collect::<Result<Vec<_>, Error>>()?.concat();
             let widest: Option<Vec<bool>> = matches!(total.statistic, Statistic::Streams(_)).then(|| {
                 let has_weight = |profile: usize| {
                     total.weights.iter().skip(profile).step_by(time_profiles).any(|&weight| weight != 0)
@@ -298,7 +301,8 @@ impl Job {
         let aes_blocks =
             walks.saturating_add(nodes.saturating_mul(masks)).saturating_add(audit).saturating_mul(self.trees);
         let additions = (self.nodes.stretches().max(1) as u64).saturating_mul(pieces).saturating_mul(self.trees);
-        let weighings = product(&[self.plan.leaf_classes.len(), self.plan.time_classes.len(), self.plan.totals.len()])
+        let terms = self.plan.totals.iter().flat_map(Total::statistics).count();
+        let weighings = product(&[self.plan.leaf_classes.len(), self.plan.time_classes.len(), terms])
             .saturating_add(self.census.additions());
         let additions = additions.saturating_add(weighings);
         Work { nodes: nodes * self.trees, boundaries, aes_blocks, additions, is_from_rollups: false }

@@ -68,7 +68,7 @@ fn plan(task: &Task, leaves: u128, edges: &[i64], statistics: &[Statistic]) -> P
         leaf_classes: vec![Class { group: 0, profile: 0 }],
         segments: edges.windows(2).zip(0..).map(|(edge, class)| Segment { rounds: edge[0]..edge[1], class }).collect(),
         time_classes: (0..edges.len() as u32 - 1).map(|group| Class { group, profile: 0 }).collect(),
-        totals: statistics.iter().map(|&statistic| Total { statistic, weights: vec![1] }).collect(),
+        totals: statistics.iter().map(|&statistic| Total::new(statistic, vec![1])).collect(),
         protection: Protection::None,
         earlier: Vec::new(),
     }

@@ -43,21 +43,26 @@ const AGGREGATES: [(&str, bool); 19] = [
     ("COUNT(DISTINCT stream) FILTER (WHERE kind = 0 OR dayofweek(time) = 6)", false),
 ];
 
+/// Both servers, with one stream.
+fn engines(task: &Task, kind: u64, policy: &str, readings: &[Vec<(i64, i64)>]) -> [Standalone; 2] {
+    let codes = [vec![kind], task.consent().map_or(Vec::new(), |consent| consent.codes(policy).unwrap())].concat();
+    let (mut device, enrolments) =
+        Device::enrol(&task.without_checks(), "s", &codes, &mut ChaCha8Rng::seed_from_u64(kind)).unwrap();
+    let upload = device.upload(task, readings).unwrap();
+    Role::BOTH.map(|role| {
+        let mut engine = Standalone::new(task, role, Backend::fastest());
+        engine.enrol(enrolments[role.index()].expose()).and_then(|()| engine.ingest(&upload)).unwrap();
+        engine
+    })
+}
+
 /// One stream that reports throughout a period, with every value at an end of its range.
 fn worlds(task: &Task, period: i64, policy: &str) -> Vec<[Standalone; 2]> {
     let world = |kind: u64, [both, up]: [i64; 2]| {
-        let codes = [vec![kind], task.consent().map_or(Vec::new(), |consent| consent.codes(policy).unwrap())].concat();
-        let (mut device, enrolments) =
-            Device::enrol(&task.without_checks(), "s", &codes, &mut ChaCha8Rng::seed_from_u64(kind)).unwrap();
         // In the second period, one value is missing.
         let readings = [(both, 4 - period), (up, 4)]
             .map(|(value, rounds)| (0..rounds).map(|round| (4 * period + round, value)).collect());
-        let upload = device.upload(task, &readings).unwrap();
-        Role::BOTH.map(|role| {
-            let mut engine = Standalone::new(task, role, Backend::fastest());
-            engine.enrol(enrolments[role.index()].expose()).and_then(|()| engine.ingest(&upload)).unwrap();
-            engine
-        })
+        engines(task, kind, policy, &readings)
     };
     (0..3).flat_map(|kind| [[-5, 0], [5, 7], [-5, 7]].map(|values| world(kind, values))).collect()
 }
@@ -106,6 +111,47 @@ fn no_neighbour_loses_more_than_is_charged_and_the_worst_loses_that() {
                 if is_tight && ["GROUP BY kind", "GROUP BY kind, time"].contains(&grouping) {
                     assert!(worst > 0.999 * charged, "{sql} {delta}: {worst}");
                 }
+            }
+        }
+    }
+}
+
+/// Like [`worlds`], with values in all three cells of a dimension, or in some. `up` is never 0 here.
+fn worlds_with_a_dimension(task: &Task) -> Vec<[Standalone; 2]> {
+    const NONE: i64 = i64::MAX;
+    let values =
+        [[-5, -5, -5, 1, 1, 1], [5, 5, 5, 7, 7, 7], [-5, 5, NONE, NONE, 7, 1], [0, NONE, NONE, NONE, NONE, NONE]];
+    let world = |kind: u64, values: [i64; 6]| {
+        let declared = values.map(|value| (0..4).filter(|_| value != NONE).map(|round| (round, value)).collect());
+        engines(task, kind, "", &[&vec![Vec::new(); 3], &declared[..]].concat())
+    };
+    (0..2).flat_map(|kind| values.map(|values| world(kind, values))).collect()
+}
+
+#[test]
+fn with_a_dimension_the_worst_neighbour_has_its_extreme_in_every_cell() {
+    let by_category = [
+        ("SUM(up) FILTER (WHERE screen = 'a')", true),
+        ("SUM(up * CASE screen WHEN 'a' THEN 3 ELSE -2 END)", true),
+        ("histogram(up) FILTER (WHERE screen IS NOT NULL)", true),
+        ("COUNT(*) FILTER (WHERE up < 2), COUNT(*) FILTER (WHERE up >= 5 AND screen = 'b')", false),
+        ("SUM(both) FILTER (WHERE screen = 'b' OR kind = 1)", false),
+    ];
+    let log = 1e6f64.ln();
+    for (delta, charged) in [("", 0.5), ("delta = 1e-6", ((log + 0.5).sqrt() - log.sqrt()).powi(2))] {
+        let text = format!("{}{delta}\n[dimensions.screen]\nvalues = ['a', 'b']", TASK.replace("[0, 7]", "[1, 7]"));
+        let task = Task::parse(&text).unwrap();
+        let worlds = worlds_with_a_dimension(&task);
+        for grouping in ["", "GROUP BY screen", "GROUP BY kind", "GROUP BY kind, screen IS NULL, time"] {
+            for (aggregates, is_tight) in AGGREGATES.into_iter().chain(by_category) {
+                if aggregates.contains("DISTINCT") && grouping.contains("screen") {
+                    continue;
+                }
+                let sql = format!("SELECT {aggregates} FROM readings WHERE {WINDOW} {grouping}");
+                let query = Query::parse(&task, Inquiry::from(&sql).with_epsilon("0.5".parse().ok()), 0).unwrap();
+                let worst = worst_loss(&task, &query, &worlds);
+                assert!(worst <= charged * (1.0 + 1e-9), "{sql} {delta}: {worst}");
+                assert!(!is_tight || !grouping.contains("kind") || worst > 0.999 * charged, "{sql} {delta}: {worst}");
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod common;
 mod consent;
+mod dimensions;
 mod duckdb;
 mod real_data;
 mod sql;

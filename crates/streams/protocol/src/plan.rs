@@ -127,6 +127,18 @@ impl Statistic {
             Statistic::Rows => None,
         }
     }
+
+    /// The same statistic of another measure, if it has one.
+    pub fn of(self, measure: u16) -> Statistic {
+        match self {
+            Statistic::Sum(_) => Statistic::Sum(measure),
+            Statistic::Squares(_) => Statistic::Squares(measure),
+            Statistic::Values(_) => Statistic::Values(measure),
+            Statistic::Buckets(_, ends) => Statistic::Buckets(measure, ends),
+            Statistic::Streams(own) => Statistic::Streams(own.and(Some(measure))),
+            Statistic::Rows => Statistic::Rows,
+        }
+    }
 }
 
 /// One number in every row of the answer.
@@ -136,9 +148,41 @@ pub struct Total {
     pub statistic: Statistic,
     /// What each term is multiplied by first: for each leaf profile, a weight for each time profile.
     pub weights: Vec<i64>,
+    /// The rising positions of later measures whose same statistic is added too, as for several cells of a task's
+    /// dimensions. Their total then takes one noise, and the analyst does not get its parts.
+    pub further_measures: Vec<u16>,
 }
 
-fields!(Total { statistic, weights });
+// A plan has the further measures of all its totals at its end, and only from version 3.
+impl Field<'_> for Total {
+    fn write(&self, writer: &mut Writer) {
+        writer.put(&self.statistic);
+        writer.put(&self.weights);
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Ok(Total::new(reader.get()?, reader.get()?))
+    }
+}
+
+impl Total {
+    /// A total with no further measures.
+    pub fn new(statistic: Statistic, weights: Vec<i64>) -> Total {
+        Total { statistic, weights, further_measures: Vec::new() }
+    }
+
+    /// The statistics that it adds up: its own, and the same of each further measure.
+    pub fn statistics(&self) -> impl Iterator<Item = Statistic> {
+        [self.statistic].into_iter().chain(self.further_measures.iter().map(|&measure| self.statistic.of(measure)))
+    }
+
+    /// Distinct streams do not add up over measures, and no measure may count twice.
+    fn has_valid_measures(&self) -> bool {
+        let adds_up = !matches!(self.statistic, Statistic::Rows | Statistic::Streams(_));
+        self.further_measures.is_empty()
+            || (adds_up && self.statistics().map(Statistic::measure).is_sorted_by(|one, next| one < next))
+    }
+}
 
 /// What servers compute for a query. Its answer has a row for each leaf group and time group, with
 /// the time group changing fastest.
@@ -164,11 +208,14 @@ pub struct Plan {
     pub earlier: Vec<Walk>,
 }
 
-// A paid question is known by its plan's digest, so a plan without earlier versions keeps the bytes of version 1.
-formatted!(Plan = Plan.versions(1..=2));
+// A paid question is known by its plan's digest, so a plan is written in the lowest version that can hold it.
+formatted!(Plan = Plan.versions(1..=3));
 
 impl Encode for Plan {
     fn version(&self) -> u8 {
+        if self.totals.iter().any(|total| !total.further_measures.is_empty()) {
+            return 3;
+        }
         1 + u8::from(!self.earlier.is_empty())
     }
 
@@ -183,12 +230,17 @@ impl Encode for Plan {
         if self.version() > 1 {
             writer.put(&self.earlier);
         }
+        if self.version() > 2 {
+            for total in &self.totals {
+                writer.put(&total.further_measures);
+            }
+        }
     }
 }
 
 impl Decode<'_> for Plan {
     fn read_fields(reader: &mut Reader<'_>, version: u8) -> Result<Plan, DecodeError> {
-        let plan = Plan {
+        let mut plan = Plan {
             task: reader.get()?,
             index: reader.get()?,
             leaves: reader.get()?,
@@ -199,7 +251,12 @@ impl Decode<'_> for Plan {
             protection: reader.get()?,
             earlier: if version == 1 { Vec::new() } else { reader.get()? },
         };
-        require(plan.version() == version, "earlier versions")?;
+        if version > 2 {
+            for total in &mut plan.totals {
+                total.further_measures = reader.get()?;
+            }
+        }
+        require(plan.version() == version, if version > 2 { "further measures" } else { "earlier versions" })?;
         check_parts(&plan).map(|()| plan)
     }
 }
@@ -253,6 +310,7 @@ fn check_parts(plan: &Plan) -> Result<(), DecodeError> {
     }
     require(plan.segments.is_sorted_by(|one, next| one.rounds.end <= next.rounds.start), "order of segments")?;
     require(plan.segments.iter().all(|segment| (segment.class as usize) < plan.time_classes.len()), "time class")?;
+    require(plan.totals.iter().all(Total::has_valid_measures), "further measures")?;
     let weights = plan.cases();
     require(plan.totals.iter().all(|total| total.weights.len() == weights), "number of weights")
 }

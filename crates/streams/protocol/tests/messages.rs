@@ -9,7 +9,11 @@ use veilsum_protocol::*;
 
 fn check(bytes: &[u8], reencode: impl Fn(&[u8]) -> Result<Vec<u8>, DecodeError>) {
     let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-    let recorded = [include_str!("data/messages-v1.hex"), include_str!("data/messages-v2.hex")];
+    let recorded = [
+        include_str!("data/messages-v1.hex"),
+        include_str!("data/messages-v2.hex"),
+        include_str!("data/messages-v3.hex"),
+    ];
     assert!(recorded.iter().flat_map(|file| file.lines()).any(|line| line == hex), "{hex}");
     assert_eq!(reencode(bytes).unwrap(), bytes);
     assert_eq!(reencode(&[bytes, &[0]].concat()), Err(DecodeError::Trailing(1)));
@@ -55,7 +59,7 @@ fn plan() -> Plan {
         leaf_classes: classes.clone(),
         segments: vec![Segment { rounds: -3..4, class: 0 }, Segment { rounds: 4..9, class: 1 }],
         time_classes: classes,
-        totals: statistics.map(|statistic| Total { statistic, weights: vec![1, 0, -2, 1] }).into(),
+        totals: statistics.map(|statistic| Total::new(statistic, vec![1, 0, -2, 1])).into(),
         protection: Protection::CountThresholds(gates()),
         earlier: Vec::new(),
     }
@@ -88,6 +92,9 @@ fn every_message_is_strict() {
     check(&revision(&[(0, -1, 2)], 7), |bytes| Ok(Upload::decode(bytes)?.encode()));
     let earlier = vec![Walk { version: 0, index: 0, leaves: vec![Leaf { depth: 2, point: 1, class: 1 }] }];
     check(&Plan { earlier, ..plan() }.encode(), |bytes| Ok(Plan::decode(bytes)?.encode()));
+    let mut over_cells = plan();
+    over_cells.totals[1].further_measures = vec![2, 5];
+    check(&over_cells.encode(), |bytes| Ok(Plan::decode(bytes)?.encode()));
     let coverage = Coverage { streams: 2, readings: 9, rounds: [-1..3, 5..6].into_iter().collect() };
     check(&coverage.encode(), |bytes| Ok(Coverage::decode(bytes)?.encode()));
     for protection in [Protection::None, Protection::CountThresholds(gates()), noise(5)] {
@@ -124,6 +131,8 @@ fn plans_whose_parts_do_not_fit_are_refused() {
     assert_eq!(refusal(|plan| plan.segments[1].rounds.start = 3), DecodeError::Invalid("order of segments"));
     assert_eq!(refusal(|plan| plan.time_classes[0].group = u32::MAX), DecodeError::Invalid("class"));
     assert_eq!(refusal(|plan| plan.totals[0].weights.push(1)), DecodeError::Invalid("number of weights"));
+    assert_eq!(refusal(|plan| plan.totals[0].further_measures.push(1)), DecodeError::Invalid("further measures"));
+    assert_eq!(refusal(|plan| plan.totals[4].further_measures.push(2)), DecodeError::Invalid("further measures"));
     assert_eq!(refusal(|plan| drop(plan.totals.pop())), DecodeError::Invalid("gate"));
     assert_eq!(
         refusal(|plan| plan.protection = Protection::CountThresholds(CountThresholds { bits: 3, ..gates() })),

@@ -2,7 +2,9 @@
 
 use veilsum_common::Error;
 use veilsum_common::text::{quote, quote_list, thousands};
-use veilsum_task::{Index, Task};
+use veilsum_core::codec::Encode;
+use veilsum_protocol::{EncryptedRun, Upload};
+use veilsum_task::{Dimension, Index, Task};
 
 use crate::explain::{figures, line};
 use crate::plan::{MAX_LEAVES, all_nodes};
@@ -11,6 +13,7 @@ use crate::table::{Cell, Table};
 /// Past these a layout works, and is worth a second look.
 const MANY_NODES: u128 = 10_000;
 const MANY_READING_BYTES: usize = 1024;
+const MANY_ROUND_BYTES: usize = 1 << 14;
 const MANY_KEY_BYTES: usize = 100_000;
 const FEW_READINGS: u128 = 1_000_000;
 
@@ -54,11 +57,12 @@ pub fn check(task: &Task) -> Result<Check, Error> {
             fix,
         ));
     }
-    for (measure, position) in task.measures().iter().zip(0..) {
+    for (position, measure) in task.declared_measures() {
         let (width, name) = (task.width(position), quote(&measure.name));
         let meaning = format!(
-            "8 × {} for the value with any square and buckets × {} for lanes and trees",
+            "8 × {} for the value with {} × {} for lanes and trees",
             measure.parts(),
+            if measure.has_presence { "its presence, any square and buckets" } else { "any square and buckets" },
             width / measure.parts()
         );
         lines.push(line(&format!("bytes per reading of {name}"), 8 * width, &meaning));
@@ -74,6 +78,7 @@ pub fn check(task: &Task) -> Result<Check, Error> {
                 .push(Error::new(format!("each reading of {name} takes {} bytes", thousands(8 * width as u64)), fix));
         }
     }
+    lines.extend(dimensions(task, &mut warnings));
     lines.extend(verification(task));
     if let Some(parameters) = task.lattice().map(|prf| prf.parameters()) {
         lines.push(line(
@@ -121,6 +126,41 @@ pub fn check(task: &Task) -> Result<Check, Error> {
         }
     }
     Ok(Check { table: figures(task, lines), warnings, faults })
+}
+
+/// What a task's dimensions cost, if it has any.
+fn dimensions(task: &Task, warnings: &mut Vec<Error>) -> Vec<Vec<Cell>> {
+    if task.dimensions().is_empty() {
+        return Vec::new();
+    }
+    let categories =
+        |own: &Dimension| line(&format!("dimension {}", quote(&own.name)), own.values.len(), "categories, and NULL");
+    let mut lines: Vec<Vec<Cell>> = task.dimensions().iter().map(categories).collect();
+    let run = |measure: u16| {
+        let width = task.width(measure);
+        EncryptedRun { measure, generation: 0, first: 0, width: width as u16, ciphertexts: vec![0; width] }
+    };
+    let round = Upload { enrolment: Default::default(), runs: (0..task.measures().len() as u16).map(run).collect() };
+    let bytes: usize = round.runs.iter().map(|run| 8 * run.ciphertexts.len()).sum();
+    let meaning = format!(
+        "a reading of each measure, and {} that mark a row, for every combination, used or not",
+        8 * task.width(0)
+    );
+    lines.extend([
+        line("combinations", task.cells(), "of the dimensions' categories, counting NULL"),
+        line("bytes per round", bytes, &meaning),
+        line("header bytes", round.encode().len() - bytes, "in each upload, and about as many again after each gap"),
+    ]);
+    if bytes > MANY_ROUND_BYTES {
+        warnings.push(Error::new(
+            format!(
+                "each round of a stream takes {} bytes, as it has every combination of categories",
+                thousands(bytes as u64)
+            ),
+            "list fewer categories or buckets, or put dimensions that are never used together in separate tasks",
+        ));
+    }
+    lines
 }
 
 /// What verified devices cost a deployment. `run` sends no proofs.

@@ -10,6 +10,7 @@ use veilsum_common::fixed_point::OutOfRange;
 use veilsum_common::text::{quote_list, thousands};
 use veilsum_common::time::Instant;
 use veilsum_protocol::Protection;
+use veilsum_task::Code;
 
 use crate::Prepared;
 use crate::aggregate::Needs;
@@ -25,21 +26,22 @@ use crate::value::{Type, Value};
 const ROWS_AT_ONCE: usize = 1 << 10;
 
 struct Row {
-    /// The row's place in the plan.
+    /// The row's place among the [`Groups`].
     number: usize,
     /// Those of the sort's keys that are not [`Shared`].
     keys: Vec<Value>,
     cells: Vec<Cell>,
 }
 
-/// The plan's rows: each group of leaves with each group of time. Without `GROUP BY` there is one, even if no leaf or round went in.
+/// The result's rows: each group of leaves with each group of time and each group of cells. Without `GROUP BY` there is one, even if no leaf or round went in.
 struct Groups<'a> {
-    /// An example of each one's attributes, and of each one's time.
+    /// An example of each one's attributes, of its time, and of its categories.
     leaves: Vec<Scope<'a>>,
     times: &'a [Instant],
+    categories: &'a [Vec<Code>],
 }
 
-/// The values of an expression on attributes alone or on time alone, which many rows share.
+/// The values of an expression on one side alone, which many rows share.
 struct Shared<T> {
     values: Vec<T>,
     /// How many neighbouring rows have each, before the next.
@@ -55,21 +57,24 @@ impl<T> Shared<T> {
 impl<'a> Groups<'a> {
     fn new(prepared: &'a Prepared<'_>) -> Groups<'a> {
         let (query, blank) = (prepared.query, Scope::new(prepared.query.task));
+        let categories = &prepared.planned.group_categories;
         if query.select.keys.is_empty() {
-            return Groups { leaves: vec![blank], times: &[0] };
+            return Groups { leaves: vec![blank], times: &[0], categories };
         }
         let leaves = query.leaves.classes.groups.iter().map(|codes| Scope { codes, ..blank });
-        Groups { leaves: leaves.collect(), times: &prepared.planned.group_times }
+        Groups { leaves: leaves.collect(), times: &prepared.planned.group_times, categories }
     }
 
     fn scope(&self, number: usize) -> Scope<'a> {
-        Scope { time: self.times[number % self.times.len()], ..self.leaves[number / self.times.len()] }
+        let (plan_row, categories) = (number / self.categories.len(), &self.categories[number % self.categories.len()]);
+        Scope { time: self.times[plan_row % self.times.len()], categories, ..self.leaves[plan_row / self.times.len()] }
     }
 
     fn shared<T>(&self, expr: &Expr, finish: impl Fn(Value) -> T) -> Option<Shared<T>> {
         let (count, stride) = match expr.side() {
-            Side::Attributes => (self.leaves.len(), self.times.len()),
-            Side::Time => (self.times.len(), 1),
+            Side::Attributes => (self.leaves.len(), self.times.len() * self.categories.len()),
+            Side::Time => (self.times.len(), self.categories.len()),
+            Side::Dimensions => (self.categories.len(), 1),
             Side::Mixed => return None,
         };
         let values = (0..count.min(self.rows())).map(|group| finish(self.scope(group * stride).eval(expr)));
@@ -77,7 +82,7 @@ impl<'a> Groups<'a> {
     }
 
     fn rows(&self) -> usize {
-        self.leaves.len() * self.times.len()
+        self.leaves.len() * self.times.len() * self.categories.len()
     }
 }
 
@@ -132,7 +137,7 @@ fn add_interval(
     output: &Output,
     (group, row): (Scope<'_>, &mut Row),
 ) {
-    let recipes = &prepared.planned.recipes;
+    let recipes = prepared.planned.recipes_of(row.number);
     let value = |expr: &Expr, words: &[i64]| {
         let mut aggregates = vec![Value::Null; recipes.len()];
         for position in expr.aggregates() {
@@ -162,6 +167,10 @@ fn notes(prepared: &Prepared<'_>, totals: &Totals<'_>) -> Vec<String> {
             "groups and totals of fewer than {} streams are hidden, and look like empty ones",
             thousands(least)
         ));
+        if prepared.query.select.uses_dimensions() {
+            notes
+                .push("streams count whichever categories they used, so a category's total may come from fewer".into());
+        }
         if totals.may_have_small_cells() {
             notes.push(format!(
                 "a total is also NULL if the query's filters and factors set apart fewer than {} of its streams",

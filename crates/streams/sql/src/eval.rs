@@ -14,6 +14,8 @@ use crate::{case, like};
 pub(crate) struct Scope<'a> {
     pub(crate) task: &'a Task,
     pub(crate) codes: &'a [Code],
+    /// The codes of the dimensions.
+    pub(crate) categories: &'a [Code],
     pub(crate) time: Instant,
     /// An expression is only ever evaluated with one measure in it.
     pub(crate) measure: &'a Value,
@@ -31,7 +33,7 @@ pub(crate) fn attribute_value(attribute: &Attribute, code: Code) -> Value {
 impl<'a> Scope<'a> {
     /// A scope for expressions without names. Callers fill in the fields that they need.
     pub(crate) fn new(task: &'a Task) -> Self {
-        Scope { task, codes: &[], time: 0, measure: &Value::Null, aggregates: &[] }
+        Scope { task, codes: &[], categories: &[], time: 0, measure: &Value::Null, aggregates: &[] }
     }
 
     /// `op` applied to `operands`, worked out as far as constants allow.
@@ -92,6 +94,10 @@ impl<'a> Scope<'a> {
         match expr {
             Expr::Const(value) => value.clone(),
             Expr::Attribute(position) => attribute_value(&self.task.attributes()[*position], self.codes[*position]),
+            Expr::Dimension(position) => {
+                let category = self.task.dimensions()[*position].values.get(self.categories[*position] as usize);
+                category.cloned().map_or(Value::Null, Value::Text)
+            }
             Expr::Time => Value::Time(self.time),
             Expr::Measure(_) => self.measure.clone(),
             Expr::Aggregate(position) => self.aggregates[*position].clone(),

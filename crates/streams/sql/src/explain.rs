@@ -9,7 +9,7 @@ use veilsum_task::Task;
 
 use crate::Prepared;
 use crate::interval::{in_squares, reach};
-use crate::plan::{Term, shares};
+use crate::plan::{Recipe, Term, shares};
 use crate::table::{Cell, Column, Kind, Table};
 use crate::value::{Scale, Type, Value};
 
@@ -46,7 +46,7 @@ pub(crate) fn table(
         line("nodes", work.nodes, &format!("visited in each stream's trees{index}")),
         line("rounds", rounds, &format!("selected, {among}")),
         line("boundaries", work.boundaries, "ends of runs, over all streams; each node unmasks each"),
-        line("rows", plan.rows().max(1), "at most, before HAVING and LIMIT"),
+        line("rows", prepared.planned.rows().max(1), "at most, before HAVING and LIMIT"),
         line("operations", work.operations(), &format!("on each server: {verdict}")),
         line(
             "estimated time",
@@ -99,19 +99,23 @@ fn cost(prepared: &Prepared<'_>, budget_status: BudgetStatus) -> Option<[Vec<Cel
     ])
 }
 
-/// A line for each aggregate, in dp mode.
+/// A line for each aggregate, in dp mode. It is for the group of cells that has the most noise.
 fn errors(prepared: &Prepared<'_>) -> Vec<Vec<Cell>> {
     let (query, planned) = (prepared.query, &prepared.planned);
     let Protection::Noise { noise, .. } = &planned.plan.protection else { return Vec::new() };
+    let reaches: Vec<i64> = noise.iter().copied().map(reach).collect();
+    let effect = |term: &Term| &term.factor * BigRational::from_integer(reaches[term.total].into());
     let error = |terms: &[Term], decimals: u32| {
-        let effect = |term: &Term| &term.factor * BigRational::from_integer(reach(noise[term.total]).into());
         let error = in_squares(terms.iter().map(effect).collect()).unwrap_or_default();
         let Cell::Number(text) = Cell::new(Value::Number(error), Type::Number(Scale::Exact(decimals))) else {
             unreachable!("a number makes a number's cell")
         };
         text
     };
-    let lines = query.select.aggregates.iter().zip(&planned.recipes).map(|(aggregate, recipe)| {
+    let (aggregates, empty) = (&query.select.aggregates, Recipe::default());
+    let lines = aggregates.iter().enumerate().map(|(position, aggregate)| {
+        let recipes = planned.recipes.iter().skip(position).step_by(aggregates.len());
+        let recipe = recipes.max_by_key(|recipe| in_squares(recipe.terms().map(effect).collect())).unwrap_or(&empty);
         let (size, meaning) = aggregate.function.noise(recipe, aggregate.decimals, &error);
         line(&format!("error of {}", aggregate.text), size, &meaning)
     });

@@ -10,9 +10,11 @@ pub(crate) enum Expr {
     Const(Value),
     /// An attribute, by its position in the task.
     Attribute(usize),
+    /// A dimension, by its position in the task.
+    Dimension(usize),
     /// The start of the round.
     Time,
-    /// A measure, by its position in the task.
+    /// A measure, by its first position in the task.
     Measure(u16),
     /// An aggregate, by its position in the statement.
     Aggregate(usize),
@@ -95,6 +97,7 @@ pub(crate) enum Side {
     /// Attributes alone, or nothing.
     Attributes,
     Time,
+    Dimensions,
     Mixed,
 }
 
@@ -130,21 +133,25 @@ impl Expr {
         self.aggregates().next().is_some()
     }
 
+    pub(crate) fn has_dimension(&self) -> bool {
+        self.parts().any(|part| matches!(part, Expr::Dimension(_)))
+    }
+
     pub(crate) fn side(&self) -> Side {
-        let (mut attributes, mut time) = (false, false);
+        let mut found = None;
         for part in self.parts() {
-            match part {
-                Expr::Attribute(_) => attributes = true,
-                Expr::Time => time = true,
+            let side = match part {
+                Expr::Attribute(_) => Side::Attributes,
+                Expr::Time => Side::Time,
+                Expr::Dimension(_) => Side::Dimensions,
                 Expr::Measure(_) | Expr::Aggregate(_) => return Side::Mixed,
-                Expr::Const(_) | Expr::Apply(..) => {}
+                Expr::Const(_) | Expr::Apply(..) => continue,
+            };
+            if *found.get_or_insert(side) != side {
+                return Side::Mixed;
             }
         }
-        match (attributes, time) {
-            (true, true) => Side::Mixed,
-            (false, true) => Side::Time,
-            (_, false) => Side::Attributes,
-        }
+        found.unwrap_or(Side::Attributes)
     }
 
     /// Collects the largest parts that depend on `side` alone, leaving out constants.

@@ -54,7 +54,7 @@ pub(crate) fn check(prepared: &Prepared<'_>, words: &[i64]) -> Result<(), Error>
                 value == 0
             };
             if !is_possible {
-                let mut aggregates = prepared.query.select.aggregates.iter().zip(&prepared.planned.recipes);
+                let mut aggregates = prepared.query.select.aggregates.iter().cycle().zip(&prepared.planned.recipes);
                 let user = aggregates.find(|(_, recipe)| recipe.terms().any(|term| term.total == total));
                 return Err(impossible(user.map_or("a total", |(aggregate, _)| &aggregate.text)));
             }
@@ -75,7 +75,7 @@ impl Limits {
     fn new(prepared: &Prepared<'_>, totals: &[Total], position: usize) -> Limits {
         let (task, plan, total) = (prepared.query.task, &prepared.planned.plan, &totals[position]);
         let worst = saturate(worst_case(task, plan, total, &prepared.coverage));
-        let [least, most] = product(extremes(total.weights.iter().copied()), value_bounds(task, total.statistic));
+        let [least, most] = product(extremes(total.weights.iter().copied()), value_bounds(task, total));
         let is_counted = matches!(total.statistic, Statistic::Values(_) | Statistic::Rows | Statistic::Streams(_));
         Limits {
             bounds: [if least < 0 { -worst } else { 0 }, if most > 0 { worst } else { 0 }],
@@ -102,23 +102,25 @@ fn counter(task: &Task, totals: &[Total], position: usize) -> Option<(usize, Bou
     let (counter, count) =
         totals.iter().enumerate().filter(covers).min_by_key(|(_, count)| count.weights.iter().sum::<i64>())?;
     let counted = total.weights.iter().zip(&count.weights).filter(|(_, counts)| **counts == 1);
-    let [least, most] = product(extremes(counted.map(|(&weight, _)| weight)), value_bounds(task, total.statistic));
+    let [least, most] = product(extremes(counted.map(|(&weight, _)| weight)), value_bounds(task, total));
     let may_be_missing = count.statistic == Statistic::Rows && own_values.is_some() && task.measures().len() > 1;
     Some((counter, if may_be_missing { [least.min(0), most.max(0)] } else { [least, most] }))
 }
 
-/// What one reading adds to a statistic, before any weight of the query.
-fn value_bounds(task: &Task, statistic: Statistic) -> Bounds {
-    match statistic {
+/// What one stream's round adds to a total, before any weight of the query.
+fn value_bounds(task: &Task, total: &Total) -> Bounds {
+    let most = saturate(magnitude(task, total));
+    match total.statistic {
         Statistic::Sum(measure) => {
-            let range = &task.measures()[usize::from(measure)].range;
+            let range = task.measures()[usize::from(measure)].sent_range();
             let weight = task.consent().and_then(Consent::max_weight).unwrap_or(1);
-            product([(*range.start()).into(), (*range.end()).into()], [1, weight.into()])
+            let cells = total.statistics().count() as i128;
+            product([(*range.start()).into(), (*range.end()).into()], [1, i128::from(weight) * cells])
         }
         Statistic::Values(_) | Statistic::Rows => [1, 1],
-        Statistic::Squares(_) | Statistic::Buckets(..) | Statistic::Streams(_) => {
-            [0, saturate(magnitude(task, statistic))]
-        }
+        // Parts are verified one by one, so a device can say that a value lies below an edge, and that there is none.
+        Statistic::Buckets(_, [first, _]) if first > 0 && !task.dimensions().is_empty() => [-most, most],
+        Statistic::Squares(_) | Statistic::Buckets(..) | Statistic::Streams(_) => [0, most],
     }
 }
 

@@ -10,12 +10,13 @@ use crate::value::Type;
 pub(crate) struct Select {
     pub(crate) explain: bool,
     pub(crate) outputs: Vec<Output>,
-    /// `WHERE`, split into its conditions on attributes and on time.
+    /// `WHERE`, split into its conditions on attributes, on time and on dimensions. One that mixes a dimension with
+    /// the others is part of each aggregate's term instead.
     pub(crate) filter: BySide<Expr>,
     /// The `GROUP BY` expressions, in the order written.
     pub(crate) keys: Vec<Expr>,
     /// With `GROUP BY`, the position of the `COUNT(*)` that tells which groups have rows. Where small groups are
-    /// hidden a gate tells that instead, and in dp mode every group has one.
+    /// hidden a gate tells that instead, unless the task has dimensions. In dp mode every group has a row.
     pub(crate) row_count: Option<usize>,
     pub(crate) aggregates: Vec<Aggregate>,
     pub(crate) having: Expr,
@@ -25,10 +26,19 @@ pub(crate) struct Select {
     pub(crate) notes: Vec<String>,
 }
 
-#[derive(Debug)]
+impl Select {
+    /// Whether it tells any categories of a dimension apart.
+    pub(crate) fn uses_dimensions(&self) -> bool {
+        let terms = self.aggregates.iter().map(|aggregate| &aggregate.term);
+        terms.chain(&self.keys).chain([&self.filter.dimensions]).any(Expr::has_dimension)
+    }
+}
+
+#[derive(Debug, Default)]
 pub(crate) struct BySide<T> {
     pub(crate) attributes: T,
     pub(crate) time: T,
+    pub(crate) dimensions: T,
 }
 
 #[derive(Debug)]
@@ -50,7 +60,7 @@ pub(crate) struct SortKey {
 #[derive(Debug)]
 pub(crate) struct Aggregate {
     pub(crate) function: Box<dyn Function>,
-    /// The argument, made NULL wherever the `FILTER` does not hold. For any attributes and time it
+    /// The argument, made NULL wherever the `FILTER` does not hold. For any attributes, categories and time it
     /// is `a × measure + b`, or NULL, where the measure has a value, and a constant where not.
     pub(crate) term: Expr,
     /// The one measure that the term uses, if any.

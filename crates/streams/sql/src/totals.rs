@@ -14,7 +14,8 @@ use crate::select::Select;
 use crate::value::Value;
 use crate::{Prepared, bad_reply, plausible};
 
-/// The plan's totals in every row, as the servers released them.
+/// The plan's totals in every row, as the servers released them. A `row` is one of the result's, and several of those share
+/// a `plan_row` if the query groups by a dimension.
 pub(crate) struct Totals<'a> {
     task: &'a Task,
     select: &'a Select,
@@ -33,7 +34,7 @@ impl<'a> Totals<'a> {
             task: prepared.query.task,
             select: &prepared.query.select,
             planned,
-            rows: plan.rows(),
+            rows: planned.rows(),
             words: add_shares(prepared, shares)?,
             weighted_rows,
         };
@@ -49,8 +50,11 @@ impl<'a> Totals<'a> {
     }
 
     fn check_aggregates(&self) -> Result<(), Error> {
-        for (position, aggregate) in self.select.aggregates.iter().enumerate().filter(|_| self.task.budget().is_none())
-        {
+        // Totals need not agree if they are noisy, or if a device can send a value and say that there is none.
+        if self.task.budget().is_some() || !self.task.dimensions().is_empty() {
+            return Ok(());
+        }
+        for (position, aggregate) in self.select.aggregates.iter().enumerate() {
             let is_possible =
                 |row: usize| aggregate.function.is_possible(&self.of_aggregate(position, row, self.of_row(row)));
             if !(0..self.rows).all(is_possible) {
@@ -62,29 +66,39 @@ impl<'a> Totals<'a> {
 
     /// Whether this row is in the result, before `HAVING`.
     pub(crate) fn has_row(&self, row: usize) -> bool {
-        match self.gates().and_then(|gates| gates.row_gate) {
-            Some(gate) => self.is_open(row, gate),
-            None => self.select.row_count.is_none() || self.of_row(row).iter().any(|&word| word != 0),
-        }
+        // A small cell can hide the count of rows and leave other totals shown.
+        let has_any = || {
+            let mut terms = self.planned.recipes_of(row).iter().flat_map(Recipe::terms);
+            terms.any(|term| self.of_row(row)[term.total] != 0)
+        };
+        self.has_enough_streams(self.planned.plan_row(row)) && (self.select.row_count.is_none() || has_any())
+    }
+
+    fn has_enough_streams(&self, plan_row: usize) -> bool {
+        self.gates().and_then(|gates| gates.row_gate).is_none_or(|gate| self.is_open(plan_row, gate))
     }
 
     /// Whether a row of the result has a total that a small cell may have hidden.
     pub(crate) fn may_have_small_cells(&self) -> bool {
         let gates_in_row = self.planned.plan.totals.len() - self.gates().map_or(0, |gates| gates.gate_of.len());
         self.planned.cell_checks.vetoes.iter().any(|&(gate, _)| {
-            let row = gate as usize / gates_in_row;
-            self.has_row(row) && !self.is_open(row, gate % gates_in_row as u32)
+            let plan_row = gate as usize / gates_in_row;
+            self.has_enough_streams(plan_row) && !self.is_open(plan_row, gate % gates_in_row as u32)
         })
     }
 
     pub(crate) fn of_row(&self, row: usize) -> &[i64] {
+        self.of_plan_row(self.planned.plan_row(row))
+    }
+
+    fn of_plan_row(&self, plan_row: usize) -> &[i64] {
         let width = self.planned.plan.totals.len();
-        &self.words[row * width..][..width]
+        &self.words[plan_row * width..][..width]
     }
 
     /// Whether any reading could go into this total in this row.
     pub(crate) fn has_weight(&self, row: usize, total: usize) -> bool {
-        self.weighted_rows[total].as_ref().is_none_or(|rows| rows[row])
+        self.weighted_rows[total].as_ref().is_none_or(|rows| rows[self.planned.plan_row(row)])
     }
 
     /// The aggregate at this position in a row, were its totals `words`.
@@ -97,7 +111,7 @@ impl<'a> Totals<'a> {
 
     fn of_aggregate<'r>(&'r self, position: usize, row: usize, words: &'r [i64]) -> RowTotals<'r> {
         let (recipe, measure) =
-            (&self.planned.recipes[position], self.select.aggregates[position].measure_in(self.task));
+            (&self.planned.recipes_of(row)[position], self.select.aggregates[position].measure_in(self.task));
         RowTotals { totals: self, row, words, recipe, measure }
     }
 
@@ -105,12 +119,13 @@ impl<'a> Totals<'a> {
         if let Protection::CountThresholds(gates) = &self.planned.plan.protection { Some(gates) } else { None }
     }
 
-    fn is_open(&self, row: usize, gate: u32) -> bool {
-        self.gates().is_none_or(|gates| self.of_row(row)[gates.gate_of.len() + gate as usize] == 1)
+    fn is_open(&self, plan_row: usize, gate: u32) -> bool {
+        self.gates().is_none_or(|gates| self.of_plan_row(plan_row)[gates.gate_of.len() + gate as usize] == 1)
     }
 
     fn is_hidden(&self, row: usize, total: usize) -> bool {
-        self.has_weight(row, total) && self.gates().is_some_and(|gates| !self.is_open(row, gates.gate_of[total]))
+        let plan_row = self.planned.plan_row(row);
+        self.has_weight(row, total) && self.gates().is_some_and(|gates| !self.is_open(plan_row, gates.gate_of[total]))
     }
 }
 
@@ -140,7 +155,11 @@ impl RowTotals<'_> {
             _ => add(count, self.words).is_positive(),
         };
         self.recipe.count.as_deref().is_none_or(is_positive)
-            || self.recipe.zeros.iter().any(|zeros| self.totals.is_open(self.row, zeros.gate))
+            || self
+                .recipe
+                .zeros
+                .iter()
+                .any(|zeros| self.totals.is_open(self.totals.planned.plan_row(self.row), zeros.gate))
     }
 }
 

@@ -19,6 +19,13 @@ use world::World;
 const TASKS: u64 = if option_env!("VEILSUM_THOROUGH").is_some() { 150 } else { 50 };
 const QUERIES_PER_TASK: usize = 20;
 
+/// From the refusal to count streams by category.
+const UNCOUNTED_STREAMS: &str = "where a dimension selects or groups rows";
+
+fn names_a_dimension(sql: &str) -> bool {
+    sql.contains("d0") || sql.contains("d1")
+}
+
 fn agree(table: &Table, ours: &Cell, theirs: &Value, reading: Reading) -> bool {
     match (ours, theirs, reading) {
         (Cell::Null, theirs, _) => *theirs == Value::Null,
@@ -39,11 +46,14 @@ fn agree(table: &Table, ours: &Cell, theirs: &Value, reading: Reading) -> bool {
 #[test]
 fn gates_change_nothing_that_enough_streams_share() {
     let (mut same, mut hidden) = (0, 0);
-    for seed in 0..TASKS / 5 {
+    // The last third of the worlds have dimensions.
+    for seed in 0..3 * TASKS / 10 {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         // The first worlds have each kind of consent, under each scheme.
         let consent = KINDS.get(seed as usize / 2).map(|&kind| Consent::random(kind, seed % 2 == 1, rng));
-        let (world, requests) = (World::random(rng, consent.as_ref()), consent.map(|consent| consent.requests()));
+        let dimensions = if seed < TASKS / 5 { 0 } else { 1 + seed as usize % 2 };
+        let (world, requests) =
+            (World::with_dimensions(rng, consent.as_ref(), dimensions), consent.map(|consent| consent.requests()));
         let twins: String = world.csv.lines().skip(1).map(|line| format!("\ntwin{line}")).collect();
         let [plain, gated] = ["", "\n[privacy]\nmode = 'exact'\nmin_streams = 2"]
             .map(|privacy| Loaded::new(&format!("{}{privacy}", world.task), &format!("{}{twins}", world.csv)));
@@ -52,17 +62,19 @@ fn gates_change_nothing_that_enough_streams_share() {
             let request = requests.as_ref().and_then(|requests| requests.choose(rng)).map(String::as_str);
             let inquiry = Inquiry::from(&sql).with_request(request);
             let [plain, gated] = [&plain, &gated].map(|loaded| loaded.ask(inquiry.clone(), "2025-01-01T00:00Z"));
-            if gated
-                .as_ref()
-                .is_err_and(|error| error.contains("checks against") || error.contains("the weights of consent"))
-            {
+            if gated.as_ref().is_err_and(|error| {
+                ["checks against", "the weights of consent", UNCOUNTED_STREAMS].iter().any(|own| error.contains(own))
+            }) {
                 continue;
             }
             let [plain, gated] = [plain.unwrap(), gated.unwrap()];
             assert_eq!(plain.rows().len(), gated.rows().len(), "seed {seed}: {sql}");
             for (plain, gated) in plain.rows().concat().into_iter().zip(gated.rows().concat()) {
                 let has_parts = gated == Cell::Null
-                    && (sql.contains("ELSE 0") || sql.contains("coalesce") || sql.contains("COUNT(CASE"));
+                    && (sql.contains("ELSE 0")
+                        || sql.contains("coalesce")
+                        || sql.contains("COUNT(CASE")
+                        || names_a_dimension(&sql));
                 let is_empty = gated == Cell::Null && plain == Cell::Number("0".into());
                 assert!(plain == gated || has_parts || is_empty, "seed {seed}: {sql}\n{plain:?} {gated:?}");
                 *if plain == gated || is_empty { &mut same } else { &mut hidden } += 1;
@@ -78,6 +90,9 @@ fn check_query(world: &World, loaded: &Loaded, request: Option<&str>, rng: &mut 
     let context = format!("seed {seed}, request {request:?}\n{}{}\n{}", world.task, query.sql(false), query.sql(true));
     let table = match loaded.ask(Inquiry::from(query.sql(false)).with_request(request), "2025-01-01T00:00Z") {
         Err(error) if error.contains("the weights of consent") && world.task.contains("max_weight") => {
+            return check_query(world, loaded, request, rng, seed);
+        }
+        Err(error) if error.contains(UNCOUNTED_STREAMS) && names_a_dimension(&query.sql(false)) => {
             return check_query(world, loaded, request, rng, seed);
         }
         answer => answer.unwrap_or_else(|error| panic!("{error}\n{context}")),
@@ -112,6 +127,25 @@ fn answers_equal_sqlites() {
         cells_with_values > 130 * TASKS as usize,
         "the queries select too little to prove much: {cells_with_values}"
     );
+}
+
+#[test]
+fn answers_with_one_and_two_dimensions_equal_sqlites() {
+    let mut cells_with_values = 0;
+    for seed in 0..TASKS / 2 {
+        let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+        // The first worlds have each kind of consent.
+        let consent = KINDS.get(seed as usize).map(|&kind| Consent::random(kind, false, rng));
+        let world = World::with_dimensions(rng, consent.as_ref(), 1 + seed as usize % 2);
+        let (loaded, requests) = (Loaded::new(&world.task, &world.csv), consent.map(|consent| consent.requests()));
+        for query in 0..QUERIES_PER_TASK {
+            let number = query % requests.as_ref().map_or(1, Vec::len);
+            world.put_request(number);
+            let request = requests.as_ref().map(|requests| requests[number].as_str());
+            cells_with_values += check_query(&world, &loaded, request, rng, seed);
+        }
+    }
+    assert!(cells_with_values > 25 * TASKS as usize, "the queries select too little: {cells_with_values}");
 }
 
 #[test]

@@ -63,16 +63,29 @@ impl Generator<'_> {
             return self.pick(&["TRUE", "TRUE", "1 < 2", "NULL"]).to_owned();
         }
         let number = self.below(self.world.attributes.len());
-        let domain = &self.world.attributes[number];
+        self.column_test(&format!("a{number}"), &self.world.attributes[number])
+    }
+
+    fn dimension_test(&mut self) -> String {
+        let number = self.below(self.world.dimensions.len());
+        self.column_test(&format!("d{number}"), &self.world.dimensions[number])
+    }
+
+    /// True one time in `times`, if the task has dimensions.
+    fn wants_dimension(&mut self, times: usize) -> bool {
+        !self.world.dimensions.is_empty() && self.below(times) == 0
+    }
+
+    fn column_test(&mut self, name: &str, domain: &Domain) -> String {
         let (one, other, not) = (self.constant(domain), self.constant(domain), self.pick(&["", "NOT "]));
         match (self.below(7), domain) {
-            (0, _) => format!("a{number} IS {not}NULL"),
-            (1, _) => format!("a{number} {not}IN ({one}, {other})"),
-            (2, _) => format!("a{number} {not}BETWEEN {one} AND {other}"),
-            (3, Domain::Words(_)) => format!("a{number} {not}LIKE '{}'", self.pick(&["S%", "%d", "_t%", "%", "s__d"])),
-            (3, Domain::Integers(..)) => format!("a{number} % 2 = {one} - a{number}"),
-            (4, _) => format!("{one} {} a{number}", self.pick(&COMPARISONS)),
-            _ => format!("a{number} {} {one}", self.pick(&COMPARISONS)),
+            (0, _) => format!("{name} IS {not}NULL"),
+            (1, _) => format!("{name} {not}IN ({one}, {other})"),
+            (2, _) => format!("{name} {not}BETWEEN {one} AND {other}"),
+            (3, Domain::Words(_)) => format!("{name} {not}LIKE '{}'", self.pick(&["S%", "%d", "_t%", "%", "s__d"])),
+            (3, Domain::Integers(..)) => format!("{name} % 2 = {one} - {name}"),
+            (4, _) => format!("{one} {} {name}", self.pick(&COMPARISONS)),
+            _ => format!("{name} {} {one}", self.pick(&COMPARISONS)),
         }
     }
 
@@ -98,6 +111,9 @@ impl Generator<'_> {
     }
 
     fn any_test(&mut self) -> String {
+        if self.wants_dimension(2) {
+            return self.dimension_test();
+        }
         if self.below(2) == 0 { self.attribute_test() } else { self.time_test() }
     }
 
@@ -111,6 +127,14 @@ impl Generator<'_> {
     }
 
     fn key(&mut self) -> String {
+        if self.wants_dimension(2) {
+            let [one, other] = [(); 2].map(|()| self.below(self.world.dimensions.len()));
+            return match self.below(4) {
+                0 => format!("CASE WHEN {} THEN 'in' ELSE 'out' END", self.formula(Self::dimension_test, 1)),
+                1 => format!("d{one} || coalesce(d{other}, '?')"),
+                _ => format!("d{one}"),
+            };
+        }
         let number = self.below(self.world.attributes.len().max(1));
         match (self.below(10), self.world.attributes.get(number)) {
             (0..=2, Some(_)) => format!("a{number}"),
@@ -185,6 +209,14 @@ impl Generator<'_> {
             if self.below(2) == 0 {
                 template += &format!(" AND {}", self.formula(test, 2));
             }
+        }
+        if self.wants_dimension(4) {
+            template += &format!(" AND {}", self.formula(Self::dimension_test, 2));
+        }
+        if self.wants_dimension(4) {
+            let (one, other) = (self.dimension_test(), self.formula(Self::any_test, 1));
+            let (not, connective) = self.pick(&[("", "OR"), ("NOT ", "AND")]);
+            template += &format!(" AND {not}({one} {connective} {other})");
         }
         if !keys.is_empty() {
             let names: Vec<String> = (0..keys.len()).map(|number| format!("c{number}")).collect();

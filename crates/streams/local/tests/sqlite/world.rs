@@ -24,6 +24,8 @@ pub(crate) enum Domain {
 /// `readings` are those that admit the request; in them `m0` is weighted, and `raw_m0` is not.
 pub(crate) struct World {
     pub(crate) attributes: Vec<Domain>,
+    /// Each dimension's categories.
+    pub(crate) dimensions: Vec<Domain>,
     /// Each measure's decimals.
     pub(crate) measures: Vec<u32>,
     pub(crate) rounds: Vec<Timestamp>,
@@ -34,6 +36,10 @@ pub(crate) struct World {
 
 impl World {
     pub(crate) fn random(rng: &mut ChaCha8Rng, consent: Option<&Consent>) -> World {
+        World::with_dimensions(rng, consent, 0)
+    }
+
+    pub(crate) fn with_dimensions(rng: &mut ChaCha8Rng, consent: Option<&Consent>, dimensions: usize) -> World {
         let domain =
             |rng: &mut ChaCha8Rng| match (rng.random_bool(0.5), rng.random_range(-4..4), rng.random_range(1..=7)) {
                 (true, _, count) => Domain::Words(WORDS.sample(rng, count).copied().collect()),
@@ -45,6 +51,11 @@ impl World {
         if let Some(Domain::Integers(_, high)) = attributes.first_mut().filter(|_| may_be_wide) {
             *high += [0, 60, 1000].choose(rng).unwrap();
         }
+        let categories = |_| {
+            let count = rng.random_range(1..=5 - dimensions);
+            WORDS.sample(rng, count).copied().collect()
+        };
+        let dimensions: Vec<Vec<&str>> = (0..dimensions).map(categories).collect();
         let measures: Vec<u32> = (0..rng.random_range(1..4)).map(|_| rng.random_range(0..4)).collect();
 
         let steps: [(&str, Span); 5] =
@@ -58,8 +69,9 @@ impl World {
             ["2024-01-01", "1999-11-01", "2024-07-01"]
         };
         let start = starts.choose(rng).unwrap().parse::<jiff::civil::Date>().unwrap().in_tz(zone).unwrap();
-        let rounds: Vec<_> =
-            (0..rng.random_range(1..70)).map(|round: i64| start.checked_add(*span * round).unwrap()).collect();
+        let rounds: Vec<_> = (0..rng.random_range(1..if dimensions.is_empty() { 70 } else { 12 }))
+            .map(|round: i64| start.checked_add(*span * round).unwrap())
+            .collect();
 
         let mut task = format!(
             "name = 't'\nstep = '{step}'\ntimezone = '{zone}'\ncolumns = {{ stream = 'stream', time = 'time' }}\n"
@@ -73,6 +85,17 @@ impl World {
                 }
             };
             columns.push(format!("a{number}"));
+        }
+        // Every combination of categories, as cells and as values.
+        let mut combinations: Vec<Vec<(String, Value)>> = vec![Vec::new()];
+        for (number, words) in dimensions.iter().enumerate() {
+            task += &format!("dimensions.d{number} = {{ values = {words:?} }}\n");
+            columns.push(format!("d{number}"));
+            let cells = words.iter().map(|word| (format!("\"{}\"", word.to_uppercase()), word.to_string().into()));
+            let longer = |cell: (String, Value)| {
+                combinations.iter().map(move |own| [&own[..], std::slice::from_ref(&cell)].concat())
+            };
+            combinations = cells.chain([(String::new(), Value::Null)]).flat_map(longer).collect();
         }
         for (number, decimals) in measures.iter().enumerate() {
             let ([low, high], edges) = (
@@ -117,14 +140,16 @@ impl World {
             let fixed: Vec<(String, Value)> = attributes.iter().map(cell).collect();
             let (flip, hole) = (*[0.0, 0.05, 0.5].choose(rng).unwrap(), *[0.0, 0.3].choose(rng).unwrap());
             let mut is_online = rng.random_bool(0.8);
-            for round in &rounds {
+            let used = if dimensions.is_empty() { 1.0 } else { *[0.05, 0.3, 0.9].choose(rng).unwrap() };
+            for (round, categories) in rounds.iter().flat_map(|round| combinations.iter().map(move |own| (round, own)))
+            {
                 is_online ^= rng.random_bool(flip);
                 let value = |&decimals: &u32| match rng.random_range(-9999..=9999i64) {
                     _ if rng.random_bool(hole) => (String::new(), Value::Null),
                     units => (fixed_point::format(units, decimals), units.into()),
                 };
                 let values: Vec<(String, Value)> = measures.iter().map(value).collect();
-                if !is_online {
+                if !is_online || !rng.random_bool(used) {
                     continue;
                 }
                 let has_value = values.iter().any(|(_, value)| *value != Value::Null);
@@ -132,7 +157,7 @@ impl World {
                 let head =
                     [(format!("s{stream}"), stream.into()), (late.to_string(), round.timestamp().as_second().into())];
                 let (cells, mut row): (Vec<String>, Vec<Value>) =
-                    head.into_iter().chain(fixed.clone()).chain(values).unzip();
+                    head.into_iter().chain(fixed.clone()).chain(categories.clone()).chain(values).unzip();
                 lines.push(format!("{},{policy}", cells.join(",")));
                 row.push(round.datetime().to_string().into());
                 if has_value {
@@ -145,6 +170,7 @@ impl World {
         let csv = format!("{},{last}\n{}", columns.join(","), lines.join("\n"));
         World {
             attributes,
+            dimensions: dimensions.into_iter().map(Domain::Words).collect(),
             measures,
             rounds: rounds.iter().map(|round| round.timestamp()).collect(),
             task,
@@ -158,7 +184,8 @@ impl World {
         let attributes = (0..self.attributes.len()).map(|number| format!("a{number}, "));
         let measures = (0..self.measures.len())
             .map(|number| format!("m{number} * weight AS m{number}, m{number} AS raw_m{number}, "));
-        let columns: String = attributes.chain(measures).collect();
+        let dimensions = (0..self.dimensions.len()).map(|number| format!("d{number}, "));
+        let columns: String = attributes.chain(dimensions).chain(measures).collect();
         let view = format!(
             "SELECT {columns} stream, time, local FROM sent JOIN weights ON id = stream WHERE request = {request} AND weight > 0"
         );

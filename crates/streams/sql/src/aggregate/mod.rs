@@ -81,7 +81,7 @@ pub(crate) trait Function: Debug + Send + Sync {
 /// What a function needs to know of a measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Needs {
-    /// Nothing. Its argument and its `FILTER` may name no measure.
+    /// Nothing. Its argument and its `FILTER` may name no measure, and no dimension may select or group its rows.
     Nothing,
     /// Where the argument is not NULL.
     Presence,

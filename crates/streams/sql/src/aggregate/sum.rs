@@ -31,7 +31,13 @@ impl Function for Sum {
         // No gate can tell whether a bucket has any value.
         let has_gate =
             |count: &&mut Part| task.min_streams().is_some() && !matches!(count.statistic, Statistic::Buckets(..));
-        let zeros = counts.iter_mut().filter(has_gate).filter_map(|count| Zeros::take(count, &sum)).collect();
+        let mut zeros: Vec<Part> =
+            counts.iter_mut().filter(has_gate).filter_map(|count| count.take_zeros(&sum)).collect();
+        // Nor can one tell whether a cell has, so there the zeros take a count of their own.
+        if !task.dimensions().is_empty() {
+            counts.append(&mut zeros);
+        }
+        let zeros = zeros.iter().map(Zeros::new).collect();
         let sum = builder.terms(sum)?;
         // A noisy count would take half the budget, and tell little.
         let count = task.budget().is_none().then(|| builder.terms(counts)).transpose()?;

@@ -10,6 +10,7 @@ use veilsum_common::text::quote;
 use super::expression::same_name;
 use super::syntax::Statement;
 use super::{Binder, Typed, excerpt, unsupported};
+use crate::aggregate::Needs;
 use crate::eval::Scope;
 use crate::expr::{Expr, Op, Side};
 use crate::select::{BySide, Output, Select, SortKey};
@@ -29,7 +30,7 @@ impl Binder<'_> {
         let (offset, limit) = self.limit(statement.limit.as_ref())?;
 
         self.per_row = true;
-        let filter = self.filter(statement.selection.as_ref())?;
+        let (filter, mixed) = self.filter(statement.selection.as_ref())?;
         let keys = self.keys(&statement.group_by, &outputs)?;
         self.check_shadows(&keys)?;
         let results =
@@ -47,8 +48,11 @@ impl Binder<'_> {
             (output.expr, output.ty) = (Scope::new(self.task).fold(Op::ToTime, vec![output.expr.clone()]), Type::Time);
         }
 
-        let is_unprotected = self.task.budget().is_none() && self.task.min_streams().is_none();
-        let row_count = (!keys.is_empty() && is_unprotected).then(|| self.row_count());
+        // A gate counts the streams that reported, and with dimensions those may have no row in a group.
+        let gate_tells = self.task.min_streams().is_some() && self.task.dimensions().is_empty();
+        let row_count = (!keys.is_empty() && self.task.budget().is_none() && !gate_tells).then(|| self.row_count());
+        self.restrict_aggregates(mixed)?;
+        self.check_stream_counts(keys.iter().chain([&filter.dimensions]).any(Expr::has_dimension))?;
         let (aggregates, notes) = (mem::take(&mut self.aggregates), mem::take(&mut self.notes));
         let explain = statement.explain;
         Ok(Select { explain, outputs, filter, keys, row_count, aggregates, having, order, offset, limit, notes })
@@ -81,13 +85,45 @@ impl Binder<'_> {
         source.map_or(Ok(Expr::TRUE), |source| Ok(self.condition(source)?.expr))
     }
 
-    fn filter(&mut self, source: Option<&ast::Expr>) -> Result<BySide<Expr>, Error> {
+    /// The conditions on each side, and those that mix a dimension with the others.
+    fn filter(&mut self, source: Option<&ast::Expr>) -> Result<(BySide<Expr>, Expr), Error> {
         let condition = self.optional_condition(source)?;
         self.check_public(&condition, "WHERE")?;
-        let mut conditions = BySide { attributes: Vec::new(), time: Vec::new() };
-        split_conjunction(condition, false, &mut conditions)?;
+        let (mut conditions, mut mixed) = (BySide::default(), Vec::new());
+        split_conjunction(condition, false, &mut conditions, &mut mixed)?;
+        let BySide { attributes, time, dimensions } = conditions;
         let all = |conditions: Vec<Expr>| Scope::new(self.task).fold(Op::And, conditions);
-        Ok(BySide { attributes: all(conditions.attributes), time: all(conditions.time) })
+        Ok((BySide { attributes: all(attributes), time: all(time), dimensions: all(dimensions) }, all(mixed)))
+    }
+
+    /// Makes every aggregate's term NULL wherever `condition` does not hold.
+    fn restrict_aggregates(&mut self, condition: Expr) -> Result<(), Error> {
+        if condition == Expr::TRUE {
+            return Ok(());
+        }
+        let condition = Typed { expr: condition, ty: Type::Bool };
+        for position in 0..self.aggregates.len() {
+            let (condition, term) = (self.copy(&condition)?.expr, &mut self.aggregates[position].term);
+            *term = Expr::Apply(Op::Case, vec![condition, mem::replace(term, Expr::NULL), Expr::NULL]);
+        }
+        Ok(())
+    }
+
+    /// Streams are counted by who reported, which says nothing of their categories.
+    fn check_stream_counts(&self, rows_go_by_dimension: bool) -> Result<(), Error> {
+        let mut counts = self.aggregates.iter().filter(|aggregate| aggregate.function.needs() == Needs::Nothing);
+        let Some(count) = counts.find(|count| rows_go_by_dimension || count.term.has_dimension()) else {
+            return Ok(());
+        };
+        Err(Error::new(
+            format!(
+                "{} cannot be answered where a dimension selects or groups rows, as no server sees which categories a \
+                 stream has used",
+                count.text
+            ),
+            "use COUNT(*), which within one category and one round is the number of streams, as with GROUP BY time; \
+             or count the streams in a query without the dimension",
+        ))
     }
 
     fn keys(&mut self, group_by: &GroupByExpr, outputs: &[Output]) -> Result<Vec<Expr>, Error> {
@@ -103,6 +139,10 @@ impl Binder<'_> {
         };
         for key in &keys {
             self.check_public(key, "GROUP BY")?;
+            if key.side() == Side::Mixed && key.has_dimension() {
+                let fix = "group by the dimensions and by the others separately, or use an aggregate's FILTER";
+                return Err(unsupported("a GROUP BY expression that mixes a dimension with attributes or time", fix));
+            }
             if key.side() == Side::Mixed {
                 let fix = "group by the attributes and by the time separately, or use an aggregate's FILTER";
                 return Err(unsupported("a GROUP BY expression that mixes attributes and time", fix));
@@ -224,16 +264,23 @@ impl Binder<'_> {
     }
 }
 
-fn split_conjunction(condition: Expr, negated: bool, found: &mut BySide<Vec<Expr>>) -> Result<(), Error> {
+fn split_conjunction(
+    condition: Expr,
+    negated: bool,
+    found: &mut BySide<Vec<Expr>>,
+    mixed: &mut Vec<Expr>,
+) -> Result<(), Error> {
     let signed = |condition: Expr| if negated { Expr::Apply(Op::Not, vec![condition]) } else { condition };
     match (condition.side(), condition) {
         (Side::Attributes, condition) => found.attributes.push(signed(condition)),
         (Side::Time, condition) => found.time.push(signed(condition)),
+        (Side::Dimensions, condition) => found.dimensions.push(signed(condition)),
         (_, Expr::Apply(op, operands)) if op == Op::Not || op == if negated { Op::Or } else { Op::And } => {
             return operands
                 .into_iter()
-                .try_for_each(|operand| split_conjunction(operand, negated ^ (op == Op::Not), found));
+                .try_for_each(|operand| split_conjunction(operand, negated ^ (op == Op::Not), found, mixed));
         }
+        (_, condition) if condition.has_dimension() => mixed.push(signed(condition)),
         _ => {
             let fix = "join the conditions on attributes to those on time with AND, \
                        or move this one into the aggregates: SUM(...) FILTER (WHERE ...)";

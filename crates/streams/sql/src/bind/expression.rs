@@ -237,10 +237,17 @@ impl Binder<'_> {
             let ty = if matches!(attribute.domain, Domain::Categories(_)) { Type::Text } else { Type::INTEGER };
             (&*attribute.name, Typed { expr: Expr::Attribute(position), ty })
         });
-        let measures = self.task.measures().iter().zip(0..).map(|(measure, position)| {
+        let dimensions = self.task.dimensions().iter().enumerate();
+        let dimensions = dimensions
+            .map(|(position, dimension)| (&*dimension.name, Typed { expr: Expr::Dimension(position), ty: Type::Text }));
+        let measures = self.task.declared_measures().map(|(position, measure)| {
             (&*measure.name, Typed { expr: Expr::Measure(position), ty: Type::Number(Scale::Exact(measure.decimals)) })
         });
-        [("time", Typed { expr: Expr::Time, ty: Type::Time })].into_iter().chain(attributes).chain(measures)
+        [("time", Typed { expr: Expr::Time, ty: Type::Time })]
+            .into_iter()
+            .chain(attributes)
+            .chain(dimensions)
+            .chain(measures)
     }
 
     pub(super) fn column_name(&self, expr: &Expr) -> Option<&str> {

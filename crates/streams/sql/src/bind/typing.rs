@@ -93,13 +93,22 @@ impl Binder<'_> {
     }
 
     fn note_undeclared(&mut self, column: &Typed, constant: &Typed) {
-        let (Expr::Attribute(position), Some(text)) = (&column.expr, constant.text()) else { return };
-        let attribute = &self.task.attributes()[*position];
-        if let Domain::Categories(values) = &attribute.domain
-            && !values.iter().any(|value| value == text)
-        {
-            let (text, name, values) = (quote(text), quote(&attribute.name), quote_list(values));
-            let note = format!("no stream has {text} as its {name}: the values are {values}, and case matters in SQL");
+        let (holder, name, values) = match column.expr {
+            Expr::Attribute(position) => {
+                let attribute = &self.task.attributes()[position];
+                let Domain::Categories(values) = &attribute.domain else { return };
+                ("stream", &attribute.name, values)
+            }
+            Expr::Dimension(position) => {
+                let dimension = &self.task.dimensions()[position];
+                ("reading", &dimension.name, &dimension.values)
+            }
+            _ => return,
+        };
+        if let Some(text) = constant.text().filter(|text| !values.iter().any(|value| value == text)) {
+            let (text, name, values) = (quote(text), quote(name), quote_list(values));
+            let note =
+                format!("no {holder} has {text} as its {name}: the values are {values}, and case matters in SQL");
             if !self.notes.contains(&note) {
                 self.notes.push(note);
             }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use veilsum_common::Error;
 use veilsum_common::text::thousands;
 use veilsum_protocol::{CellChecks, CountThresholds, Coverage, Plan, Protection, Statistic, Total, Weighting};
-use veilsum_task::Task;
+use veilsum_task::{Task, Version};
 
 use super::Recipe;
 
@@ -19,10 +19,11 @@ pub(super) fn add(
     coverage: &Coverage,
 ) -> Result<CellChecks, Error> {
     let (weighting, mut gates, mut numbers) = (Weighting::new(plan, &plan.totals), Vec::new(), HashMap::new());
+    let first_versions = first_versions(task);
     let mut number_of = |total: &Total, guards_total: bool| {
-        let measure = total.statistic.measure().filter(|_| task.measures().len() > 1);
+        let measure = counted_measure(task, &first_versions, total);
         let weights = total.weights.iter().map(|&weight| (weight != 0).into()).collect();
-        let gate = Total { statistic: Statistic::Streams(measure), weights };
+        let gate = Total::new(Statistic::Streams(measure), weights);
         // A small cell closes the gate of a total. One that only asks for enough streams must not tell of that cell.
         let checks_cells = guards_total && weighting.may_split(&gate);
         *numbers.entry((gate, checks_cells)).or_insert_with_key(|(gate, _)| {
@@ -34,7 +35,7 @@ pub(super) fn add(
     for zeros in recipes.iter_mut().flat_map(|recipe| &mut recipe.zeros) {
         zeros.gate = number_of(&zeros.count, false);
     }
-    let whole_row = || Total { statistic: Statistic::Rows, weights: vec![1; plan.cases()] };
+    let whole_row = || Total::new(Statistic::Rows, vec![1; plan.cases()]);
     let row_gate = is_grouped.then(|| number_of(&whole_row(), false));
 
     check_count(task, plan.rows().saturating_mul(gates.len()), coverage)?;
@@ -42,6 +43,27 @@ pub(super) fn add(
     let bits = coverage.streams.max(min_streams.into()).ilog2() as u8 + 1;
     plan.protection = Protection::CountThresholds(CountThresholds { min_streams, bits, gate_of, row_gate });
     CellChecks::of(plan).ok_or_else(too_many_cells)
+}
+
+/// With dimensions, the version of the task that brought each measure.
+fn first_versions(task: &Task) -> Vec<Version> {
+    let first_version = |position: usize| {
+        task.versions().find(|version| version.measure_from(task, position).is_some()).unwrap_or(task).version()
+    };
+    if task.dimensions().is_empty() { Vec::new() } else { (0..task.measures().len()).map(first_version).collect() }
+}
+
+/// The measure that a stream must have sent in order to count towards a total's gate, unless any will do.
+///
+/// With dimensions a stream sends all the measures of its version. One then stands for all that came with it, so any number
+/// of categories share a gate.
+fn counted_measure(task: &Task, first_versions: &[Version], total: &Total) -> Option<u16> {
+    if task.dimensions().is_empty() {
+        return total.statistic.measure().filter(|_| task.measures().len() > 1);
+    }
+    let versions = total.statistics().filter_map(Statistic::measure).map(|own| first_versions[usize::from(own)]);
+    let oldest = versions.min().filter(|&version| version > 0)?;
+    first_versions.iter().position(|&version| version == oldest).map(|position| position as u16)
 }
 
 pub(super) fn check_count(task: &Task, checks: usize, coverage: &Coverage) -> Result<(), Error> {

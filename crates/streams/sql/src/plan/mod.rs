@@ -1,12 +1,13 @@
 //! From a bound statement to the leaves, rounds and weights that servers work with.
 //!
-//! Attributes and time are planned apart. Each side is cut into *groups* by its `GROUP BY` keys,
+//! Attributes, time and dimensions are planned apart. Each side is cut into *groups* by its `GROUP BY` keys,
 //! and into *profiles* by the parts of the aggregates that depend on it. One example of each stands
 //! for the rest, so the same evaluator gives the weights here and the result's cells later.
 
 mod budget;
 mod changes;
 mod classes;
+mod dimensions;
 mod gates;
 mod leaves;
 mod overflow;
@@ -22,17 +23,20 @@ pub(crate) use sensitivity::shares;
 pub(crate) use weights::{Part, Recipe, RecipeBuilder, Term, Zeros};
 
 use crate::Query;
+use dimensions::CellGroups;
 use veilsum_common::Error;
 use veilsum_common::time::Instant;
 use veilsum_protocol::{CellChecks, Coverage, Plan, Protection, Statistic, Total};
-use veilsum_task::{Measure, Task};
+use veilsum_task::{Code, Measure, Task};
 
 #[derive(Debug)]
 pub(crate) struct Planned {
     pub(crate) plan: Plan,
     /// A time in each time group.
     pub(crate) group_times: Vec<Instant>,
-    /// For each of the statement's aggregates, how to make it from the plan's totals.
+    /// The categories of a cell in each group of cells. A row of the plan gives a row of the result for each.
+    pub(crate) group_categories: Vec<Vec<Code>>,
+    /// For each group of cells and each of the statement's aggregates, how to make it from the plan's totals.
     pub(crate) recipes: Vec<Recipe>,
     pub(crate) cell_checks: CellChecks,
 }
@@ -41,7 +45,8 @@ impl Planned {
     pub(crate) fn new(query: &Query<'_>, coverage: &Coverage) -> Result<Planned, Error> {
         let Query { task, select, leaves, spending } = query;
         let (segments, times) = segments::select(task, select, leaves.classes.groups.len(), coverage)?;
-        let (totals, mut recipes) = weights::totals(task, select, &leaves.classes.profiles, &times.profiles)?;
+        let cells = CellGroups::select(task, select, &segments);
+        let (totals, mut recipes) = weights::totals(task, select, &leaves.classes.profiles, &times.profiles, &cells)?;
         let mut plan = Plan {
             task: task.digest(),
             index: leaves.index,
@@ -61,7 +66,24 @@ impl Planned {
             plan.protection = sensitivity::protection(task, budget, spending.cost, &plan)?;
         }
         overflow::check(task, select, &plan, &recipes, coverage)?;
-        Ok(Planned { plan, group_times: times.groups, recipes, cell_checks })
+        Ok(Planned { plan, group_times: times.groups, group_categories: cells.examples(), recipes, cell_checks })
+    }
+
+    /// How many rows the result can have. The group of cells changes fastest.
+    pub(crate) fn rows(&self) -> usize {
+        self.plan.rows().saturating_mul(self.group_categories.len())
+    }
+
+    /// The row of the plan that has the totals for this row of the result.
+    pub(crate) fn plan_row(&self, row: usize) -> usize {
+        row / self.group_categories.len()
+    }
+
+    /// The aggregates' recipes for this row of the result.
+    pub(crate) fn recipes_of(&self, row: usize) -> &[Recipe] {
+        let groups = self.group_categories.len();
+        let aggregates = self.recipes.len() / groups;
+        &self.recipes[row % groups * aggregates..][..aggregates]
     }
 }
 
@@ -76,11 +98,12 @@ fn heaviest_weights(plan: &Plan, total: &Total) -> Vec<u128> {
     heaviest
 }
 
-/// The most that one reading adds to a statistic, either way.
-pub(crate) fn magnitude(task: &Task, statistic: Statistic) -> u128 {
-    match statistic {
+/// The most that one stream's round adds to a total before its weights, either way. It can have its extreme in every cell.
+pub(crate) fn magnitude(task: &Task, total: &Total) -> u128 {
+    let of_one = |statistic: Statistic| match statistic {
         Statistic::Sum(measure) => task.magnitude(measure, 0),
         Statistic::Squares(measure) => task.magnitude(measure, Measure::SQUARE),
         _ => 1,
-    }
+    };
+    total.statistics().map(of_one).fold(0, u128::saturating_add)
 }

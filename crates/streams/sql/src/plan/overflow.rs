@@ -30,7 +30,7 @@ pub(super) fn check(
             *worst = worst.saturating_add(noise_margin(noise));
         }
     }
-    for (aggregate, recipe) in select.aggregates.iter().zip(recipes) {
+    for (aggregate, recipe) in select.aggregates.iter().cycle().zip(recipes) {
         let worst = recipe.terms().map(|term| worst_cases[term.total]).max().unwrap_or(0);
         if worst > LIMIT {
             return Err(Error::new(
@@ -66,5 +66,5 @@ pub(crate) fn worst_case(task: &Task, plan: &Plan, total: &Total, coverage: &Cov
     }
     let if_all_report = per_stream.into_iter().max().unwrap_or(0).saturating_mul(coverage.streams.into());
     let if_all_are_here = heaviest.into_iter().max().unwrap_or(0) * u128::from(coverage.readings);
-    if_all_report.min(if_all_are_here).saturating_mul(magnitude(task, total.statistic))
+    if_all_report.min(if_all_are_here).saturating_mul(magnitude(task, total))
 }

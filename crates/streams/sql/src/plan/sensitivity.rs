@@ -1,7 +1,8 @@
 //! dp mode: how far one stream can move each total, and so the noise that it needs.
 //!
 //! Two data sets are *neighbours* if they differ in one stream's attributes, consent and values over one
-//! period. That stream can leave one group and join another, so each of its rounds counts twice.
+//! period. That stream can leave one group and join another, so each of its rounds counts twice. With dimensions, it can
+//! do so with a value in every cell, and in any cell it can go from no value to any.
 
 use std::collections::HashMap;
 
@@ -38,20 +39,21 @@ pub(super) fn protection(task: &Task, budget: &Budget, cost: Cost, plan: &Plan) 
 /// Into how many parts epsilon is split: one for each total, except that counts of different buckets under the
 /// same weights take one together. A reading is in one bucket, so it moves them all no further than it can one.
 pub(crate) fn shares(plan: &Plan) -> usize {
-    // Each histogram's measure and weights, and where its last bucket so far ends. The totals are in order.
-    let mut histograms: Vec<(u16, &[i64], u16)> = Vec::new();
+    // Each histogram's first total, and where its last bucket so far ends. The totals are in order.
+    let mut histograms: Vec<(&Total, u16)> = Vec::new();
     let mut others = 0;
     for total in &plan.totals {
         let Statistic::Buckets(measure, [first, end]) = total.statistic else {
             others += 1;
             continue;
         };
-        match histograms
-            .iter_mut()
-            .find(|(own, weights, taken)| (*own, *weights) == (measure, &total.weights[..]) && *taken <= first)
-        {
-            Some((_, _, taken)) => *taken = end,
-            None => histograms.push((measure, &total.weights, end)),
+        let is_alike = |own: &Total| {
+            own.statistic.measure() == Some(measure)
+                && (&own.weights, &own.further_measures) == (&total.weights, &total.further_measures)
+        };
+        match histograms.iter_mut().find(|(own, taken)| is_alike(own) && *taken <= first) {
+            Some((_, taken)) => *taken = end,
+            None => histograms.push((total, end)),
         }
     }
     others + histograms.len()
@@ -83,8 +85,8 @@ fn touched_periods(budget: &Budget, plan: &Plan) -> Result<(RoundSet, Vec<Touche
 }
 
 fn sensitivity(task: &Task, plan: &Plan, total: &Total, periods: &[Touched]) -> Sensitivity {
-    let magnitude = magnitude(task, total.statistic);
-    let range_of = |measure: u16| &task.measures()[usize::from(measure)].range;
+    let magnitude = magnitude(task, total);
+    let range_of = |measure: u16| task.measures()[usize::from(measure)].sent_range();
     let has_both_signs = matches!(total.statistic, Statistic::Sum(measure) if *range_of(measure).start() < 0 && *range_of(measure).end() > 0);
     let has_weight = |sign: i64| total.weights.iter().any(|weight| weight.signum() == sign);
     // Staying in its group, a stream can also go from one extreme to the other: 4 = (1 + 1)².

@@ -4,6 +4,10 @@
 //! where it has none. Its sum is then `a × SUM + (b − c) × COUNT(measure) + c × COUNT(*)`, and
 //! evaluating it at 1, 0 and NULL gives the three coefficients. Its square, and whether it is NULL, add up
 //! likewise. A term that tests the value on bucket edges is evaluated once in each bucket instead.
+//!
+//! With dimensions, each group of cells has a recipe of its own, in which cells with the same weights share a total.
+
+use std::collections::BTreeMap;
 
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -15,6 +19,7 @@ use veilsum_common::time::Instant;
 use veilsum_protocol::{Statistic, Total};
 use veilsum_task::{Code, Task};
 
+use super::dimensions::{CellClass, CellGroups};
 use crate::eval::Scope;
 use crate::select::{Aggregate, Select};
 use crate::value::{Value, power_of_ten};
@@ -68,42 +73,51 @@ impl Recipe {
     }
 }
 
-/// A weight for each case of attributes and time.
+/// For each class of cells in a group, a weight for each case of attributes and time.
 type Weights = Vec<BigRational>;
 
-/// `leaves` and `times` hold an example of each profile.
+/// Each total so far, with the number that terms know it by.
+type Numbered = BTreeMap<Total, usize>;
+
+/// The totals, and for each group of `cells` a recipe for each aggregate. `leaves` and `times` hold an example of each profile.
 pub(super) fn totals(
     task: &Task,
     select: &Select,
     leaves: &[Vec<Code>],
     times: &[Instant],
+    cells: &CellGroups<'_>,
 ) -> Result<(Vec<Total>, Vec<Recipe>), Error> {
     let columns: usize = select.aggregates.iter().map(|aggregate| aggregate.buckets(task).max(1)).sum();
-    let weights = leaves.len().saturating_mul(times.len()).saturating_mul(columns);
+    let classes: usize = cells.groups.iter().map(Vec::len).sum();
+    let weights = [leaves.len(), times.len(), classes].into_iter().fold(columns, usize::saturating_mul);
     if weights > MAX_WEIGHTS {
         let (weights, limit) = (thousands(weights as u64), thousands(MAX_WEIGHTS as u64));
-        let cause =
-            format!("the aggregates tell {weights} cases of attributes and time apart, and the limit is {limit}");
+        let sides = if classes > 1 { "attributes, categories and time" } else { "attributes and time" };
+        let cause = format!("the aggregates tell {weights} cases of {sides} apart, and the limit is {limit}");
         return Err(Error::new(cause, "use fewer cases inside aggregates, or narrow WHERE"));
     }
-    let scopes: Vec<Scope<'_>> =
-        leaves.iter().flat_map(|codes| times.iter().map(|&time| Scope { codes, time, ..Scope::new(task) })).collect();
-    let mut totals = Vec::new();
-    let recipes =
-        select.aggregates.iter().map(|aggregate| RecipeBuilder::new(task, aggregate, &scopes, &mut totals).build());
-    let mut recipes: Vec<Recipe> = recipes.collect::<Result<_, _>>()?;
+    let (mut totals, mut recipes) = (Numbered::new(), Vec::new());
+    for group in &cells.groups {
+        let mut scopes: Vec<Scope<'_>> = Vec::new();
+        for CellClass { example: categories, .. } in group {
+            for codes in leaves {
+                scopes.extend(times.iter().map(|&time| Scope { codes, categories, time, ..Scope::new(task) }));
+            }
+        }
+        for aggregate in &select.aggregates {
+            recipes.push(RecipeBuilder::new(task, aggregate, (cells, group), &scopes, &mut totals).build()?);
+        }
+    }
 
     // In one order, so that a question that is put in other words gets the same plan, and is free.
-    let mut sorted: Vec<(Total, usize)> = totals.into_iter().zip(0..).collect();
-    sorted.sort_unstable();
-    let mut places = vec![0; sorted.len()];
-    for (place, (_, before)) in sorted.iter().enumerate() {
+    let mut places = vec![0; totals.len()];
+    for (place, before) in totals.values().enumerate() {
         places[*before] = place;
     }
     for term in recipes.iter_mut().flat_map(Recipe::terms_mut) {
         term.total = places[term.total];
     }
-    Ok((sorted.into_iter().map(|(total, _)| total).collect(), recipes))
+    Ok((totals.into_keys().collect(), recipes))
 }
 
 /// A statistic under some weights.
@@ -116,6 +130,16 @@ impl Part {
     pub(crate) fn is_zero(&self) -> bool {
         self.weights.iter().all(Zero::is_zero)
     }
+
+    /// Takes out of this count the cases in which no part of `sum` has any weight.
+    pub(crate) fn take_zeros(&mut self, sum: &[Part]) -> Option<Part> {
+        let take = |(case, weight): (usize, &mut BigRational)| {
+            let is_zero = sum.iter().all(|part| part.weights[case].is_zero());
+            if is_zero { std::mem::take(weight) } else { BigRational::zero() }
+        };
+        let weights = self.weights.iter_mut().enumerate().map(take).collect();
+        Some(Part { statistic: self.statistic, weights }).filter(|zeros| !zeros.is_zero())
+    }
 }
 
 /// Turns one aggregate into totals. It has the aggregate's term in every case, at a few values of its measure.
@@ -123,16 +147,25 @@ pub(crate) struct RecipeBuilder<'a> {
     pub(crate) task: &'a Task,
     pub(crate) aggregate: &'a Aggregate,
     pub(crate) measure: u16,
+    cells: &'a CellGroups<'a>,
+    /// The one group of those that the recipe is for.
+    group: &'a [CellClass],
     /// The totals of all the query's aggregates so far.
-    totals: &'a mut Vec<Total>,
+    totals: &'a mut Numbered,
     /// At zero and at one unit; or if the term is stepped, in each bucket.
     present: Vec<Vec<Value>>,
     missing: Vec<Value>,
 }
 
 impl<'a> RecipeBuilder<'a> {
-    fn new(task: &'a Task, aggregate: &'a Aggregate, scopes: &[Scope<'_>], totals: &'a mut Vec<Total>) -> Self {
-        let measure = aggregate.measure.unwrap_or(0);
+    fn new(
+        task: &'a Task,
+        aggregate: &'a Aggregate,
+        (cells, group): (&'a CellGroups<'a>, &'a [CellClass]),
+        scopes: &[Scope<'_>],
+        totals: &'a mut Numbered,
+    ) -> Self {
+        let measure = aggregate.measure.or(task.declared_measures().next().map(|(first, _)| first)).unwrap_or(0);
         let declared = &task.measures()[usize::from(measure)];
         let at =
             |measure: &Value| scopes.iter().map(|scope| Scope { measure, ..*scope }.eval(&aggregate.term)).collect();
@@ -147,9 +180,8 @@ impl<'a> RecipeBuilder<'a> {
                 at(&Value::Number(BigRational::from_integer(units.into()) * power_of_ten(-(declared.decimals as i32))))
             })
             .collect();
-        // A task's only measure is never missing from a row.
-        let missing = if task.measures().len() == 1 { vec![Value::Null; scopes.len()] } else { at(&Value::Null) };
-        RecipeBuilder { task, aggregate, measure, totals, present, missing }
+        let missing = if has_one_measure(task) { vec![Value::Null; scopes.len()] } else { at(&Value::Null) };
+        RecipeBuilder { task, aggregate, measure, cells, group, totals, present, missing }
     }
 
     fn build(mut self) -> Result<Recipe, Error> {
@@ -166,11 +198,28 @@ impl<'a> RecipeBuilder<'a> {
 
     /// Adds `parts` to the plan's totals, and returns the multiples of those that make their sum.
     pub(crate) fn terms(&mut self, parts: Vec<Part>) -> Result<Vec<Term>, Error> {
-        let terms = parts.iter().filter_map(|part| term(part.statistic, &part.weights, self.totals).transpose());
-        terms.collect::<Result<Vec<Term>, ()>>().map_err(|()| {
-            let cause = format!("the factors in {} do not fit 64 bits over a common denominator", self.aggregate.text);
-            Error::new(cause, "give them fewer digits, or divide outside the aggregate")
-        })
+        let mut terms = Vec::new();
+        for part in parts.iter().filter(|part| !part.is_zero()) {
+            let mut alike: BTreeMap<&[BigRational], Vec<u16>> = BTreeMap::new();
+            for (weights, class) in part.weights.chunks(part.weights.len() / self.group.len()).zip(self.group) {
+                if !weights.iter().all(Zero::is_zero) {
+                    alike.entry(weights).or_default().extend(&class.cells);
+                }
+            }
+            for (weights, cells) in alike {
+                let Some((statistic, further_measures)) = self.cells.spread(part.statistic, &cells) else { continue };
+                let (factor, weights) = in_lowest_terms(weights).ok_or_else(|| self.too_many_digits())?;
+                let next = self.totals.len();
+                let total = *self.totals.entry(Total { statistic, weights, further_measures }).or_insert(next);
+                terms.push(Term { total, factor });
+            }
+        }
+        Ok(terms)
+    }
+
+    fn too_many_digits(&self) -> Error {
+        let cause = format!("the factors in {} do not fit 64 bits over a common denominator", self.aggregate.text);
+        Error::new(cause, "give them fewer digits, or divide outside the aggregate")
     }
 
     /// [`RecipeBuilder::terms`] of a [`RecipeBuilder::moment`].
@@ -186,7 +235,7 @@ impl<'a> RecipeBuilder<'a> {
     /// The sum of the term's `exponent`-th powers, for an exponent up to 2.
     pub(crate) fn moment(&self, exponent: i32) -> Vec<Part> {
         let (measure, missing) = (self.measure, power(&self.missing, exponent));
-        let values = if self.task.measures().len() == 1 { Statistic::Rows } else { Statistic::Values(measure) };
+        let values = if has_one_measure(self.task) { Statistic::Rows } else { Statistic::Values(measure) };
         let beyond_missing =
             |terms: &Vec<Value>| pairwise(&power(terms, exponent), &missing, |own, missing| own - missing);
         let mut parts = Vec::new();
@@ -218,14 +267,16 @@ impl<'a> RecipeBuilder<'a> {
 }
 
 impl Zeros {
-    /// Takes out of `count` the cases in which no part of `sum` has any weight.
-    pub(crate) fn take(count: &mut Part, sum: &[Part]) -> Option<Zeros> {
-        let take = |(case, weight): (usize, &mut BigRational)| {
-            i64::from(sum.iter().all(|part| part.weights[case].is_zero()) && !std::mem::take(weight).is_zero())
-        };
-        let weights: Vec<i64> = count.weights.iter_mut().enumerate().map(take).collect();
-        weights.contains(&1).then_some(Zeros { count: Total { statistic: count.statistic, weights }, gate: 0 })
+    /// From [`Part::take_zeros`], in a task without dimensions.
+    pub(crate) fn new(zeros: &Part) -> Zeros {
+        let weights = zeros.weights.iter().map(|weight| (!weight.is_zero()).into()).collect();
+        Zeros { count: Total::new(zeros.statistic, weights), gate: 0 }
     }
+}
+
+/// A task's only measure is never missing from a row.
+fn has_one_measure(task: &Task) -> bool {
+    task.declared_measures().nth(1).is_none()
 }
 
 /// NULL gives 0, and for the exponent 0 anything else gives 1.
@@ -242,26 +293,17 @@ fn pairwise(one: &Weights, other: &Weights, combine: impl Fn(&BigRational, &BigR
     one.iter().zip(other).map(|(one, other)| combine(one, other)).collect()
 }
 
-/// Scales `weights` to the smallest integers, and finds or adds the total that has them.
-fn term(statistic: Statistic, weights: &[BigRational], totals: &mut Vec<Total>) -> Result<Option<Term>, ()> {
+/// `weights`, which are not all zero, as a factor and the smallest integers, unless those pass 64 bits.
+fn in_lowest_terms(weights: &[BigRational]) -> Option<(BigRational, Vec<i64>)> {
     let (mut numerator, mut denominator) = (BigInt::zero(), BigInt::one());
     for weight in weights {
         numerator = numerator.gcd(weight.numer());
         denominator = denominator.lcm(weight.denom());
         if denominator.bits() > MAX_DENOMINATOR_BITS {
-            return Err(());
+            return None;
         }
     }
-    if numerator.is_zero() {
-        return Ok(None);
-    }
     let factor = BigRational::new(numerator, denominator);
-    let weights =
-        weights.iter().map(|weight| (weight / &factor).to_integer().to_i64()).collect::<Option<_>>().ok_or(())?;
-    let total = Total { statistic, weights };
-    let position = totals.iter().position(|other| *other == total).unwrap_or_else(|| {
-        totals.push(total);
-        totals.len() - 1
-    });
-    Ok(Some(Term { total: position, factor }))
+    let weights = weights.iter().map(|weight| (weight / &factor).to_integer().to_i64()).collect::<Option<_>>()?;
+    Some((factor, weights))
 }
