@@ -7,7 +7,7 @@ use pyo3::pybacked::PyBackedBytes;
 use veilsum_client::{Analyst, UploadOptions, Uploaded, round_of, stream_id};
 use veilsum_common::time::DAY;
 use veilsum_common::{Error, Transport};
-use veilsum_folder::{Folder, Party};
+use veilsum_folder::{Folder, Issuer, Party};
 use veilsum_local::Deployment;
 use veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Table};
 use veilsum_tabular::Source;
@@ -106,6 +106,15 @@ pub(crate) fn run(py: Python<'_>, task: Input, tables: Tables, asking: Asking) -
 pub(crate) fn check_folder(path: PathBuf, is_analyst: bool, retry_for: f64) -> PyResult<()> {
     let party = if is_analyst { Party::Analyst } else { Party::Devices };
     Ok(connect(&path, party, retry_for, &Interrupt::default()).map(drop)?)
+}
+
+#[pyfunction]
+pub(crate) fn voucher(path: PathBuf, stream: Vec<String>, key: &str, life: f64) -> PyResult<String> {
+    let issue = || -> Result<String, Failure> {
+        let folder = Folder::open(&path)?;
+        Ok(Issuer::open(&folder)?.voucher(&stream_id(folder.task(), &stream)?, key, seconds(life)?)?)
+    };
+    Ok(issue()?)
 }
 
 fn connect(

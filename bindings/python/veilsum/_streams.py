@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
@@ -101,6 +101,13 @@ class Device:
     def erase(self, stream: StreamId) -> None:
         """Takes a stream out of every round, off this gateway at once, and off the servers within `erase_within`."""
         _upload(_native.erase(*self._place, _parts(stream)))
+
+    def voucher(self, stream: StreamId, key: str, *, valid_for: timedelta = timedelta(days=1)) -> str:
+        """Lets the device with this public key enrol itself as `stream`, as `veilsum voucher` does.
+
+        It asks no server and opens no database, so any number of threads and processes may call it at once.
+        """
+        return _native.voucher(self._place[0], _parts(stream), key, valid_for.total_seconds())
 
 
 class Analyst:

@@ -25,7 +25,7 @@ pub use getrandom::SysRng;
 ///
 /// A [`Deployment`](streams::Deployment) plays every role in one process. With real servers, open a party's
 /// [`Folder`](streams::Folder), [`connect`](streams::connect) to the leader, and then [`upload`](streams::upload) files,
-/// record readings through a [`Gateway`](streams::Gateway), or ask as an [`Analyst`](streams::Analyst).
+/// record readings through a [`Gateway`](streams::Gateway), sign vouchers as an [`Issuer`](streams::Issuer), or ask as an [`Analyst`](streams::Analyst).
 #[cfg(feature = "streams")]
 pub mod streams {
     #[doc(inline)]
@@ -35,13 +35,21 @@ pub mod streams {
             admit, amend, connect, erase, open_gateway, round_of, stream_id, upload, upload_with, withdraw,
         },
         veilsum_device::gateway::{Gateway, Readings, Remembered, Report},
-        veilsum_folder::Folder,
+        veilsum_folder::{Folder, Issuer},
         veilsum_http::{Connection, Retry},
         veilsum_local::Deployment,
         veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Table},
         veilsum_tabular::Source,
         veilsum_task::{Devices, Epsilon, Task},
     };
+}
+
+/// One whole device that encrypts for itself, as a state machine with no I/O. Without an operating system, depend on
+/// `veilsum-device` with no default features, which has the same module as `reporter`.
+#[cfg(feature = "streams")]
+pub mod device {
+    #[doc(inline)]
+    pub use veilsum_device::reporter::{Counts, Error, Fault, Options, Phase, Recorded, Reporter, Status, Step};
 }
 
 /// Sums of vectors through one aggregator, which reads none of them.

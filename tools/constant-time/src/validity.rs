@@ -33,7 +33,7 @@ fn checks(backend: Backend) -> Outcome {
 
     let point = secret_below(DEPTH, POINT);
     let (mut encryptor, keys) = enrol(&tree, point, rng)?;
-    let (prover, supplements) = Prover::enrol(scheme, &[keys.each_ref().map(Key::pack)], &[point], rng)?;
+    let (prover, supplements) = Prover::enrol(scheme.relation(), &[keys.each_ref().map(Key::pack)], &[point], rng)?;
     let mut verifiers = Vec::new();
     for ((role, key), supplement) in Role::BOTH.into_iter().zip(&keys).zip(supplements) {
         let key = Key::decode_with(&tree, delivered(key.encode_secret(), 0).expose())?;
@@ -46,7 +46,7 @@ fn checks(backend: Backend) -> Outcome {
         [5, DEPTH].map(|depth| encryptor.encrypt(Channel { depth, value: 0, generation: 0 }, 0, &values));
     let ciphertexts = sent(upper?.into_iter().zip(lower?).flat_map(<[u64; 2]>::from).collect());
     let runs = [Run { measure: 0, generation: 0, first: 0, ciphertexts: &ciphertexts }];
-    let evidence = sent(prover.prove(scheme, &runs, &values)?);
+    let evidence = sent(prover.prove(scheme.relation(), &runs, &values)?);
     let share = verifiers[0].check_upload(scheme, &runs, &evidence)?.share()?;
     verifiers[1].check_upload(scheme, &runs, &evidence)?.judge(&share)?;
 

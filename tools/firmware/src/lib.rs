@@ -129,7 +129,7 @@ pub extern "C" fn proof() -> bool {
         let key = |tree: &Tree| Some(Key::decode_with(tree, &list(|| receive())).ok()?.pack());
         let keys: Vec<_> = trees.iter().map(|tree| Some([key(tree)?, key(tree)?])).collect::<Option<_>>()?;
         let (points, scheme) = (list(point), scheme(&trees));
-        let (prover, supplements) = Prover::enrol(&scheme, &keys, &points, &mut Line).ok()?;
+        let (prover, supplements) = Prover::enrol(scheme.relation(), &keys, &points, &mut Line).ok()?;
         for supplement in supplements {
             send_frame(supplement.expose());
         }
@@ -141,7 +141,7 @@ pub extern "C" fn proof() -> bool {
             first,
             ciphertexts,
         });
-        send_frame(&prover.prove(&scheme, &runs.collect::<Vec<Run<'_>>>(), &list(number)).ok()?);
+        send_frame(&prover.prove(scheme.relation(), &runs.collect::<Vec<Run<'_>>>(), &list(number)).ok()?);
         Some(())
     };
     run().is_some()

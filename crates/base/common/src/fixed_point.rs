@@ -1,8 +1,9 @@
 //! Decimal text to integers and back, without ever passing through a float.
 
-use std::ops::RangeInclusive;
-
-use serde::Deserialize;
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::{String, ToString};
+use core::ops::RangeInclusive;
 
 const PART_DIGITS: u32 = 18;
 
@@ -10,20 +11,21 @@ const PART_DIGITS: u32 = 18;
 pub(crate) const PARTS_PER_UNIT: i64 = 10i64.pow(PART_DIGITS);
 
 /// The character between a number's whole part and its fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "std", derive(serde::Deserialize))]
 #[non_exhaustive]
 pub enum DecimalMark {
     /// A decimal point, as in 1,234.5.
-    #[serde(rename = ".")]
+    #[cfg_attr(feature = "std", serde(rename = "."))]
     Point,
     /// A decimal comma, as in 1.234,5.
-    #[serde(rename = ",")]
+    #[cfg_attr(feature = "std", serde(rename = ","))]
     Comma,
 }
 
 /// What to do with a value outside its range.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "std", derive(serde::Deserialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum OutOfRange {
     /// Stop.

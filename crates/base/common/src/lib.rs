@@ -1,32 +1,46 @@
 //! What all of veilsum's products share: errors, text, time, decimals, progress, and the way to a server.
 
+#![cfg_attr(not(feature = "std"), no_std)]
+
+extern crate alloc;
+
+#[cfg(feature = "std")]
 mod cancellation;
 pub mod defaults;
+#[cfg(feature = "std")]
 mod error;
 pub mod fixed_point;
+#[cfg(feature = "std")]
 mod progress;
 mod reason;
+#[cfg(feature = "std")]
 pub mod rounding;
 mod route;
+#[cfg(feature = "std")]
 pub mod text;
+#[cfg(feature = "std")]
 pub mod time;
+#[cfg(feature = "std")]
 pub mod toml_text;
+#[cfg(feature = "std")]
 mod transport;
 
-pub use cancellation::{CancelHook, Cancellation};
-pub use error::{Error, ErrorKind};
-pub use progress::{Progress, Silent, Stage};
-use rand_core::TryCryptoRng;
 pub use reason::Reason;
 pub use route::{Access, Content, Method, Route};
-pub use transport::Transport;
-use veilsum_core::prf::SymmetricKey;
+#[cfg(feature = "std")]
+pub use {
+    cancellation::{CancelHook, Cancellation},
+    error::{Error, ErrorKind},
+    progress::{Progress, Silent, Stage},
+    transport::Transport,
+};
 
 /// A SHA-256 digest.
 pub type Digest = [u8; 32];
 
 /// 32 bytes from `rng`.
-pub fn random_key<R: TryCryptoRng + ?Sized>(rng: &mut R) -> Result<SymmetricKey, Error> {
+#[cfg(feature = "std")]
+pub fn random_key<R: rand_core::TryCryptoRng + ?Sized>(rng: &mut R) -> Result<veilsum_core::prf::SymmetricKey, Error> {
     let failed = |_| {
         Error::refused(Reason::Internal, "the random generator failed").with_fix("check the system's entropy source")
     };

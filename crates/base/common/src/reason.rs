@@ -103,6 +103,13 @@ reasons! {
         "upload again; if that fails too, the device is faulty or was tampered with";
     47 Expelled "expelled" 403: "the stream was expelled, as its keys or readings failed a query's check",
         "mend the device, run `veilsum erase` for the stream, and upload with --rejoin and --re-enrol-from";
+    48 ForgedVoucher "forged-voucher" 401: "the voucher is not signed by a gateway that the servers trust",
+        "issue it from a gateway's folder whose card both operators have trusted";
+    49 ExpiredVoucher "expired-voucher" 401: "the voucher has expired", "get a new one, and check the clock of whoever issues it";
+    50 UsedVoucher "used-voucher" 409: "the voucher has enrolled its stream already",
+        "go on from the device's latest state, or erase the device and enrol it anew";
+    51 StolenVoucher "stolen-voucher" 403: "the voucher is for another device's key, or another stream",
+        "get one for this device's own public key";
 }
 
 impl Reason {

@@ -1,6 +1,7 @@
 //! A party's long-term secret, and what follows from it.
 
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+use veilsum_core::codec::Paired;
 use veilsum_core::fields;
 use veilsum_core::prf::{SymmetricKey, prf};
 use veilsum_core::{Role, Secret};
@@ -31,6 +32,8 @@ pub struct Signature {
 }
 
 fields!(Signature { signer, bytes });
+
+impl Paired for Signature {}
 
 impl Identity {
     /// The identity that 32 random bytes give under a task's digest.

@@ -3,6 +3,8 @@
 //!
 //! Each party makes its own secrets, and hands out only its *card*.
 
+#![cfg_attr(not(feature = "directory"), no_std)]
+
 #[cfg(feature = "directory")]
 mod directory;
 mod identity;

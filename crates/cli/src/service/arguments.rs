@@ -10,6 +10,7 @@ use veilsum_folder::Party;
 use veilsum_party::Address;
 
 use super::devices::{Erase, Upload, Withdraw};
+use super::makers::{Profile, Voucher};
 use crate::arguments::Asking;
 use crate::output::Format;
 
@@ -57,6 +58,12 @@ pub(crate) enum Command {
     /// Take a stream out of every round, and off the disks of the gateway and both servers
     #[command(after_help = "Example:\n  veilsum erase trial/devices --stream H07")]
     Erase(Erase),
+    /// Write the task and the servers' keys to a file, for devices that encrypt for themselves
+    #[command(after_help = "Example:\n  veilsum profile trial/devices --out meter.profile")]
+    Profile(Profile),
+    /// Let one device enrol itself, and print the voucher for that
+    #[command(after_help = "Example:\n  veilsum voucher trial/devices --stream H07 --key 3fa9...01d2")]
+    Voucher(Voucher),
     /// In exact mode, let the changes that are held now count, once both operators have run this
     #[command(after_help = "Example:\n  veilsum admit trial/leader\n  veilsum admit trial/helper")]
     Admit {

@@ -3,6 +3,7 @@
 mod analyst;
 pub(crate) mod arguments;
 mod devices;
+mod makers;
 mod operator;
 mod setup;
 
@@ -20,6 +21,8 @@ pub(crate) fn run(command: &Command) -> Outcome {
         Command::Upload(arguments) => devices::upload(arguments),
         Command::Withdraw(arguments) => devices::withdraw(arguments),
         Command::Erase(arguments) => devices::erase(arguments),
+        Command::Profile(arguments) => makers::profile(arguments),
+        Command::Voucher(arguments) => makers::voucher(arguments),
         Command::Admit { folder } => operator::admit(&Folder::open(folder)?),
         Command::Amend { folder, new_task, from } => operator::amend(&Folder::open(folder)?, new_task, from),
         Command::Query(arguments) => analyst::query(arguments),

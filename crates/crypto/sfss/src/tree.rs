@@ -4,6 +4,8 @@ use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
 use sha2::{Digest, Sha256};
+use veilsum_core::codec::require;
+use veilsum_core::fields;
 
 use crate::Error;
 
@@ -21,6 +23,10 @@ pub struct Tree {
     /// Rising, and ending with `depth`.
     lanes: Vec<u32>,
 }
+
+fields!(Tree { task_digest, index, depth, lanes } if |Tree { depth, lanes, .. }| {
+    require(*depth <= Tree::MAX_DEPTH && lanes.last() == Some(depth) && lanes.is_sorted_by(|one, next| one < next), "lanes")
+});
 
 impl Tree {
     /// The most bits that a point can have.

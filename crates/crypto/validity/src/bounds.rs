@@ -11,6 +11,8 @@ pub struct Bounds {
     span: u64,
 }
 
+veilsum_core::fields!(Bounds { low, span });
+
 impl Bounds {
     /// The bounds of `range`.
     ///

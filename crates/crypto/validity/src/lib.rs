@@ -28,7 +28,7 @@
 //! let scheme = Scheme::new([0; 32], vec![Arc::new(shape)], vec![Measure { width: 1, copies: vec![copy] }], vec![]);
 //!
 //! let (mut encryptor, keys) = enrol(&tree, 4, &mut getrandom::SysRng)?;
-//! let (prover, supplements) = Prover::enrol(&scheme, &[keys.each_ref().map(|key| key.pack())], &[4], &mut getrandom::SysRng)?;
+//! let (prover, supplements) = Prover::enrol(scheme.relation(), &[keys.each_ref().map(|key| key.pack())], &[4], &mut getrandom::SysRng)?;
 //! let leader = Verifier::new(&scheme, Role::Leader, &keys[..1], supplements[0].expose())?;
 //! let helper = Verifier::new(&scheme, Role::Helper, &keys[1..], supplements[1].expose())?;
 //! assert!(helper.check_enrolment(&scheme)?.judge(&leader.check_enrolment(&scheme)?.share()?).is_ok());
@@ -36,7 +36,7 @@
 //! for (round, value, is_valid) in [(0, 100, true), (1, 101, false)] {
 //!     let ciphertexts = encryptor.encrypt(Channel { depth: 3, value: 0, generation: 0 }, round, &[value])?;
 //!     let runs = [Run { measure: 0, generation: 0, first: round, ciphertexts: &ciphertexts }];
-//!     let evidence = prover.prove(&scheme, &runs, &[value])?;
+//!     let evidence = prover.prove(scheme.relation(), &runs, &[value])?;
 //!     let share = leader.check_upload(&scheme, &runs, &evidence)?.share()?;
 //!     assert_eq!(helper.check_upload(&scheme, &runs, &evidence)?.judge(&share).is_ok(), is_valid);
 //! }
@@ -57,6 +57,7 @@ mod nodes;
 mod prover;
 mod range;
 pub mod reference;
+mod relation;
 mod scheme;
 mod shape;
 mod verifier;
@@ -66,7 +67,8 @@ pub use bounds::Bounds;
 pub use error::Error;
 pub use nodes::{NodeShares, Nodes};
 pub use prover::{Prover, Supplement};
-pub use scheme::{Constraint, Measure, PlainCopy, Run, Scheme, Term};
+pub use relation::{Constraint, Measure, PlainCopy, Relation, Run, Term};
+pub use scheme::Scheme;
 pub use shape::{Declared, Shape};
 pub use verifier::{Check, Share, Verifier};
 

@@ -106,8 +106,8 @@ fn next_transcript(transcript: &Digest, sent: [Element; 2]) -> (Digest, Element)
 
 fn upload_bounds(scheme: &Scheme, runs: &[Run<'_>]) -> Vec<Bounds> {
     let copies = |run: &Run<'_>| {
-        let copies = scheme.measures[usize::from(run.measure)].copies.iter();
-        copies.flat_map(|copy| vec![copy.bounds; scheme.rounds_in(run)]).collect::<Vec<Bounds>>()
+        let copies = scheme.relation.measures[usize::from(run.measure)].copies.iter();
+        copies.flat_map(|copy| vec![copy.bounds; scheme.relation.rounds_in(run)]).collect::<Vec<Bounds>>()
     };
     runs.iter().flat_map(copies).collect()
 }
@@ -123,7 +123,8 @@ pub struct Halving {
 impl Halving {
     /// Sends the plain copies of `values`, and their bits. For a value out of range these are the nearest value's.
     pub fn start(prover: &Prover, scheme: &Scheme, runs: &[Run<'_>], values: &[i64]) -> Halving {
-        let (statement, bounds) = (binding::upload(scheme, &prover.enrolment, runs), upload_bounds(scheme, runs));
+        let (statement, bounds) =
+            (binding::upload(&scheme.relation, &prover.enrolment, runs), upload_bounds(scheme, runs));
         let pads = prover.seeds.each_ref().map(|seed| Hasher::of("pads", &[seed.expose(), &statement]));
         let (mut evidence, mut bits) = (Vec::new(), Vec::new());
         for (number, (&value, range)) in values.iter().zip(&bounds).enumerate() {
@@ -252,7 +253,7 @@ fn check(
 
 /// What [`Verifier::check_enrolment`] gives.
 pub fn check_enrolment(verifier: &Verifier, scheme: &Scheme) -> Check {
-    let bounds: Vec<Bounds> = scheme.constraints.iter().map(|constraint| constraint.bounds).collect();
+    let bounds: Vec<Bounds> = scheme.relation.constraints.iter().map(|constraint| constraint.bounds).collect();
     check(verifier, &binding::constraints(&verifier.enrolment), &bounds, &verifier.evidence, |copies| {
         let mut links = Vec::new();
         for (tree, shape) in scheme.shapes.iter().enumerate() {
@@ -267,7 +268,7 @@ pub fn check_enrolment(verifier: &Verifier, scheme: &Scheme) -> Check {
                 links.extend(sum.to_le_bytes());
             }
         }
-        for (constraint, copy) in scheme.constraints.iter().zip(copies) {
+        for (constraint, copy) in scheme.relation.constraints.iter().zip(copies) {
             let mut sum = 0u64;
             for term in &constraint.terms {
                 let lane = scheme.shapes[term.tree].full_lanes() - 1;
@@ -283,13 +284,13 @@ pub fn check_enrolment(verifier: &Verifier, scheme: &Scheme) -> Check {
 
 /// What [`Verifier::check_upload`] gives for well-formed runs and evidence.
 pub fn check_upload(verifier: &Verifier, scheme: &Scheme, runs: &[Run<'_>], evidence: &[u8]) -> Check {
-    let statement = binding::upload(scheme, &verifier.enrolment, runs);
+    let statement = binding::upload(&scheme.relation, &verifier.enrolment, runs);
     check(verifier, &statement, &upload_bounds(scheme, runs), evidence, |mut copies| {
         let mut links = Vec::new();
         for run in runs {
-            let measure = &scheme.measures[usize::from(run.measure)];
+            let measure = &scheme.relation.measures[usize::from(run.measure)];
             for copy in &measure.copies {
-                let own = copies.split_off(..scheme.rounds_in(run)).unwrap_or_default();
+                let own = copies.split_off(..scheme.relation.rounds_in(run)).unwrap_or_default();
                 for &(tree, first_word) in &copy.trees {
                     for lane in 0..scheme.shapes[tree].full_lanes() {
                         let nodes = declared_nodes(verifier, scheme, tree, lane);

@@ -60,7 +60,7 @@ impl Verifier {
         let (halves, (fixes, evidence)) = (supplement.as_chunks().0, supplement[64..].split_at(64 * scheme.lanes()));
         let (seed, mut commitments, fixes) = (Secret::new(halves[0]), [halves[1]; 2], fixes.as_chunks().0);
         commitments[role.index()] = public(binding::commitment(role, &seed, keys.iter()));
-        let enrolment = binding::enrolment(scheme, keys.iter(), fixes, &commitments);
+        let enrolment = binding::enrolment(&scheme.relation, keys.iter(), fixes, &commitments);
         Ok(Verifier { role, seed, enrolment, keys, fixes: fixes.into(), evidence: evidence.into() })
     }
 
@@ -72,10 +72,11 @@ impl Verifier {
     /// Checks that each full lane is live at one declared node, where it counts once, and that the constraints hold.
     pub fn check_enrolment(&self, scheme: &Scheme) -> Result<Check, Error> {
         let statement = binding::constraints(&self.enrolment);
-        let (mut links, opening) = self.open(scheme, &statement, &scheme.constraints_layout(), &self.evidence)?;
+        let (mut links, opening) =
+            self.open(scheme, &statement, &scheme.relation.constraints_layout(), &self.evidence)?;
         let mut last_lanes: Vec<Wiped<u64>> = Vec::new();
         for (tree, (key, shape)) in self.keys.iter().zip(&scheme.shapes).enumerate() {
-            let (reached, fixes) = (shape.full.walk(scheme.backend, key), &self.fixes[scheme.lanes_of(tree)]);
+            let (reached, fixes) = (shape.full.walk(scheme.relation.backend, key), &self.fixes[scheme.lanes_of(tree)]);
             for (lane, fix) in fixes[..shape.full_lanes()].iter().enumerate() {
                 reached.hash_fingerprints(lane, fix, &mut links);
                 let indicators = reached.indicators(lane);
@@ -84,7 +85,7 @@ impl Verifier {
                 last_lanes.extend((lane + 1 == shape.full_lanes()).then_some(indicators));
             }
         }
-        for (constraint, copy) in scheme.constraints.iter().zip(opening.copies.expose()) {
+        for (constraint, copy) in scheme.relation.constraints.iter().zip(opening.copies.expose()) {
             let mut link = copy.wrapping_neg();
             for term in &constraint.terms {
                 let shape = &scheme.shapes[term.tree];
@@ -103,17 +104,18 @@ impl Verifier {
     /// The caller must know that the device sent exactly these runs and this evidence. A server that could have the other
     /// check altered ones would test guesses at a reading.
     pub fn check_upload(&self, scheme: &Scheme, runs: &[Run<'_>], evidence: &[u8]) -> Result<Check, Error> {
-        let layout = scheme.upload_layout(runs)?;
+        let layout = scheme.relation.upload_layout(runs)?;
         let (mut links, opening) =
-            self.open(scheme, &binding::upload(scheme, &self.enrolment, runs), &layout, evidence)?;
+            self.open(scheme, &binding::upload(&scheme.relation, &self.enrolment, runs), &layout, evidence)?;
         let trees = self.keys.iter().zip(&scheme.shapes);
-        let opened: Vec<Opened> = trees.map(|(key, shape)| shape.full.walk(scheme.backend, key).open()).collect();
+        let opened: Vec<Opened> =
+            trees.map(|(key, shape)| shape.full.walk(scheme.relation.backend, key).open()).collect();
 
-        let longest = runs.iter().map(|run| scheme.rounds_in(run)).max().unwrap_or(0);
+        let longest = runs.iter().map(|run| scheme.relation.rounds_in(run)).max().unwrap_or(0);
         let (mut tweaks, mut words) = (Vec::with_capacity(longest + 1), zeroed::<u64>(longest + 1));
         let mut copies = &opening.copies.expose()[..];
         for run in runs {
-            let (measure, rounds) = scheme.fit(run)?;
+            let (measure, rounds) = scheme.relation.fit(run)?;
             for copy in &measure.copies {
                 let (own, words) = (copies.split_off(..rounds).unwrap_or_default(), &mut words.expose_mut()[..=rounds]);
                 tweaks.clear();
@@ -146,7 +148,7 @@ impl Verifier {
         layout: &Layout,
         evidence: &[u8],
     ) -> Result<(Hasher, Opening), Error> {
-        let opening = range::verify(scheme.backend, (self.role, &self.seed), statement, layout, evidence)?;
+        let opening = range::verify(scheme.relation.backend, (self.role, &self.seed), statement, layout, evidence)?;
         let mut links = Hasher::new("check");
         links.bytes(&opening.transcript);
         Ok((links, opening))

@@ -104,7 +104,8 @@ impl Descent {
     pub fn key_digest(&self, scheme: &Scheme, verifier: &Verifier, trees: Range<usize>) -> [u8; 32] {
         let mut hasher = Hasher::new("wide");
         for tree in trees {
-            let (reached, fixes) = (self.frontier.walk(scheme.backend, &verifier.keys[tree]), scheme.lanes_of(tree));
+            let (reached, fixes) =
+                (self.frontier.walk(scheme.relation.backend, &verifier.keys[tree]), scheme.lanes_of(tree));
             let indicator =
                 |group: usize| reached.indicators(group).expose().iter().fold(0u64, |sum, own| sum.wrapping_add(*own));
             for (children, group) in self.frontier.groups().iter().enumerate().skip(1).step_by(2) {

@@ -38,7 +38,7 @@ fn random_schemes_pass_and_match_the_reference_on_every_kernel() {
         assert_eq!(helper.check_enrolment(scheme).unwrap().judge(&share), Ok(()), "{seed}");
         assert_eq!(reference::check_enrolment(helper, scheme).judge(&share), Ok(()), "{seed}");
 
-        let evidence = device.prover.prove(scheme, &runs, &upload.values).unwrap();
+        let evidence = device.prover.prove(scheme.relation(), &runs, &upload.values).unwrap();
         assert_eq!(
             reference::Halving::start(&device.prover, scheme, &runs, &upload.values).finish(),
             evidence,
@@ -97,7 +97,7 @@ fn no_bit_of_an_upload_or_a_supplement_can_be_changed() {
     for bit in 0..128 {
         let mut upload = upload.clone();
         upload.runs[0].3[bit / 64] ^= 1 << (bit % 64);
-        let evidence = device.prover.prove(&world.scheme, &upload.runs(), &upload.values).unwrap();
+        let evidence = device.prover.prove(world.scheme.relation(), &upload.runs(), &upload.values).unwrap();
         assert_eq!(device.verdict(&world, &upload, &evidence), Err(Error::Invalid), "{bit}");
     }
     for (bit, role) in (0..8 * world.scheme.supplement_len()).zip([0, 1, 1].into_iter().cycle()) {

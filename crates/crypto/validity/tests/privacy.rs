@@ -108,7 +108,7 @@ fn evidence_looks_uniform_whatever_the_value() {
             let mut device = world.enrol(&[0], rng);
             let (mut upload, evidence) = device.upload(&world, &[value]);
             upload.runs[0].3[0] = upload.runs[0].3[0].wrapping_add(1);
-            let again = device.prover.prove(&world.scheme, &upload.runs(), &[value + 1]).unwrap();
+            let again = device.prover.prove(world.scheme.relation(), &upload.runs(), &[value + 1]).unwrap();
             let bit_of = |bytes: &[u8], bit: usize| usize::from(bytes[bit / 8] >> (bit % 8) & 1);
             for (bit, ones) in ones.iter_mut().enumerate() {
                 *ones += if bit < 75 {

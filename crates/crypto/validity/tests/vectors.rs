@@ -106,7 +106,7 @@ fn every_message_matches_the_second_implementation() {
         let pairs: Vec<_> =
             keys[0].iter().zip(&keys[1]).map(|(leader, helper)| [leader.pack(), helper.pack()]).collect();
         let seeds = &mut Seeds(list(&case["seeds"], hex).into_iter());
-        let (prover, supplements) = Prover::enrol(&scheme, &pairs, &points, seeds).unwrap();
+        let (prover, supplements) = Prover::enrol(scheme.relation(), &pairs, &points, seeds).unwrap();
         assert_eq!(list(&case["supplements"], hex), supplements.each_ref().map(|own| own.expose().clone()));
 
         let [leader, helper] = [0, 1]
@@ -117,7 +117,7 @@ fn every_message_matches_the_second_implementation() {
         for vector in case["uploads"].as_array().unwrap() {
             let (upload, evidence) = (upload(vector), hex(&vector["evidence"]));
             let share = Share(hex(&vector["share"]).try_into().unwrap());
-            assert_eq!(prover.prove(&scheme, &upload.runs(), &upload.values).unwrap(), evidence);
+            assert_eq!(prover.prove(scheme.relation(), &upload.runs(), &upload.values).unwrap(), evidence);
             assert_eq!(leader.check_upload(&scheme, &upload.runs(), &evidence).unwrap().share(), Ok(share));
             assert_eq!(helper.check_upload(&scheme, &upload.runs(), &evidence).unwrap().judge(&share), Ok(()));
         }

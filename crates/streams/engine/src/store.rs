@@ -430,7 +430,7 @@ impl Store {
 pub(crate) fn check_runs(task: &Task, runs: &[EncryptedRun]) -> Result<(), Error> {
     let span = task.calendar().span();
     for run in runs {
-        if !run.fits(task) {
+        if usize::from(run.measure) >= task.measures().len() || task.width(run.measure) != usize::from(run.width) {
             return Err(error::no_such_measure(run.measure));
         }
         if run.first < span.start || run.rounds().end > span.end {

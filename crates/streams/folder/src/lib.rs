@@ -4,6 +4,7 @@
 
 mod amendments;
 mod card;
+mod devices;
 mod secrets;
 mod settings;
 mod setup;
@@ -12,6 +13,7 @@ mod trust;
 use std::path::Path;
 
 pub use card::{Card, Party, ServerCard};
+pub use devices::Issuer;
 pub use settings::{ArchiveSettings, ExecutorKind, Limits, Settings};
 pub use setup::deploy;
 pub use trust::{Revocation, Trust};

@@ -6,6 +6,8 @@ use veilsum_core::{Role, message};
 use veilsum_party::{PublicKey, Signature};
 use veilsum_task::{Round, Task, Version};
 
+use crate::Announcement;
+
 /// A task's next version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Amendment {
@@ -89,3 +91,14 @@ pub struct Approvals {
 }
 
 message!(Approvals = Approvals { admits_through, has_amendment, signature });
+
+/// The helper's part of what the leader tells devices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Countersignatures {
+    /// The helper's newest key for enrolments.
+    pub key: Option<Announcement>,
+    /// Its signature of its own timetable, and then of the blueprint of each amendment.
+    pub signatures: Vec<Signature>,
+}
+
+message!(Countersignatures = Countersignatures { key, signatures });

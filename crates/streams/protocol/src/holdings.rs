@@ -14,8 +14,8 @@ use veilsum_core::prf::SymmetricKey;
 use veilsum_party::PublicKey;
 use veilsum_sfss::{Generation, Round, RoundSet};
 use veilsum_task::{Offsets, Version, ZoneDigest};
+use veilsum_wire::check_order;
 
-use crate::upload::check_order;
 use crate::{EncryptedRun, EnrolmentId, Head, Stretches, Tag, check_stream_id};
 
 /// A gateway's question about one enrolment.

@@ -3,42 +3,11 @@
 //! Each server MACs its own part of a record under a key that only it has. When one has lost
 //! records, it can then take them back from the other without trusting it.
 
-use sha2::{Digest as _, Sha256};
-use veilsum_common::Digest;
-use veilsum_core::codec::{Formatted, Writer};
 use veilsum_core::fields;
 use veilsum_core::message;
 use veilsum_core::variants;
 
-use crate::{Commitments, Loss, Outcome, Tag};
-
-/// How far a log goes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Head {
-    /// The number of its records.
-    pub position: u64,
-    /// A digest of all their entries and verdicts.
-    pub digest: Digest,
-}
-
-fields!(Head { position, digest });
-
-impl Head {
-    /// Identifies a batch at this place in this log.
-    pub fn with_batch(&self, batch: &[u8]) -> Digest {
-        let hash = Sha256::new().chain_update(b"veilsum/v1/batch").chain_update(self.position.to_le_bytes());
-        hash.chain_update(self.digest).chain_update(batch).finalize().into()
-    }
-
-    /// The head after a batch, given by [`Head::with_batch`], and the helper's verdicts on it.
-    pub fn next(&self, batch: &Digest, verdicts: &[Outcome]) -> Head {
-        let hashed = Writer::collect(|writer| {
-            writer.put(&(Append::FORMAT.header(), *batch));
-            writer.list(verdicts, Writer::put);
-        });
-        Head { position: self.position + 1, digest: Sha256::digest(hashed).into() }
-    }
-}
+use crate::{Commitments, Head, Loss, Outcome, Tag};
 
 /// What the helper's own checks made of a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 
 use veilsum_common::Content::{Json, Message, Text};
 use veilsum_common::{Access, Route};
+pub use veilsum_wire::routes::{CHECK_INS, UPLOADS};
 
 use crate::{Batch, TwoPartyMessage};
 
@@ -28,11 +29,6 @@ pub const PEER_KEYS: Route = KEYS.within(2);
 /// A gateway or an analyst fetches the task's later versions.
 pub const AMENDMENTS: Route = Route::get("amendments", "/v1/amendments", "The task's amendments")
     .gives(Message("The amendments (0x92), each signed by both servers."));
-
-/// A gateway sends its devices' entries.
-pub const UPLOADS: Route = Route::post("upload", "/v1/uploads", "Enrol, upload, withdraw or erase")
-    .takes(Message("A batch (B) of at most 10,000 entries."), Batch::MAX_BYTES)
-    .gives(Message("A receipt (R): each entry is accepted, held, received or refused."));
 
 /// A gateway compares its state with the servers'.
 pub const HOLDINGS: Route = Route::post("survey", "/v1/holdings", "See what the servers hold of a gateway's streams")
@@ -79,6 +75,13 @@ pub const PEER_APPROVALS: Route = Route::post("approvals", "/v1/peer/approvals",
     .takes(Message("A request (0x93), with any amendment that the leader's operator has approved."), MAX_QUERY_BYTES)
     .gives(Message("The approvals (0x94)."))
     .within(20);
+
+/// The leader fetches what it needs from the helper for [`CHECK_INS`]. A device is waiting for it, and can do without it.
+pub const PEER_NOTICES: Route =
+    Route::get("notices", "/v1/peer/notices", "The helper's key and signatures for devices")
+        .only_for(Access::Peer)
+        .gives(Message("The countersignatures (0xa9)."))
+        .within(2);
 
 /// The leader asks whether a repeated question can be free although its data has changed.
 pub const PEER_ANSWERS: Route = Route::post("answers", "/v1/peer/answers", "Ask whether an earlier share is at hand")

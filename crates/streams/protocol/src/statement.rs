@@ -1,54 +1,15 @@
 //! What devices, analysts and the leader can put to the servers.
 
 use veilsum_common::time::Instant;
-use veilsum_core::Secret;
-use veilsum_core::codec::{Decode, DecodeError, Encode, Field, Kind, Reader, Writer, require};
-use veilsum_core::prf::SymmetricKey;
-use veilsum_core::{formatted, message};
+use veilsum_core::codec::{Decode, DecodeError, Encode, Field, Kind, Reader, Writer};
+use veilsum_core::message;
 use veilsum_sfss::Round;
 use veilsum_task::Version;
+use veilsum_wire::{Admission, Erasure, Terms, Withdrawal};
 
 use crate::{
     Charge, Commitments, EnrolmentId, ErasureMark, Inquiry, Question, SignedAmendment, Survey, Upload, check_stream_id,
 };
-
-/// The public terms of an enrolment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Terms {
-    /// What the stream's uploads will be sent under.
-    pub id: EnrolmentId,
-    /// The stream's public id.
-    pub stream: String,
-    /// The first round that it covers.
-    pub from: Round,
-    /// The stream's last enrolment, whose tags this needs. Those for the same version of the task end there.
-    pub replaces: Option<EnrolmentId>,
-}
-
-// Both envelopes of an admission are bound to this encoding.
-message!(Terms = Admission { id, stream, from, replaces } if |terms| check_stream_id(&terms.stream));
-
-/// What a device tells one server alone.
-#[derive(Debug)]
-pub struct DeviceKeys {
-    /// The key for the tags on the device's later entries.
-    pub tag_key: SymmetricKey,
-    /// The encoded [`Enrolment`](crate::Enrolment).
-    pub enrolment: Secret<Vec<u8>>,
-}
-
-message!(DeviceKeys = DeviceKeys.secret() { tag_key, enrolment });
-
-/// A device's request to be taken out of every round, and off every disk.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Erasure {
-    /// Any one of the stream's enrolments. The others go with it.
-    pub enrolment: EnrolmentId,
-    /// When it was sent. `erase_within` counts from here.
-    pub requested: Instant,
-}
-
-message!(Erasure = Erasure { enrolment, requested });
 
 /// One thing that a party says.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +18,7 @@ pub enum Statement {
     Admission {
         /// What is public.
         terms: Terms,
-        /// For the leader and for the helper: a key's generation, and [`DeviceKeys`] sealed to it.
+        /// For the leader and for the helper: a key's generation, and [`DeviceKeys`](crate::DeviceKeys) sealed to it.
         envelopes: [(u32, Vec<u8>); 2],
         /// The version of the task that the keys are for. The envelopes are bound to its digest.
         version: Version,
@@ -106,12 +67,10 @@ pub enum Statement {
     Question(Question),
 }
 
-struct Admission(Terms, [(u32, Vec<u8>); 2], Version);
 struct DueErasures(Instant);
 struct LostErasures(Vec<ErasureMark>);
 struct AuditFailures(Vec<EnrolmentId>);
 struct Admit(u64);
-struct Withdrawal(EnrolmentId, Round);
 struct Expulsion(String, Round);
 struct Purge(Round);
 struct Balance;
@@ -120,39 +79,16 @@ message!(DueErasures = DueErasures { 0 });
 message!(LostErasures = LostErasures { 0 });
 message!(AuditFailures = AuditFailures { 0 });
 message!(Admit = Admit { 0 });
-message!(Withdrawal = Withdrawal { 0, 1 });
 message!(Expulsion = Expulsion { 0, 1 } if |expulsion| check_stream_id(&expulsion.0));
 message!(Purge = Purge { 0 });
 message!(Balance = BalanceRequest {});
-
-// Version 1 is for the task's first version.
-formatted!(Admission = Admission.versions(1..=2));
-
-impl Encode for Admission {
-    fn version(&self) -> u8 {
-        1 + u8::from(self.2 > 0)
-    }
-
-    fn write_fields(&self, writer: &mut Writer) {
-        writer.put(&self.0);
-        writer.put(&self.1);
-        writer.put_all((self.2 > 0).then_some(self.2).as_slice());
-    }
-}
-
-impl Decode<'_> for Admission {
-    fn read_fields(reader: &mut Reader<'_>, version: u8) -> Result<Admission, DecodeError> {
-        let admission = Admission(reader.get()?, reader.get()?, if version == 1 { 0 } else { reader.get()? });
-        require(admission.version() == version, "version of the task").map(|()| admission)
-    }
-}
 
 impl Statement {
     /// The statement's bytes. Each variant has a kind of its own.
     pub fn encode(&self) -> Vec<u8> {
         match self {
             Statement::Admission { terms, envelopes, version } => {
-                Admission(terms.clone(), envelopes.clone(), *version).encode()
+                Admission { terms: terms.clone(), envelopes: envelopes.clone(), version: *version }.encode()
             }
             Statement::Erasure(erasure) => erasure.encode(),
             Statement::DueErasures(requested) => DueErasures(*requested).encode(),
@@ -160,7 +96,7 @@ impl Statement {
             Statement::Admit(position) => Admit(*position).encode(),
             Statement::Amendment(signed) => signed.encode(),
             Statement::Upload(upload) => upload.encode(),
-            Statement::Withdrawal { enrolment, from } => Withdrawal(*enrolment, *from).encode(),
+            Statement::Withdrawal { enrolment, from } => Withdrawal { enrolment: *enrolment, from: *from }.encode(),
             Statement::Expulsion { stream, from } => Expulsion(stream.clone(), *from).encode(),
             Statement::AuditFailures(ids) => AuditFailures(ids.clone()).encode(),
             Statement::Purge(before) => Purge(*before).encode(),
@@ -177,7 +113,7 @@ impl Statement {
     pub fn decode(bytes: &[u8]) -> Result<Statement, DecodeError> {
         match Kind::of(bytes) {
             Some(Kind::Admission) => Decode::decode(bytes)
-                .map(|Admission(terms, envelopes, version)| Statement::Admission { terms, envelopes, version }),
+                .map(|Admission { terms, envelopes, version }| Statement::Admission { terms, envelopes, version }),
             Some(Kind::Erasure) => Decode::decode(bytes).map(Statement::Erasure),
             Some(Kind::DueErasures) => Decode::decode(bytes).map(|DueErasures(time)| Statement::DueErasures(time)),
             Some(Kind::LostErasures) => Decode::decode(bytes).map(|LostErasures(marks)| Statement::LostErasures(marks)),
@@ -185,7 +121,7 @@ impl Statement {
             Some(Kind::SignedAmendment) => Decode::decode(bytes).map(Statement::Amendment),
             Some(Kind::Upload) => Decode::decode(bytes).map(Statement::Upload),
             Some(Kind::Withdrawal) => {
-                Decode::decode(bytes).map(|Withdrawal(enrolment, from)| Statement::Withdrawal { enrolment, from })
+                Decode::decode(bytes).map(|Withdrawal { enrolment, from }| Statement::Withdrawal { enrolment, from })
             }
             Some(Kind::Expulsion) => {
                 Decode::decode(bytes).map(|Expulsion(stream, from)| Statement::Expulsion { stream, from })

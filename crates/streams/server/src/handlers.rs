@@ -23,6 +23,7 @@ pub(crate) fn mount(endpoint: Endpoint<Node>, node: &Node) -> Endpoint<Node> {
     match node.role {
         Role::Leader => endpoint
             .route_async(routes::UPLOADS, uploads)
+            .route(routes::CHECK_INS, check_in)
             .route(routes::AMENDMENTS, amendments)
             .route(routes::HOLDINGS, holdings)
             .route_async(routes::PREVIEWS, inquiry(Stage::Preview))
@@ -33,6 +34,7 @@ pub(crate) fn mount(endpoint: Endpoint<Node>, node: &Node) -> Endpoint<Node> {
             .with_peer_token(Secret::new(node.peer_token.expose().clone()))
             .route(routes::PEER_LOG, append)
             .route(routes::PEER_APPROVALS, |node: &Node, request: &[u8]| node.helper()?.approvals(request))
+            .route(routes::PEER_NOTICES, countersign)
             .route(routes::PEER_ANSWERS, |node: &Node, request: &[u8]| node.helper()?.has_answer(request))
             .route_async(routes::PEER_CHECKS, inquiry(Stage::Check))
             .route_async(routes::PEER_SHARES, inquiry(Stage::Share))
@@ -53,6 +55,15 @@ async fn uploads(node: Arc<Node>, request: Request) -> Result<Vec<u8>, Error> {
     let receipt = node.leading()?.intake.upload(request.body).await?;
     node.entries.count(&receipt.outcomes);
     Ok(receipt.encode())
+}
+
+fn check_in(node: &Node, request: &[u8]) -> Result<Vec<u8>, Error> {
+    let leading = node.refresh().and_then(|()| node.leading())?;
+    leading.leader.brief(request, now(), &leading.helper)
+}
+
+fn countersign(node: &Node, _: &[u8]) -> Result<Vec<u8>, Error> {
+    node.refresh().and_then(|()| node.helper())?.countersign(now())
 }
 
 fn amendments(node: &Node, _: &[u8]) -> Result<Vec<u8>, Error> {

@@ -1,18 +1,6 @@
 //! Attributes: a stream's secret, fixed properties.
 
-use std::ops::RangeInclusive;
-
-/// The number of an attribute's value: its position in the domain, with NULL after the last.
-pub type Code = u64;
-
-/// The values that an attribute can take, besides NULL.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Domain {
-    /// Named categories.
-    Categories(Vec<String>),
-    /// Integers; at most 2^32 of them.
-    Integers(RangeInclusive<i64>),
-}
+use crate::{Code, Domain};
 
 /// One attribute of a task.
 #[derive(Clone, Debug)]
@@ -31,10 +19,7 @@ pub struct Attribute {
 impl Attribute {
     /// The code of NULL, which is also the number of other values.
     pub fn null_code(&self) -> Code {
-        match &self.domain {
-            Domain::Categories(values) => values.len() as Code,
-            Domain::Integers(range) => range.end().abs_diff(*range.start()) + 1,
-        }
+        self.domain.null_code()
     }
 
     /// The levels of the tree that this attribute takes.

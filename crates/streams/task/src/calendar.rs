@@ -7,6 +7,7 @@ use veilsum_common::Error;
 use veilsum_common::text::quote;
 use veilsum_common::time::{self, DAY, HOUR, Instant, MINUTE, ORIGIN, SECOND, Zone, unit_length};
 use veilsum_sfss::RoundSet;
+use veilsum_wire::Steps;
 
 use crate::Round;
 
@@ -58,6 +59,21 @@ impl Calendar {
     pub fn span(&self) -> Range<Round> {
         let new_year = |year: i64| time::month_start((year - 2000) * 12);
         self.round_of(new_year(*time::YEARS.start()) - DAY)..self.round_of(new_year(time::YEARS.end() + 1) + DAY) + 1
+    }
+
+    /// Its rounds as a table, which is exact over `times`.
+    pub(crate) fn steps(&self, times: Range<Instant>) -> Steps {
+        let (usual_seconds, mut runs) = ((self.usual_length() / SECOND) as u32, Vec::<(u32, u32)>::new());
+        let rounds =
+            if self.fixed_length.is_some() { 0..0 } else { self.round_of(times.start)..self.round_of(times.end) };
+        for round in rounds.clone() {
+            let seconds = ((self.start(round + 1) - self.start(round)) / SECOND) as u32;
+            match runs.last_mut() {
+                Some((count, each)) if *each == seconds => *count += 1,
+                _ => runs.push((1, seconds)),
+            }
+        }
+        Steps { first: rounds.start, start: self.start(rounds.start), runs, usual_seconds }
     }
 
     /// The mean length of a round.

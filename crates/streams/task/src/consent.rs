@@ -3,13 +3,12 @@
 use std::ops::RangeInclusive;
 
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use veilsum_common::text::{fold, quote, quote_list};
 use veilsum_common::{Error, fixed_point};
 use veilsum_core::codec::Writer;
+use veilsum_wire::{LabelField, Policy, count_below, label_hash};
 
 use crate::Code;
-use crate::labels::LabelField;
 
 const MAX_LABELS: u16 = 64;
 const MAX_DECLARED_LABELS: usize = 4096;
@@ -120,6 +119,20 @@ impl Consent {
         matches!(self.kind, Kind::Labels { .. }).then(|| self.field.clone())
     }
 
+    pub(crate) fn policy(&self) -> Policy {
+        match self.kind.clone() {
+            Kind::Labels { most, max_weight } => Policy::Labels {
+                most,
+                max_weight,
+                names: self.labels.clone(),
+                salt: self.salt,
+                field: self.field.clone(),
+            },
+            Kind::Below(requests) => Policy::Below(requests),
+            Kind::Between(requests) => Policy::Between(requests),
+        }
+    }
+
     pub(crate) fn write(writer: &mut Writer, consent: &Consent) {
         match &consent.kind {
             Kind::Labels { most, max_weight } => {
@@ -204,9 +217,7 @@ impl Consent {
     }
 
     fn hash_folded(&self, folded: &str) -> u64 {
-        let digest =
-            Sha256::new().chain_update(b"veilsum/v1/label").chain_update(self.salt).chain_update(folded).finalize();
-        u64::from_le_bytes(std::array::from_fn(|byte| digest[byte]))
+        label_hash(&self.salt, folded)
     }
 
     /// Refuses a label that the task does not declare, if it declares any.
@@ -320,10 +331,4 @@ fn interval(text: &str) -> Result<[i64; 2], Error> {
         Some(bounds) => Ok(bounds),
         None => Err(Error::new(format!("{} is not an interval", quote(text)), fix)),
     }
-}
-
-pub(crate) fn count_below(requests: &RangeInclusive<i64>, bound: i64) -> Code {
-    let count =
-        i128::from(bound.min(*requests.end())) - i128::from(*requests.start()) + i128::from(bound > *requests.end());
-    count.max(0) as Code
 }

@@ -10,9 +10,9 @@ use serde::Deserialize;
 use veilsum_common::Error;
 use veilsum_common::text::{fold, quote, quote_list};
 use veilsum_sfss::Tree;
+use veilsum_wire::{LabelField, count_below};
 
-use crate::consent::{Kind, count_below};
-use crate::labels::LabelField;
+use crate::consent::Kind;
 use crate::{Attribute, Code, Consent, Request};
 
 /// Levels between two lanes. Each lane costs 8 bytes for each value, and up to 30 nodes for each range.
@@ -58,7 +58,7 @@ pub struct TreeLayout {
     /// Which label, or which end of an interval, it holds.
     pub(crate) slot: usize,
     /// Under the lattice scheme, the bit of a weight that it stands for.
-    weight_bit: Option<u32>,
+    pub(crate) weight_bit: Option<u32>,
 }
 
 /// The attributes of each index: those declared, or else all.
@@ -191,20 +191,6 @@ impl Index {
     /// The index's trees. There is at least one.
     pub fn tree_layouts(&self) -> &[TreeLayout] {
         &self.tree_layouts
-    }
-
-    /// A stream's point in one of its trees, and the weight of the label there. `policy` is the stream's
-    /// codes of consent.
-    pub(crate) fn point(&self, layout: &TreeLayout, codes: &[Code], policy: &[Code]) -> (u128, u32) {
-        if let Some(thresholds) = self.thresholds {
-            return (self.path(0, codes, self.bits.len()) << bits_of(thresholds) | u128::from(policy[layout.slot]), 1);
-        }
-        let Some(&[weight, hash]) = policy.as_chunks().0.get(layout.slot) else {
-            return (self.path(0, codes, self.bits.len()), 1);
-        };
-        let is_real = layout.weight_bit.map_or(u64::from(weight != 0), |bit| weight >> bit & 1);
-        let label = self.label.as_ref().and_then(|field| field.spell(hash)).unwrap_or(0);
-        (self.path(u128::from(is_real) * label, codes, self.bits.len()), weight.max(1) as u32)
     }
 
     /// `above`, followed by the codes of the first `count` attributes.

@@ -1,13 +1,9 @@
 //! What a stream sends: a key for each tree, and for each reading a word for each part, tree and lane.
 
-use std::cmp::Reverse;
-
 use veilsum_common::Error;
 use veilsum_common::text::{quote, thousands};
-use veilsum_core::Secret;
 use veilsum_sfss::lattice::{Parameters, Prf, VectorKey};
 
-use crate::consent::Kind;
 use crate::index::TreeLayout;
 use crate::{Code, Consent, Measure, Task};
 
@@ -30,42 +26,7 @@ impl Task {
 
     /// A stream's point in each tree, with the weight of the label there; or `None` if the codes are not the task's.
     pub fn points(&self, codes: &[Code]) -> Option<Vec<(u128, u32)>> {
-        let policy = codes.get(self.attributes.len()..).filter(|_| codes.len() == self.code_count())?;
-        let policy = self.in_order_of_trees(policy)?;
-        let policy = &policy.expose()[..];
-        let is_policy = match self.consent.as_ref().map(|consent| &consent.kind) {
-            None => true,
-            Some(Kind::Labels { max_weight, .. }) => {
-                let labels: &[[Code; 2]] = policy.as_chunks().0;
-                let is_new = |slot: usize| {
-                    labels[slot][0] == 0
-                        || labels[..slot].iter().all(|&[weight, hash]| weight == 0 || hash != labels[slot][1])
-                };
-                (0..labels.len()).all(|slot| labels[slot][0] <= max_weight.unwrap_or(1).into() && is_new(slot))
-            }
-            Some(Kind::Below(requests) | Kind::Between(requests)) => {
-                policy[0] <= requests.end().abs_diff(*requests.start()) + 1
-                    && policy.is_sorted_by(|end, start| end >= start)
-            }
-        };
-        let points = self
-            .indexes
-            .iter()
-            .flat_map(|index| index.tree_layouts().iter().map(move |layout| index.point(layout, codes, policy)));
-        (is_policy && self.attributes.iter().zip(codes).all(|(attribute, &code)| code <= attribute.null_code()))
-            .then(|| points.collect())
-    }
-
-    /// Declared labels go into their trees in falling order, by which a verified device shows that none is there twice.
-    fn in_order_of_trees(&self, policy: &[Code]) -> Option<Secret<Vec<Code>>> {
-        let mut policy = Secret::new(policy.to_vec());
-        if let Some(field) = self.consent().map(|consent| &consent.field).filter(|field| field.declared().is_some()) {
-            let spelt = |&[weight, hash]: &[Code; 2]| if weight == 0 { Some(0) } else { field.spell(hash) };
-            let labels = policy.expose_mut().as_chunks_mut().0;
-            labels.iter().try_for_each(|label| spelt(label).map(drop))?;
-            labels.sort_unstable_by_key(|label| Reverse(spelt(label)));
-        }
-        Some(policy)
+        self.schema().points(codes)
     }
 
     /// The function behind the masks, under the lattice scheme.

@@ -18,6 +18,7 @@
 mod accounting;
 mod amendment;
 mod attribute;
+mod blueprint;
 mod calendar;
 mod columns;
 mod combine;
@@ -26,7 +27,6 @@ mod digest;
 mod dimension;
 mod file;
 mod index;
-mod labels;
 mod layout;
 mod measure;
 mod offsets;
@@ -41,7 +41,7 @@ use std::sync::{Arc, OnceLock};
 pub use accounting::Epsilon;
 #[doc(hidden)]
 pub use accounting::{Accounting, Cost, Sensitivity};
-pub use attribute::{Attribute, Code, Domain};
+pub use attribute::Attribute;
 pub use calendar::{Calendar, outside_calendar};
 #[doc(hidden)]
 pub use columns::{Columns, Layout, RepeatedHour, TimeMarks};
@@ -59,10 +59,10 @@ pub use stream_id::{ID_SEPARATOR, show_stream};
 use veilsum_common::Error;
 pub use veilsum_sfss::Round;
 use veilsum_sfss::lattice::Prf;
+pub use veilsum_wire::{Code, Domain, Version};
 pub use verification::Devices;
 #[doc(hidden)]
 pub use verification::{MAX_EVIDENCE_BYTES, MAX_UPLOAD_WORK};
-pub use versions::Version;
 
 /// A checked task file. Once a deployment has amended it, it also holds its earlier versions.
 #[derive(Clone, Debug)]
@@ -84,6 +84,8 @@ pub struct Task {
     devices: Devices,
     /// Made on first use, as it lists every node.
     scheme: Arc<OnceLock<Result<veilsum_validity::Scheme, Error>>>,
+    /// Made on first use, once its labels have their salt.
+    schema: Arc<OnceLock<veilsum_wire::Schema>>,
     text: Arc<str>,
     /// The versions before this one, oldest first.
     earlier: Vec<Arc<Task>>,
@@ -162,6 +164,7 @@ impl Task {
         for index in &mut self.indexes {
             index.label.clone_from(&field);
         }
+        self.schema = Arc::default();
     }
 
     /// What its streams can consent to, if they have a say.

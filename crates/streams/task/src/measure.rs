@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use veilsum_common::fixed_point::{self, OutOfRange};
 use veilsum_common::rounding::Rounding;
+use veilsum_wire::Quantity;
 
 use crate::{Combine, Register, Repeats};
 
@@ -71,7 +72,7 @@ impl Measure {
 
     /// Stands for no value, where that is sent. It lies above every edge, and all its parts are 0.
     #[doc(hidden)]
-    pub const ABSENT: i64 = i64::MAX;
+    pub const ABSENT: i64 = Quantity::ABSENT;
 
     /// The part that tells whether there is a value. It works as one more edge, at [`Measure::ABSENT`].
     #[doc(hidden)]
@@ -93,16 +94,6 @@ impl Measure {
         1 + usize::from(self.has_squares) + edge
     }
 
-    /// A part of a value that is within the range.
-    pub fn part_of(&self, part: usize, value: i64) -> i64 {
-        match part.checked_sub(self.part_below(0)) {
-            Some(edge) => (value < self.edges.get(edge).copied().unwrap_or(Measure::ABSENT)).into(),
-            None if value == Measure::ABSENT => 0,
-            None if part == Measure::SQUARE => value * value,
-            None => value,
-        }
-    }
-
     /// The values that a part can have.
     pub(crate) fn range_of(&self, part: usize) -> RangeInclusive<i64> {
         if part >= self.part_below(0) {
@@ -120,12 +111,12 @@ impl Measure {
     }
 
     pub(crate) fn magnitude_of(&self, part: usize) -> u64 {
-        if part < self.part_below(0) { self.part_of(part, self.magnitude() as i64) as u64 } else { 1 }
+        if part < self.part_below(0) { self.magnitude().pow(1 + part as u32) } else { 1 }
     }
 
     /// The number that keeps the masks of a part of the measure at this position apart from all others.
     pub fn value_number(measure: u16, part: usize) -> u32 {
-        (part as u32) << 16 | u32::from(measure)
+        Quantity::value_number(measure, part)
     }
 
     /// The range as the task file spells it.

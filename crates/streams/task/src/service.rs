@@ -50,6 +50,10 @@ impl Task {
         self.service.erase_within
     }
 
+    pub(crate) fn grace(&self) -> Option<i64> {
+        self.service.grace
+    }
+
     /// The first round that is still within grace at `now`. Only earlier ones may be queried.
     pub fn first_in_grace(&self, now: Instant) -> Round {
         let calendar = self.calendar();

@@ -3,10 +3,7 @@
 use std::ops::Range;
 
 use crate::consent::Kind;
-use crate::{Attribute, Code, Domain, Round, Task};
-
-/// The number of a version of a task. The first is 0, and users see it counted from 1.
-pub type Version = u16;
+use crate::{Attribute, Code, Domain, Round, Task, Version};
 
 impl Task {
     /// The number of this version, which is also how many came before it.

@@ -60,7 +60,7 @@ fn checks(damage: &Arc<Damage>) -> Outcome {
     let (sent, got, got_evidence) =
         (Upload::decode(&upload)?, Upload::decode(&damage.pass(&upload))?, damage.pass(&evidence));
     let helpers_evidence = damage.pass(&got_evidence);
-    if !got.runs.iter().all(|run| run.fits(task)) {
+    if !got.runs.iter().all(|run| run.fits(task.schema())) {
         return verifiers[0].check_upload(scheme, &got.runs_to_check(), &got_evidence).map(drop).map_err(Into::into);
     }
     let checks = [(0, &got_evidence), (1, &helpers_evidence)]

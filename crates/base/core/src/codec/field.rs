@@ -3,7 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::ops::Range;
+use core::ops::{Range, RangeInclusive};
 
 use zeroize::Zeroize;
 
@@ -187,6 +187,17 @@ impl<'a, T: Field<'a>> Field<'a> for Range<T> {
     }
 }
 
+impl<'a, T: Field<'a>> Field<'a> for RangeInclusive<T> {
+    fn write(&self, writer: &mut Writer) {
+        writer.put(self.start());
+        writer.put(self.end());
+    }
+
+    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        Ok(reader.get()?..=reader.get()?)
+    }
+}
+
 impl<'a, A: Field<'a>, B: Field<'a>> Field<'a> for (A, B) {
     fn write(&self, writer: &mut Writer) {
         writer.put(&self.0);
@@ -211,6 +222,7 @@ impl<'a, T: Field<'a> + Paired> Field<'a> for [T; 2] {
 
 #[doc(hidden)]
 pub trait Paired {}
+impl Paired for u32 {}
 impl Paired for u128 {}
 impl<T> Paired for Vec<T> {}
 impl<T: Zeroize> Paired for Secret<T> {}

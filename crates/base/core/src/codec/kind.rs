@@ -88,6 +88,17 @@ kinds! {
     AuditDigests = 0x9e, "the helper's digests of wide lanes";
     AuditFailures = 0x9f, "a list of streams that failed a check";
 
+    // Whole devices.
+    Grant = 0xa3, "what a voucher allows";
+    Voucher = 0xa4, "a voucher";
+    CheckIn = 0xa5, "a device's check-in";
+    Briefing = 0xa6, "the reply to a check-in";
+    Blueprint = 0xa7, "a version of a task, for devices";
+    Timetable = 0xa8, "a task's timetable";
+    Countersignatures = 0xa9, "the helper's signatures for devices";
+    Profile = 0xaa, "a profile for devices";
+    ReporterState = 0xab, "a device's stored state";
+
     // What servers and gateways store.
     Owner = b'o', "a database's owner";
     Checkpoint = b'c', "a checkpoint";

@@ -14,7 +14,7 @@ mod macros;
 
 use alloc::vec::Vec;
 
-pub use field::Field;
+pub use field::{Field, Paired};
 pub use format::{Decode, DecodeWith, Encode, Format, Formatted};
 pub use kind::Kind;
 

@@ -93,7 +93,7 @@ impl World {
         let (encryptors, pairs): (Vec<Encryptor>, Vec<[Key; 2]>) =
             self.trees.iter().zip(points).map(|(tree, &point)| enrol(tree, point, rng).unwrap()).unzip();
         let packed: Vec<_> = pairs.iter().map(|pair| pair.each_ref().map(Key::pack)).collect();
-        let (prover, supplements) = Prover::enrol(&self.scheme, &packed, points, rng).unwrap();
+        let (prover, supplements) = Prover::enrol(self.scheme.relation(), &packed, points, rng).unwrap();
         let (leaders, helpers): (Vec<Key>, Vec<Key>) =
             pairs.into_iter().map(|[leader, helper]| (leader, helper)).unzip();
         let (keys, supplements) = ([leaders, helpers], supplements.map(|bytes| bytes.expose().clone()));
@@ -155,7 +155,7 @@ impl Device {
     pub(crate) fn upload(&mut self, world: &World, values: &[i64]) -> (Upload, Vec<u8>) {
         let (mut upload, mut own) = (Upload::default(), values.iter());
         self.encrypt(world, (0, 0, 0..values.len() as i64), |_| *own.next().unwrap(), &mut upload);
-        let evidence = self.prover.prove(&world.scheme, &upload.runs(), &upload.values).unwrap();
+        let evidence = self.prover.prove(world.scheme.relation(), &upload.runs(), &upload.values).unwrap();
         (upload, evidence)
     }
 

@@ -14,7 +14,7 @@ use veilsum_core::{Role, Secret};
 use veilsum_device::gateway::Gateway;
 use veilsum_engine::archive::{Archive, Executor};
 use veilsum_engine::replica::{Credential, EnrolmentKey, Helper, Leader, Policy, Replica, ReplicaIdentity, Stores};
-use veilsum_party::{Identity, PublicKey};
+use veilsum_party::{Identity, PublicKey, Signature};
 use veilsum_protocol::{
     Announcement, Announcements, Append, Batch, Opener, Outcome, Proposal, Reply, ShareOrder, Tag, routes,
 };
@@ -221,15 +221,19 @@ impl Servers {
     }
 
     pub(crate) fn gateway_of(&self, party: u8, disk: &Memory) -> Gateway {
-        let key =
-            |role: Role| Announcement::new(&identity(&self.task, role.index() as u8), 0, opener(role, 0).public_key());
         Gateway::open(
             self.gateways_task.clone(),
             identity(&self.task, party),
-            Role::BOTH.map(key),
+            self.first_keys(),
             Box::new(disk.clone()),
         )
         .unwrap()
+    }
+
+    /// The keys on the servers' cards.
+    pub(crate) fn first_keys(&self) -> [Announcement; 2] {
+        Role::BOTH
+            .map(|role| Announcement::new(&identity(&self.task, role.index() as u8), 0, opener(role, 0).public_key()))
     }
 
     /// The leader's and the helper's signing key.
@@ -240,6 +244,10 @@ impl Servers {
     /// What the leader would put on a record.
     pub(crate) fn leaders_mac(&self, record: &Append) -> Tag {
         Tag::new(&identity(&self.task, 0).private_key("stamps"), "stamp", &[&record.after.with_batch(&record.batch)])
+    }
+
+    pub(crate) fn leaders_signature(&self, message: &[u8]) -> Signature {
+        identity(&self.task, 0).sign(message)
     }
 
     /// The credential that enrols devices.
@@ -321,6 +329,8 @@ impl Servers {
                 );
                 answer?.ok_or(Reason::Busy.into())
             }
+            routes::CHECK_INS => self.leader.brief(body, leaders, helper),
+            routes::PEER_NOTICES => self.helper.countersign(helpers),
             routes::AMENDMENTS => self.leader.amendments(helper),
             routes::PEER_APPROVALS => self.helper.approvals(body),
             routes::PEER_ANSWERS => self.helper.has_answer(body),

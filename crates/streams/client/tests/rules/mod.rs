@@ -6,6 +6,7 @@ mod budget;
 mod cells;
 mod changes;
 mod consent;
+mod devices;
 mod dishonest;
 mod erasure;
 mod hiding;

@@ -5,8 +5,7 @@ use std::ops::Range;
 use rand_core::TryCryptoRng;
 use veilsum_common::{Error, Transport};
 use veilsum_core::Secret;
-use veilsum_core::codec::Encode;
-use veilsum_protocol::{DeviceKeys, Lookup, Terms, Upload};
+use veilsum_protocol::{Lookup, Terms, Upload};
 use veilsum_sfss::RoundSet;
 use veilsum_store::Change;
 use veilsum_task::{Code, Round, Task, Version};
@@ -17,6 +16,7 @@ use super::record::rounds_of;
 use super::state::{DeviceState, Term};
 use super::transaction::Transaction;
 use super::{Fault, Gateway, Readings, Report, tables};
+use crate::author::device_keys;
 
 type Codes = Secret<Vec<Code>>;
 
@@ -275,9 +275,7 @@ impl Gateway {
         let (enrolled, [leaders, helpers]) =
             self.enrolment_keys.enrol(task, &device.stream, attributes.expose(), rng)?;
         let (id, tag_keys) = (enrolled.id, self.enrolment_keys.tag_keys(&enrolled.id));
-        let keys = [(&tag_keys[0], leaders), (&tag_keys[1], helpers)].map(|(tag_key, enrolment)| {
-            DeviceKeys { tag_key: Secret::new(*tag_key.expose()), enrolment }.encode_secret()
-        });
+        let keys = [device_keys(&tag_keys[0], leaders), device_keys(&tag_keys[1], helpers)];
         let terms = Terms { id, stream: device.stream.clone(), from, replaces };
         device.queue(&StoredEntry::new(Payload::Admission(terms, keys)), changes);
         device.terms.push(Term {

@@ -194,17 +194,8 @@ impl Gateway {
 
     /// Returns the change that keeps any newer keys among `announcements`.
     fn learn_keys(&mut self, announcements: Vec<Announcement>) -> Option<Change> {
-        let before = self.servers.clone();
-        for announced in announcements {
-            let is_newer = |known: &&mut Announcement| {
-                announced.generation > known.generation
-                    && announced.is_from(&known.signature.signer, &self.task.deployment())
-            };
-            if let Some(known) = self.servers.iter_mut().find(is_newer) {
-                *known = announced;
-            }
-        }
-        (self.servers != before).then(|| Change::put(tables::SERVERS, 0, &Announcements(self.servers.to_vec())))
+        let has_learnt = crate::author::learn_keys(&mut self.servers, announcements, &self.task.deployment());
+        has_learnt.then(|| Change::put(tables::SERVERS, 0, &Announcements(self.servers.to_vec())))
     }
 }
 

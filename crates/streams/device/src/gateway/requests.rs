@@ -7,10 +7,9 @@ use rand_core::{SeedableRng, TryCryptoRng};
 use rayon::prelude::*;
 use veilsum_common::time::Instant;
 use veilsum_common::{Cancellation, Error, Reason, random_key};
-use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_party::Identity;
-use veilsum_protocol::{Announcement, Announcements, Batch, Entry, Erasure, Purpose, Receipt, Statement, routes, seal};
+use veilsum_protocol::{Announcement, Announcements, Batch, Entry, Erasure, Receipt, routes};
 use veilsum_store::Durability;
 use veilsum_task::Task;
 
@@ -18,6 +17,7 @@ use super::Gateway;
 use super::flush::{Flush, Item};
 use super::outbox::Payload;
 use super::state::DeviceState;
+use crate::author;
 
 /// Fewer are not worth another thread.
 const ENTRIES_AT_ONCE: usize = 16;
@@ -108,20 +108,7 @@ impl Author<'_> {
             }
             Payload::Admission(terms, keys) => {
                 let version = device.term(&terms.id).map_or(0, |term| term.version);
-                let mut envelope = |role: Role| {
-                    let (server, keys) = (&servers[role.index()], keys[role.index()].expose());
-                    let sealed = seal(
-                        &server.key,
-                        &task.as_of(version).digest(),
-                        Purpose::Enrolment(role),
-                        &terms.encode(),
-                        keys,
-                        rng,
-                    );
-                    sealed.map(|sealed| (server.generation, sealed))
-                };
-                let envelopes = [envelope(Role::Leader)?, envelope(Role::Helper)?];
-                Entry::new(Statement::Admission { terms: terms.clone(), envelopes, version }.encode())
+                author::admission(terms.clone(), (version, &task.as_of(version).digest()), keys, servers, rng)?
                     .signed(credential)
             }
         };

@@ -181,7 +181,8 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         let enrolled = term.device.as_ref().ok_or_else(|| Error::damaged("an upload has no masks"))?;
         // A leader that passed off an older ciphertext as the stored one could test a guess at what a revision changes.
         let theirs = Upload { enrolment: upload.enrolment, runs: finding.runs.clone() }.same_as(&finding.stored);
-        let theirs = theirs.select(|run| if run.fits(task) { run.rounds().into() } else { RoundSet::default() });
+        let theirs =
+            theirs.select(|run| if run.fits(task.schema()) { run.rounds().into() } else { RoundSet::default() });
         let (own_values, their_values) = (decrypted(task, enrolled, upload)?, decrypted(task, enrolled, &theirs)?);
         let (mut verdicts, mut is_behind) = (HashMap::<Place, Verdict>::new(), false);
         for (&place @ (measure, round), &(generation, value)) in &own_values {

@@ -1,6 +1,6 @@
 //! The checks that a server makes by itself: who is speaking, and what time it is.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use veilsum_common::time::{DAY, Instant};
@@ -10,7 +10,7 @@ use veilsum_core::codec::{Decode, DecodeError};
 use veilsum_core::prf::SymmetricKey;
 use veilsum_core::{Role, Secret};
 use veilsum_party::PublicKey;
-use veilsum_protocol::{Append, Batch, Charge, EnrolmentId, Entry, Erasure, Outcome, Purpose, Statement, Terms};
+use veilsum_protocol::{Append, Batch, Charge, EnrolmentId, Entry, Erasure, Mark, Outcome, Purpose, Statement, Terms};
 use veilsum_task::{Round, Task};
 use veilsum_validity::Share;
 
@@ -45,13 +45,9 @@ struct Applicant {
 }
 
 /// The public-key work on an enrolment, which is most of what it costs. It is done for a whole batch first, on all cores.
-#[derive(Default)]
-pub(super) struct Unsealed {
-    /// Whether a gateway that is not revoked has signed it.
-    is_vouched_for: bool,
-    /// What its envelope holds, if that opens.
-    contents: Option<Secret<Vec<u8>>>,
-}
+///
+/// It is what the envelope holds, if that opens; or why nobody vouches for the enrolment.
+pub(super) type Unsealed = Result<Option<Secret<Vec<u8>>>, Reason>;
 
 pub(super) struct AdmissionCheck {
     role: Role,
@@ -59,7 +55,7 @@ pub(super) struct AdmissionCheck {
     /// The task with this server's own `[service]`. Keys and plans go by the ledger's.
     pub(super) task: Task,
     pub(super) policy: Policy,
-    applicants: HashMap<EnrolmentId, Applicant>,
+    applicants: BTreeMap<EnrolmentId, Applicant>,
     /// At the helper, the prices of the answers that it holds.
     pub(super) awaited_charges: Vec<Charge>,
     /// What this server's operator has approved.
@@ -75,7 +71,7 @@ impl AdmissionCheck {
             approved: Approved::default(),
             task: identity.task.clone(),
             policy,
-            applicants: HashMap::new(),
+            applicants: BTreeMap::new(),
             awaited_charges: Vec::new(),
             steady: SteadyClock::default(),
         }
@@ -108,15 +104,20 @@ impl AdmissionCheck {
     pub(super) fn unseal(&self, entries: &[Entry], ledger: &StreamLedger) -> Vec<Unsealed> {
         let unseal = |entry: &Entry| {
             let statement = entry.signature.as_ref().and_then(|_| Statement::decode(&entry.statement).ok());
-            let Statement::Admission { terms, envelopes, version } = statement? else { return None };
-            let is_new = ledger.member(&terms.id).is_none() && version <= ledger.task.version();
-            is_new.then(|| self.signer(entry, &self.policy.gateways))?.filter(|gateway| !gateway.is_revoked)?;
-            Some(Unsealed { is_vouched_for: true, contents: self.open(ledger.task.as_of(version), &terms, &envelopes) })
+            match statement {
+                Some(Statement::Admission { terms, envelopes, version })
+                    if ledger.member(&terms.id).is_none() && version <= ledger.task.version() =>
+                {
+                    self.check_sponsor(entry, &terms)
+                        .map(|()| self.open(ledger.task.as_of(version), &terms, &envelopes))
+                }
+                _ => Err(Reason::Credential),
+            }
         };
         if entries.iter().filter(|entry| entry.signature.is_some()).nth(1).is_none() {
-            return entries.iter().map(|entry| unseal(entry).unwrap_or_default()).collect();
+            return entries.iter().map(unseal).collect();
         }
-        entries.par_iter().map(|entry| unseal(entry).unwrap_or_default()).collect()
+        entries.par_iter().map(unseal).collect()
     }
 
     /// Checks an entry from a device, or one that the leader has passed on. A new enrolment can
@@ -133,9 +134,14 @@ impl AdmissionCheck {
         let statement = Statement::decode(&entry.statement).map_err(|error| Error::from(error).reason())?;
         let require = |holds: bool, reason: Reason| if holds { Ok(()) } else { Err(reason) };
         require(entry.evidence.is_none() || matches!(statement, Statement::Upload(_)), Reason::Malformed)?;
+        let is_first = matches!(&statement, Statement::Admission { terms, .. } if terms.replaces.is_none());
+        require(entry.voucher.is_none() || is_first, Reason::Malformed)?;
         match &statement {
             Statement::Admission { terms, envelopes, version } => {
-                require(!ledger.is_erased(&terms.id), Reason::Erased)?;
+                require(
+                    !ledger.is_erased(&terms.id),
+                    if entry.voucher.is_some() { Reason::UsedVoucher } else { Reason::Erased },
+                )?;
                 // A device that lost its receipt is told so, even if its key or credential has expired since.
                 require(ledger.member(&terms.id).is_none(), Reason::Replay)?;
                 require(*version <= ledger.task.version(), Reason::TryAgain)?;
@@ -143,7 +149,8 @@ impl AdmissionCheck {
                 let is_first = terms.from == start || (terms.replaces.is_none() && *version == 0);
                 require(is_first || (start.max(span.start)..=span.end).contains(&terms.from), Reason::Malformed)?;
                 require(is_first || self.task.check_re_enrolment(terms.from).is_ok(), Reason::MidPeriod)?;
-                require(unsealed.is_vouched_for, Reason::Credential)?;
+                unsealed.as_ref().map_err(|&reason| reason)?;
+                entry.voucher.iter().try_for_each(|voucher| self.check_unspent(voucher, terms, ledger, clock.now))?;
                 require(!self.policy.revoked_streams.contains_key(&terms.stream), Reason::Revoked)?;
                 terms.replaces.iter().try_for_each(|earlier| self.check_device(entry, earlier, ledger).map(drop))?;
                 let key = self.policy.keys.iter().find(|key| key.generation == envelopes[self.role.index()].0);
@@ -212,7 +219,7 @@ impl AdmissionCheck {
         }
         let action = match statement {
             Statement::Admission { terms, version, .. } => {
-                let contents = unsealed.contents.ok_or(Reason::Tampered)?;
+                let contents = unsealed?.ok_or(Reason::Tampered)?;
                 let opened = Opened::new(ledger.task.as_of(version), self.role, &terms, contents.expose());
                 Action::Enrol(terms, Box::new(opened.map_err(|_| Reason::Malformed)?))
             }
@@ -254,12 +261,14 @@ impl AdmissionCheck {
         }
     }
 
+    /// The ids and tag keys of the enrolments with this mark that have passed this gate, and have yet to reach the ledger.
+    pub(super) fn applicants(&self, mark: Mark) -> impl Iterator<Item = (&EnrolmentId, &SymmetricKey)> {
+        self.applicants.range(mark.ids()).map(|(id, applicant)| (id, &applicant.tag_key))
+    }
+
     /// Drops the applicants of the parcels before `end`, on whom the ledger has decided.
     pub(super) fn forget(&mut self, end: u64) {
         self.applicants.retain(|_, applicant| applicant.parcel >= end);
-        if self.applicants.is_empty() {
-            self.applicants.shrink_to(0);
-        }
     }
 
     /// The actions of a record whose entries this gate has checked before.

@@ -152,7 +152,7 @@ impl Replica {
         rng: &mut R,
     ) -> Result<Vec<u8>, Error> {
         let purpose = Purpose::Share(self.identity.role);
-        seal(&question.reply_key, &self.task().deployment(), purpose, &question.encode(), share, rng)
+        Ok(seal(&question.reply_key, &self.task().deployment(), purpose, &question.encode(), share, rng)?)
     }
 }
 

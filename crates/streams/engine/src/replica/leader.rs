@@ -11,6 +11,7 @@ use veilsum_protocol::{Announcements, Batch, Entry, Outcome, Receipt, Statement,
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Offsets, Round, ZoneDigest};
 
+use super::check_in::Bulletin;
 use super::exchange::{ExchangeState, Link};
 use super::inbox::{Inbox, Slot, Ticket};
 use super::ledger::Action;
@@ -45,6 +46,8 @@ pub struct Leader {
     pub(super) turn: Mutex<ExchangeState>,
     /// The questions that are being answered, each with whether it is long. Two copies of one take turns, so that the second is free.
     pub(super) answering: Mutex<HashMap<Digest, bool>>,
+    /// Never locked together with anything else.
+    pub(super) bulletin: Mutex<Bulletin>,
     /// This build's rules for the task's zone, and their digest.
     pub(super) offsets: Offsets,
     pub(super) zone: ZoneDigest,
@@ -59,8 +62,8 @@ impl Leader {
         let inbox = Inbox::open(&mut *replica.state()?)?;
         let desk = Desk { inbox, link: Link::Comparing, has_been_level: false, orders: Orders::default() };
         let offsets = Offsets::of(replica.task().calendar().zone());
-        let (turn, answering) = Default::default();
-        Ok(Leader { replica, desk: Mutex::new(desk), turn, answering, zone: offsets.whole_digest(), offsets })
+        let (turn, answering, bulletin) = Default::default();
+        Ok(Leader { replica, desk: Mutex::new(desk), turn, answering, bulletin, zone: offsets.whole_digest(), offsets })
     }
 
     /// What it has in common with the helper.

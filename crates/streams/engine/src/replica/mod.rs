@@ -11,6 +11,7 @@ mod answer;
 mod approval;
 mod archiving;
 mod backlog;
+mod check_in;
 mod exchange;
 mod helper;
 mod high_water;
@@ -32,8 +33,9 @@ mod steady;
 mod survey;
 mod tables;
 mod verification;
+mod vouchers;
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use exchange::Link;
@@ -109,6 +111,8 @@ pub struct Replica {
     state: Mutex<State>,
     /// Held throughout archiving, and locked first.
     archiving: Mutex<Archiving>,
+    /// Never locked together with anything else.
+    signed: Mutex<Arc<check_in::Signed>>,
 }
 
 veilsum_core::opaque_debug!(Replica, Stores);
@@ -159,7 +163,7 @@ impl Replica {
             is_amendment_disputed: false,
             suspects: Vec::new(),
         });
-        Ok(Replica { identity, common_key, mac_key, state, archiving: Mutex::default() })
+        Ok(Replica { identity, common_key, mac_key, state, archiving: Mutex::default(), signed: Mutex::default() })
     }
 
     /// The task that the server started with.

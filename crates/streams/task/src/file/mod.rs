@@ -119,6 +119,7 @@ pub(crate) fn parse(source: &str, is_amendment: bool) -> Result<Task, Error> {
         stated_devices,
         devices: stated_devices.unwrap_or(Devices::Verified),
         scheme: Default::default(),
+        schema: Default::default(),
         text: source.into(),
         earlier: Vec::new(),
         start: Round::MIN,

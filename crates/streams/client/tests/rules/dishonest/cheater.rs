@@ -101,7 +101,7 @@ impl Cheater {
             .unzip();
         alter(&mut pairs);
         let packed: Vec<_> = pairs.iter().map(|pair| pair.decoded().map(|key| key.pack())).collect();
-        let (prover, supplements) = Prover::enrol(scheme, &packed, points, rng).unwrap();
+        let (prover, supplements) = Prover::enrol(scheme.relation(), &packed, points, rng).unwrap();
         let leaders: Vec<Key> = pairs.iter().map(|pair| pair.decoded().into_iter().next().unwrap()).collect();
         let leaders_verifier =
             Verifier::new(task.checks().unwrap().unwrap(), Role::Leader, &leaders, supplements[0].expose()).unwrap();
@@ -182,7 +182,7 @@ impl Cheater {
     }
 
     pub(super) fn evidence(&self, claim: &Claim) -> Vec<u8> {
-        self.prover.prove(self.scheme(), &claim.upload.runs_to_check(), &claim.values).unwrap()
+        self.prover.prove(self.scheme().relation(), &claim.upload.runs_to_check(), &claim.values).unwrap()
     }
 
     pub(super) fn entry_with(&self, claim: &Claim, evidence: Option<Vec<u8>>) -> Entry {

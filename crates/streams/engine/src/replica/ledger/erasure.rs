@@ -3,7 +3,7 @@
 
 use veilsum_common::time::Instant;
 use veilsum_core::Secret;
-use veilsum_protocol::{EnrolmentId, Erasure, ErasureMark};
+use veilsum_protocol::{EnrolmentId, Erasure, ErasureMark, Mark};
 use veilsum_sfss::RoundSet;
 use veilsum_task::Round;
 
@@ -21,6 +21,13 @@ impl StreamLedger {
     /// Whether the enrolment's erasure has begun.
     pub(in crate::replica) fn is_erased(&self, id: &EnrolmentId) -> bool {
         self.member(id).map_or_else(|| self.is_forgotten(id), |member| member.life != Life::Live)
+    }
+
+    /// Whether the erasure has begun of a device that enrolled itself as `stream`, with this mark.
+    pub(in crate::replica) fn has_erased(&self, stream: &str, mark: Mark) -> bool {
+        let has_mark = |erasure: &ErasureRecord| erasure.members.iter().any(|&own| mark.is_on(&self.members[own].id));
+        self.erased.range(mark.ids()).next().is_some()
+            || (self.erasing.contains(stream) && self.pending_erasures().any(has_mark))
     }
 
     /// Whether the enrolment's erasure is complete.

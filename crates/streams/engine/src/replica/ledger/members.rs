@@ -98,6 +98,11 @@ impl StreamLedger {
         self.number(id).map(|number| &self.members[number])
     }
 
+    /// A live stream's last enrolment.
+    pub(in crate::replica) fn last_member(&self, stream: &str) -> Option<&Member> {
+        self.latest.get(stream).map(|&number| &self.members[number])
+    }
+
     pub(in crate::replica) fn number(&self, id: &EnrolmentId) -> Option<usize> {
         self.numbers.get(id).copied()
     }

@@ -10,7 +10,7 @@ mod erasure;
 mod expulsion;
 mod members;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use changes::HeldChanges;
@@ -32,7 +32,7 @@ use super::segments::RecentFacts;
 use crate::{Accounts, Backend, Engine};
 
 /// Why an enrolment, or an entry that rests on one, may be refused while the log keeps it.
-const STRAYS: [Reason; 9] = [
+const STRAYS: [Reason; 14] = [
     Reason::InvalidKey,
     Reason::Credential,
     Reason::StaleKey,
@@ -42,6 +42,11 @@ const STRAYS: [Reason; 9] = [
     Reason::NotEnrolled,
     Reason::Erased,
     Reason::BeingErased,
+    Reason::OtherTask,
+    Reason::ForgedVoucher,
+    Reason::ExpiredVoucher,
+    Reason::UsedVoucher,
+    Reason::StolenVoucher,
 ];
 
 /// An entry that has passed an admission check.
@@ -132,7 +137,7 @@ pub(super) struct StreamLedger {
     /// The streams whose erasure is held. One that enrolled again meanwhile would count as two.
     erasing: HashSet<String>,
     /// The enrolments whose erasure is complete. They are never taken again.
-    erased: HashSet<EnrolmentId>,
+    erased: BTreeSet<EnrolmentId>,
     pub(super) accounts: Accounts,
     pub(super) holdings: Holdings,
     pub(super) recent_facts: RecentFacts,
@@ -162,7 +167,7 @@ impl StreamLedger {
             held: BTreeMap::new(),
             erasures: Vec::new(),
             erasing: HashSet::new(),
-            erased: HashSet::new(),
+            erased: BTreeSet::new(),
             accounts: Accounts::new(task),
             holdings: Holdings::new(Engine::new(task, role, backend)),
             recent_facts: RecentFacts::default(),

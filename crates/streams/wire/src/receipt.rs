@@ -1,11 +1,40 @@
 //! Leader to device: what became of each entry.
 
-use veilsum_common::Reason;
-use veilsum_core::codec::{DecodeError, Field, Reader, Writer};
-use veilsum_core::message;
+use alloc::vec::Vec;
+
+use sha2::{Digest as _, Sha256};
+use veilsum_common::{Digest, Reason};
+use veilsum_core::codec::{DecodeError, Field, Format, Kind, Reader, Writer};
+use veilsum_core::{fields, message};
 use veilsum_sfss::RoundSet;
 
-use crate::Head;
+/// How far a log goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    /// The number of its records.
+    pub position: u64,
+    /// A digest of all their entries and verdicts.
+    pub digest: Digest,
+}
+
+fields!(Head { position, digest });
+
+impl Head {
+    /// Identifies a batch at this place in this log.
+    pub fn with_batch(&self, batch: &[u8]) -> Digest {
+        let hash = Sha256::new().chain_update(b"veilsum/v1/batch").chain_update(self.position.to_le_bytes());
+        hash.chain_update(self.digest).chain_update(batch).finalize().into()
+    }
+
+    /// The head after a batch, given by [`Head::with_batch`], and the helper's verdicts on it.
+    pub fn next(&self, batch: &Digest, verdicts: &[Outcome]) -> Head {
+        let hashed = Writer::collect(|writer| {
+            writer.put(&(Format::new(Kind::LogRecord).header(), *batch));
+            writer.list(verdicts, Writer::put);
+        });
+        Head { position: self.position + 1, digest: Sha256::digest(hashed).into() }
+    }
+}
 
 /// What became of one entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

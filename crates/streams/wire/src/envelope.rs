@@ -1,17 +1,18 @@
 //! HPKE (RFC 9180): X25519, HKDF-SHA-256 and ChaCha20-Poly1305, in base mode.
 
+use alloc::vec::Vec;
+
+use chacha20::ChaCha20Rng;
 use hpke::aead::ChaCha20Poly1305;
 use hpke::kdf::HkdfSha256;
 use hpke::kem::X25519HkdfSha256;
 use hpke::{Deserializable, Kem, OpModeR, OpModeS, Serializable};
-use rand_chacha::ChaCha20Rng;
 use rand_core::{SeedableRng, TryCryptoRng};
-use veilsum_common::random_key;
-use veilsum_common::{Digest, Error};
-use veilsum_core::codec::{DecodeError, Encode};
+use veilsum_common::{Digest, Reason};
+use veilsum_core::codec::{Encode, Paired};
 use veilsum_core::fields;
 use veilsum_core::message;
-use veilsum_core::prf::SymmetricKey;
+use veilsum_core::prf::{SymmetricKey, random_key};
 use veilsum_core::{Role, Secret};
 use veilsum_party::{Identity, PublicKey, Signature};
 
@@ -28,11 +29,13 @@ pub enum Purpose {
 
 impl Purpose {
     fn info(self, task: &Digest) -> Vec<u8> {
-        let (name, role) = match self {
-            Purpose::Enrolment(role) => ("enrolment to", role),
-            Purpose::Share(role) => ("share from", role),
+        let name = match self {
+            Purpose::Enrolment(Role::Leader) => "veilsum/v1/enrolment to leader",
+            Purpose::Enrolment(Role::Helper) => "veilsum/v1/enrolment to helper",
+            Purpose::Share(Role::Leader) => "veilsum/v1/share from leader",
+            Purpose::Share(Role::Helper) => "veilsum/v1/share from helper",
         };
-        [format!("veilsum/v1/{name} {role}").as_bytes(), task].concat()
+        [name.as_bytes(), task].concat()
     }
 }
 
@@ -73,16 +76,16 @@ pub fn seal<R: TryCryptoRng + ?Sized>(
     context: &[u8],
     contents: &[u8],
     rng: &mut R,
-) -> Result<Vec<u8>, Error> {
+) -> Result<Vec<u8>, Reason> {
     // `hpke` takes only generators that cannot fail.
-    let mut rng = ChaCha20Rng::from_seed(*random_key(rng)?.expose());
+    let mut rng = ChaCha20Rng::from_seed(*random_key(rng).map_err(|_| Reason::Internal)?.expose());
     let sealed = Deserializable::from_bytes(recipient).and_then(|recipient| {
         let (mode, info) = (OpModeS::Base, purpose.info(task));
         hpke::single_shot_seal_with_rng::<ChaCha20Poly1305, HkdfSha256, Suite>(
             &mode, &recipient, &info, contents, context, &mut rng,
         )
     });
-    let (encapsulated, ciphertext) = sealed.map_err(|_| DecodeError::Invalid("public key"))?;
+    let (encapsulated, ciphertext) = sealed.map_err(|_| Reason::Malformed)?;
     Ok([&encapsulated.to_bytes()[..], &ciphertext].concat())
 }
 
@@ -98,6 +101,8 @@ pub struct Announcement {
 }
 
 fields!(Announcement { generation, key, signature });
+
+impl Paired for Announcement {}
 
 /// The reply to a request for the servers' keys.
 #[derive(Clone, Debug, PartialEq, Eq)]

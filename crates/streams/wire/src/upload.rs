@@ -1,14 +1,14 @@
 //! Device to both servers, whenever it has readings.
 
-use std::ops::Range;
+use alloc::vec::Vec;
+use core::ops::Range;
 
 use veilsum_core::codec::{Decode, DecodeError, Encode, Reader, Writer, require};
 use veilsum_core::{fields, formatted};
 use veilsum_sfss::{Generation, MAX_GENERATION, Round, RoundSet};
-use veilsum_task::Task;
 use veilsum_validity::Run;
 
-use crate::{EnrolmentId, Stretch, Stretches};
+use crate::{EnrolmentId, Schema, Stretch, Stretches};
 
 /// One measure's ciphertexts for consecutive rounds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,8 +36,8 @@ impl EncryptedRun {
     }
 
     /// Whether a version of the task has the run's measure, at its width.
-    pub fn fits(&self, task: &Task) -> bool {
-        usize::from(self.measure) < task.measures().len() && task.width(self.measure) == usize::from(self.width)
+    pub fn fits(&self, schema: &Schema) -> bool {
+        usize::from(self.measure) < schema.measures() && schema.width(self.measure) == usize::from(self.width)
     }
 
     /// The run without its ciphertexts.
@@ -177,7 +177,8 @@ impl Upload {
     }
 }
 
-pub(crate) fn check_order(runs: &[EncryptedRun]) -> Result<(), DecodeError> {
+/// Refuses runs that are out of order, or overlap.
+pub fn check_order(runs: &[EncryptedRun]) -> Result<(), DecodeError> {
     require(
         runs.is_sorted_by(|one, next| (one.measure, one.rounds().end) <= (next.measure, next.first)),
         "order of runs",

@@ -1,6 +1,7 @@
 //! Which values a stream has, and in which generation.
 
-use std::ops::Range;
+use alloc::vec::Vec;
+use core::ops::Range;
 
 use veilsum_core::codec::require;
 use veilsum_core::fields;
@@ -40,7 +41,7 @@ fields!(Stretches { 0 } if |Stretches(all)| {
 
 impl Stretches {
     /// All of them, in order.
-    pub fn iter(&self) -> std::slice::Iter<'_, Stretch> {
+    pub fn iter(&self) -> core::slice::Iter<'_, Stretch> {
         self.0.iter()
     }
 

@@ -1,5 +1,8 @@
 //! Statements with the proof of who made them, and batches of these.
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
 use subtle::ConstantTimeEq;
 use veilsum_common::Digest;
 use veilsum_core::Role;
@@ -9,9 +12,12 @@ use veilsum_core::message;
 use veilsum_core::prf::{SymmetricKey, prf};
 use veilsum_party::{Identity, Signature};
 
+use crate::Voucher;
+
 const SIGNED: u8 = 1;
 const TAGGED: u8 = 2;
 const WITH_EVIDENCE: u8 = 4;
+const WITH_VOUCHER: u8 = 8;
 
 /// HMAC-SHA-256, cut to 128 bits.
 #[derive(Clone, Copy, Debug, Eq)]
@@ -23,7 +29,7 @@ impl Tag {
     /// The tag of `parts`.
     pub fn new(key: &SymmetricKey, purpose: &str, parts: &[&[u8]]) -> Tag {
         let full = prf(key, purpose, parts);
-        Tag(std::array::from_fn(|byte| full.expose()[byte]))
+        Tag(core::array::from_fn(|byte| full.expose()[byte]))
     }
 }
 
@@ -34,23 +40,25 @@ impl PartialEq for Tag {
     }
 }
 
-/// An encoded [`Statement`](crate::Statement), and what vouches for it.
+/// An encoded statement, and what vouches for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// The statement's bytes.
     pub statement: Vec<u8>,
-    /// The signature of an analyst, or of the credential that enrols a device.
+    /// The signature of an analyst, of the gateway that enrols a device, or of a device that enrols itself.
     pub signature: Option<Signature>,
     /// An enrolled device's, for the leader and for the helper.
     pub tags: Option<[Tag; 2]>,
     /// From a verified device, what shows that its upload is valid. The log does not keep it.
     pub evidence: Option<Vec<u8>>,
+    /// On the first enrolment of a device that signs for itself.
+    pub voucher: Option<Box<Voucher>>,
 }
 
 impl Entry {
     /// A statement with no proof yet.
     pub fn new(statement: Vec<u8>) -> Entry {
-        Entry { statement, signature: None, tags: None, evidence: None }
+        Entry { statement, signature: None, tags: None, evidence: None, voucher: None }
     }
 
     /// Adds a signature.
@@ -97,19 +105,24 @@ impl Field<'_> for Entry {
     fn write(&self, writer: &mut Writer) {
         writer.put(&self.statement);
         let evidence = self.evidence.as_ref().map_or(0, |_| WITH_EVIDENCE);
-        writer.put(&(self.signature.as_ref().map_or(0, |_| SIGNED) | self.tags.map_or(0, |_| TAGGED) | evidence));
+        let (signed, voucher) = (self.signature.as_ref().map_or(0, |_| SIGNED), self.voucher.as_deref());
+        writer.put(&(signed | self.tags.map_or(0, |_| TAGGED) | evidence | voucher.map_or(0, |_| WITH_VOUCHER)));
         writer.put_all(self.signature.as_slice());
         writer.put_all(self.tags.as_slice().as_flattened());
         writer.put_all(self.evidence.as_slice());
+        if let Some(voucher) = voucher {
+            writer.put(voucher);
+        }
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         let (statement, proofs): (Vec<u8>, u8) = reader.get()?;
-        require(proofs & !(SIGNED | TAGGED | WITH_EVIDENCE) == 0, "kind of proof")?;
+        require(proofs & !(SIGNED | TAGGED | WITH_EVIDENCE | WITH_VOUCHER) == 0, "kind of proof")?;
         let signature = if proofs & SIGNED == 0 { None } else { Some(reader.get()?) };
         let tags = if proofs & TAGGED == 0 { None } else { Some([reader.get()?, reader.get()?]) };
         let evidence = if proofs & WITH_EVIDENCE == 0 { None } else { Some(reader.get()?) };
-        Ok(Entry { statement, signature, tags, evidence })
+        let voucher = if proofs & WITH_VOUCHER == 0 { None } else { Some(Box::new(reader.get()?)) };
+        Ok(Entry { statement, signature, tags, evidence, voucher })
     }
 }
 

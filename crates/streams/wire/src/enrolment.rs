@@ -1,5 +1,8 @@
 //! Device to one server, once.
 
+use alloc::string::String;
+use alloc::vec::Vec;
+
 use veilsum_common::Digest;
 use veilsum_core::Secret;
 use veilsum_core::codec::{Decode, DecodeError, Encode, Reader, Writer};

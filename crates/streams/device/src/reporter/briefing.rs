@@ -1,0 +1,114 @@
+//! What a device makes of the leader's reply to its check-in.
+//!
+//! A leader that lies here can make the device give readings up, or send the same bytes again. It cannot change what is
+//! encrypted, or under which masks: versions and timetables need the helper's signature too, and closed rounds stay closed.
+
+use veilsum_common::Reason;
+use veilsum_core::codec::Decode;
+use veilsum_sfss::Round;
+use veilsum_wire::{Blueprint, Briefing, Membership, Notice, Standing, Timetable};
+
+use super::Reporter;
+use super::exchange::Briefed;
+use super::state::{Life, State};
+use crate::author;
+
+impl Reporter {
+    pub(super) fn take_briefing(&mut self, reply: &[u8]) -> Result<(), Reason> {
+        let Briefing { now, first_kept, version, blueprint, timetable, keys, membership } =
+            Briefing::decode(reply).map_err(|_| Reason::Malformed)?;
+        if author::learn_keys(&mut self.state.servers, keys, &self.state.task) {
+            self.touch();
+        }
+        if let Some(timetable) = timetable {
+            self.take_timetable(self.state.open(&timetable)?);
+        }
+        if let Some(blueprint) = blueprint {
+            let blueprint: Blueprint = self.state.open(&blueprint)?;
+            if self.state.adopt(blueprint) {
+                self.touch();
+                // It checks in again for each further version.
+                if self.state.latest().version < version {
+                    return Ok(());
+                }
+            }
+        }
+
+        let is_unknown = membership == Membership::Unknown;
+        if membership == Membership::Erased || (is_unknown && self.state.life == Life::Erasing) {
+            self.state.erase(false);
+            self.touch();
+            return Ok(());
+        }
+        let standing = if let Membership::Enrolled(standing) = membership { Some(standing) } else { None };
+        let is_waiting = standing.as_ref().map_or(!is_unknown, |standing| standing.is_waiting);
+        if self.state.life == Life::Active && (standing.is_some() || is_unknown) {
+            self.compare(standing.as_ref(), first_kept);
+        }
+        let obstacle = match standing.as_ref().and_then(|standing| standing.barred) {
+            _ if is_waiting => Some(Reason::TryAgain),
+            None if version != self.state.latest().version => Some(Reason::Amended),
+            barred => barred,
+        };
+        self.exchange.briefed = Some(Briefed { leaders_time: now, standing, obstacle });
+        Ok(())
+    }
+
+    fn take_timetable(&mut self, timetable: Timetable) {
+        let state = &mut self.state;
+        if timetable.year >= state.timetable.year {
+            // The old table may only have guessed where a period starts.
+            for term in state.terms.iter_mut().filter(|term| !term.is_gap() && term.from >= state.rounds.closed_end) {
+                term.from = timetable.next_edge(term.from);
+            }
+            state.timetable = timetable;
+            self.touch();
+        }
+    }
+
+    /// Brings its own account in line with the servers'. Either side may have been put back from a copy.
+    fn compare(&mut self, standing: Option<&Standing>, first_kept: Round) {
+        let state = &mut self.state;
+        let (readings_end, generation) = standing.map_or((Round::MIN, 0), |own| (own.readings_end, own.generation));
+        let mut has_changed = state.rounds.rewind(readings_end, generation) | (state.is_enrolled != standing.is_some());
+        state.is_enrolled = standing.is_some();
+
+        // A later state has sent rounds that this one has not closed. Their masks are used, for values that it cannot know.
+        let first = if readings_end > state.rounds.closed_end { first_kept.max(readings_end) } else { first_kept };
+        if first > state.rounds.first_kept {
+            state.forget_before(first);
+            has_changed = true;
+        }
+        if let Some(last) = standing {
+            (state.is_offered, state.voucher, state.refusal) = (true, None, None);
+            if let Some(from) = state.forgotten_ending(last) {
+                state.withdraw(from);
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            self.touch();
+        }
+    }
+}
+
+impl State {
+    fn open<T: for<'a> Decode<'a>>(&self, notice: &Notice) -> Result<T, Reason> {
+        T::decode(notice.open(self.signers(), &self.task).ok_or(Reason::Tampered)?).map_err(|_| Reason::Malformed)
+    }
+
+    /// The round from which it must stop, if a later state has withdrawn, or enrolled with attributes or consent that this one
+    /// does not know.
+    fn forgotten_ending(&self, last: &Standing) -> Option<Round> {
+        if self.due_withdrawal(last).is_some() {
+            return None;
+        }
+        let latest = self.terms.last()?;
+        if last.rounds.end < Round::MAX {
+            return (latest.from < last.rounds.end).then_some(last.rounds.end);
+        }
+        let is_own = self.terms.iter().rev().any(|term| self.enrolment_id(term, last.version) == last.enrolment);
+        let is_forgotten = last.rounds.start < self.terms[0].from;
+        (!is_own && !is_forgotten).then_some(self.rounds.closed_end)
+    }
+}
