@@ -6,7 +6,7 @@
 use veilsum_common::Reason;
 use veilsum_core::codec::Decode;
 use veilsum_sfss::Round;
-use veilsum_wire::{Blueprint, Briefing, Membership, Notice, Standing, Timetable};
+use veilsum_wire::{Blueprint, Briefing, Instant, Membership, Notice, Standing, Timetable};
 
 use super::Reporter;
 use super::exchange::Briefed;
@@ -14,7 +14,7 @@ use super::state::{Life, State};
 use crate::author;
 
 impl Reporter {
-    pub(super) fn take_briefing(&mut self, reply: &[u8]) -> Result<(), Reason> {
+    pub(super) fn take_briefing(&mut self, reply: &[u8], time: Instant) -> Result<(), Reason> {
         let Briefing { now, first_kept, version, blueprint, timetable, keys, membership } =
             Briefing::decode(reply).map_err(|_| Reason::Malformed)?;
         if author::learn_keys(&mut self.state.servers, keys, &self.state.task) {
@@ -50,7 +50,7 @@ impl Reporter {
             None if version != self.state.latest().version => Some(Reason::Amended),
             barred => barred,
         };
-        self.exchange.briefed = Some(Briefed { leaders_time: now, standing, obstacle });
+        self.exchange.briefed = Some(Briefed { time, leaders_time: now, standing, obstacle });
         Ok(())
     }
 

@@ -21,6 +21,9 @@ const SECOND: Instant = 1_000_000;
 /// The pause after a failure doubles from two seconds to about an hour.
 const MOST_DOUBLINGS: u32 = 12;
 
+/// A host that was suspended in mid-exchange, or is resumed from a snapshot, checks in again after an hour.
+const BRIEFING_LIFE: u64 = 3600 * SECOND as u64;
+
 pub(super) enum Request {
     CheckIn,
     /// For the span of this round.
@@ -43,6 +46,8 @@ pub(super) enum Sent {
 
 /// What a check-in has shown, and the receipts since.
 pub(super) struct Briefed {
+    /// When it came, by the device's clock and by the leader's.
+    pub(super) time: Instant,
     pub(super) leaders_time: Instant,
     pub(super) standing: Option<Standing>,
     /// Why nothing can be enrolled or uploaded now.
@@ -63,7 +68,8 @@ pub(super) struct Exchange {
     has_retried: bool,
     pub(super) has_stale_key: bool,
     failures: u32,
-    not_before: Option<Instant>,
+    /// It starts no exchange during this time. A clock that is put back ends the pause.
+    pause: Range<Instant>,
     /// Why the last exchange failed.
     pub(super) refusal: Option<Reason>,
 }
@@ -71,7 +77,7 @@ pub(super) struct Exchange {
 impl Exchange {
     /// Word that the device leaves does not wait out a pause.
     pub(super) fn hurry_notice(&mut self) {
-        self.not_before = None;
+        self.pause = 0..0;
     }
 }
 
@@ -112,7 +118,7 @@ impl Reporter {
     /// Has the next polls send every round that has ended, without waiting for the schedule or for the pause after a failure.
     /// The servers see when that is. If nothing is due, nothing is sent.
     pub fn flush(&mut self) {
-        (self.exchange.is_flush, self.exchange.not_before) = (true, None);
+        (self.exchange.is_flush, self.exchange.pause) = (true, 0..0);
     }
 
     /// Takes the body of the leader's reply to the last [`Step::Send`], or why there is none: the reason in its problem document,
@@ -121,7 +127,7 @@ impl Reporter {
         let Some(request) = self.exchange.awaited.take() else { return };
         let taken = reply.and_then(|reply| match request {
             _ if matches!(self.state.life, Life::New | Life::Erased) => Ok(()),
-            Sent::CheckIn => self.take_briefing(reply),
+            Sent::CheckIn => self.take_briefing(reply, now),
             _ => match Receipt::decode(reply).map_err(|_| Reason::Malformed)?.outcomes[..] {
                 [outcome] => self.take_outcome(request, outcome),
                 _ => Err(Reason::Malformed),
@@ -143,7 +149,7 @@ impl Reporter {
             _ => return None,
         };
         let due = if is_urgent { now } else { self.report_due(now)? };
-        Some(due.max(self.exchange.not_before.unwrap_or(due)))
+        Some(if self.exchange.pause.contains(&now) { due.max(self.exchange.pause.end) } else { due })
     }
 
     /// Whether the next round to send is in the first term, which the servers hear of without waiting for a round to end.
@@ -181,6 +187,7 @@ impl Reporter {
         if matches!(self.state.life, Life::New | Life::Erased) || self.state.stream.is_empty() {
             return Ok(None);
         }
+        self.exchange.briefed.take_if(|briefed| now.abs_diff(briefed.time) > BRIEFING_LIFE);
         let Some(Briefed { standing, obstacle, .. }) = &self.exchange.briefed else {
             return Ok(Some(Request::CheckIn));
         };
@@ -320,27 +327,27 @@ impl Reporter {
 
     fn finish(&mut self, now: Instant) {
         let leaders_time = self.exchange.briefed.as_ref().map_or(now, |briefed| briefed.leaders_time);
-        let (state, mut not_before) = (&mut self.state, None);
+        let (state, mut pause) = (&mut self.state, 0..0);
         if state.life == Life::Active && self.exchange.has_reported {
             let (steps, rounds) = (&state.timetable.rounds, &state.rounds);
             state.next_report = steps.at(now.min(leaders_time)).saturating_add(1);
             // A leader whose clock is behind is asked again when it should agree that the round has ended.
             let wait =
                 steps.start_of(state.next_report).saturating_sub(leaders_time).clamp(SECOND, SECOND << MOST_DOUBLINGS);
-            not_before = (state.next_report <= steps.at(now)).then_some(now.saturating_add(wait));
+            pause = now..now.saturating_add(if state.next_report <= steps.at(now) { wait } else { 0 });
             let first_due = rounds.due_revisions().next().map_or(Round::MAX, |(round, _)| round);
             state.forget_before(rounds.next.saturating_sub(self.options.kept_rounds.into()).min(first_due));
             self.unsaved = Some(false);
         }
-        self.exchange = Exchange { not_before, ..Exchange::default() };
+        self.exchange = Exchange { pause, ..Exchange::default() };
     }
 
     fn fail(&mut self, reason: Reason, now: Instant) {
         let failures = (self.exchange.failures + 1).min(MOST_DOUBLINGS);
         // Devices that failed together come back apart.
         let pause = (SECOND << failures) + self.state.delay() % (SECOND << failures) / 2;
-        let not_before = Some(now.saturating_add(pause));
-        self.exchange = Exchange { failures, not_before, refusal: Some(reason), ..Exchange::default() };
+        let pause = now..now.saturating_add(pause);
+        self.exchange = Exchange { failures, pause, refusal: Some(reason), ..Exchange::default() };
     }
 }
 
