@@ -173,6 +173,7 @@ fn a_round_is_sent_only_once_both_clocks_have_ended_it() {
     host.skew = 0;
     site.servers.operate(Role::Leader, |operator| operator.skew = 3 * DAY);
     site.servers.operate(Role::Helper, |operator| operator.skew = 3 * DAY);
+    site.servers.pass(2 * HOUR);
     host.next_day(&site);
     assert_eq!(uploads(&site.last_sent())[0].runs[0].rounds(), TODAY..TODAY + 1);
     // A clock that is put back does not reopen that round.
