@@ -110,6 +110,9 @@ kinds! {
     RefusedUpload = b'l', "a refused upload";
     WaitingRows = 0x87, "the rows that wait for their round to end";
     Registers = 0xa2, "the remembered readings of registers";
+    JournalEntry = 0xb0, "events that wait for their round to end";
+    RoundEvents = 0xb1, "the events that a round has counted";
+    Deliveries = 0xb2, "a list of recorded messages";
     KnownHeads = 0x8b, "the heads that a gateway knows";
     StoredHold = 0x96, "a stored held change";
     StoredErasure = 0x97, "a stored erasure";
