@@ -24,7 +24,7 @@ pub use guard::is_panic_expected;
 pub use limits::Limit;
 pub use number::{Evidence, is_missing, symbol};
 pub use numbers::{Numbers, evidence_of, evidence_with_unit, usual_mark};
-pub use sheet::{Sheet, place};
+pub use sheet::{ObjectRules, Sheet, place, text_lines};
 pub use source::Source;
 pub use text_table::TextTable;
 pub use unit::Unit;

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -13,6 +14,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use veilsum_common::Error;
 use veilsum_common::text::{printable, quote, tidy};
 
+use crate::ObjectRules;
 use crate::limits::Bounded;
 
 /// The largest file that is read whole. A circuit of the most gates takes half of this.
@@ -50,6 +52,8 @@ pub struct Source {
     content: Content,
     encoding: Option<&'static Encoding>,
     stream: Option<String>,
+    /// Present if it is one JSON object.
+    object: Option<Arc<ObjectRules>>,
 }
 
 #[derive(Clone)]
@@ -129,8 +133,19 @@ impl Source {
         Source::new(name, bytes.len() as u64, Content::Memory(bytes))
     }
 
+    /// A table of one row, which is the JSON object in `bytes`.
+    #[doc(hidden)]
+    pub fn from_object(name: &str, bytes: &[u8], rules: ObjectRules) -> Source {
+        Source { object: Some(Arc::new(rules)), ..Source::from_bytes(name, bytes.to_vec()) }
+    }
+
+    pub(crate) fn object(&self) -> Option<(&[u8], &ObjectRules)> {
+        let Content::Memory(bytes) = &self.content else { return None };
+        Some((bytes, self.object.as_ref()?))
+    }
+
     fn new(name: &str, len: u64, content: Content) -> Source {
-        Source { name: printable(name), len, content, encoding: None, stream: None }
+        Source { name: printable(name), len, content, encoding: None, stream: None, object: None }
     }
 
     /// Gives it the encoding with this label, such as `windows-1250`, unless it has one. A byte order mark overrules it.
@@ -274,7 +289,7 @@ impl Source {
     }
 }
 
-fn decoded<R: Read>(bytes: R, encoding: Option<&'static Encoding>) -> impl Read + use<R> {
+pub(crate) fn decoded<R: Read>(bytes: R, encoding: Option<&'static Encoding>) -> impl Read + use<R> {
     DecodeReaderBytesBuilder::new()
         .encoding(encoding)
         .bom_override(true)

@@ -96,15 +96,7 @@ impl<'a> Dataset<'a> {
         memory: Option<Memory<'_>>,
         progress: &dyn Progress,
     ) -> Result<Self, Error> {
-        let mut dataset = Dataset {
-            task,
-            files: Vec::new(),
-            streams: VecDeque::new(),
-            notes: Notes::new(task),
-            keeps_rows: false,
-            upload: None,
-            roster: None,
-        };
+        let mut dataset = Dataset::with_notes(task, Notes::new(task));
         let roster = streams.map(|source| Roster::read(task, source, &mut dataset.notes.about_files)).transpose()?;
         let (mut known, mut done) = (reader::Known::default(), 0);
         for source in readings {
@@ -123,6 +115,12 @@ impl<'a> Dataset<'a> {
         dataset.roster = roster.filter(|_| memory.is_some());
         dataset.sort();
         Ok(dataset)
+    }
+
+    /// One with no rows yet.
+    pub(crate) fn with_notes(task: &'a Task, notes: Notes) -> Self {
+        let (files, streams) = Default::default();
+        Dataset { task, files, streams, notes, keeps_rows: false, upload: None, roster: None }
     }
 
     /// Rows that are combined are not rounded, so for their measures it is the rounds' values that count.

@@ -83,7 +83,7 @@ impl Adjustments {
 }
 
 /// Its lists have a place for each of [`Task::measures`]. Rounding and units are kept under a declared measure's first.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Notes {
     pub(crate) about_files: Vec<String>,
     pub(crate) measures: Vec<Adjustments>,

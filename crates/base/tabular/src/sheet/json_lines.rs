@@ -37,7 +37,12 @@ impl<'a> Visitor<'a> for Members {
     }
 }
 
-fn flatten(object: &str, path: &str, depth: usize, take: &mut impl FnMut(String, &str)) -> serde_json::Result<()> {
+pub(super) fn flatten(
+    object: &str,
+    path: &str,
+    depth: usize,
+    take: &mut impl FnMut(String, &str),
+) -> serde_json::Result<()> {
     let mut parser = serde_json::Deserializer::from_str(object);
     for (key, value) in parser.deserialize_map(Members)? {
         let key = format!("{path}{}", tidy(&key));
@@ -85,13 +90,7 @@ impl Objects {
         }
         let start = self.text.as_ptr().addr();
         let read = flatten(&self.text, "", 0, &mut |key, value| take(key, value, value.as_ptr().addr() - start));
-        read.map(|()| true).map_err(|_| {
-            self.refuse(
-                source,
-                "the line is not one JSON object",
-                "put each whole object on a line with no comma after it, and write null for NaN; `jq -c .` does both",
-            )
-        })
+        read.map(|()| true).map_err(|_| not_an_object().at(format_args!("{}, line {}", source.name(), self.line)))
     }
 
     fn refuse(&self, source: &Source, cause: &str, fix: &str) -> Error {
@@ -133,7 +132,14 @@ impl JsonLines {
     }
 }
 
-fn cell_of(value: &str) -> Cell {
+pub(super) fn not_an_object() -> Error {
+    Error::new(
+        "the line is not one JSON object",
+        "put each whole object on a line with no comma after it, and write null for NaN; `jq -c .` does both",
+    )
+}
+
+pub(super) fn cell_of(value: &str) -> Cell {
     match value.as_bytes() {
         b"null" => Cell::default(),
         [b'-' | b'0'..=b'9', ..] => Cell::new(Kind::Number, value),

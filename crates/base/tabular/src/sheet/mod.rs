@@ -3,6 +3,7 @@
 mod csv;
 mod header;
 mod json_lines;
+mod object;
 mod typed;
 mod workbook;
 
@@ -19,6 +20,8 @@ use crate::parquet::Rows;
 use crate::source::{ENCODING_FIX, Format, Source};
 use csv::Csv;
 use json_lines::JsonLines;
+use object::Object;
+pub use object::{ObjectRules, text_lines};
 use typed::{Heading, Kind, TypedRows};
 use workbook::Workbook;
 
@@ -44,6 +47,9 @@ impl std::fmt::Debug for Sheet {
 impl Sheet {
     /// In CSV or a workbook, the header is the row that has the most of the `expected` ones.
     pub fn open(source: &Source, expected: &[&str]) -> Result<Sheet, Error> {
+        if let Some((bytes, rules)) = source.object() {
+            return Ok(Sheet::of(Table::Typed(Box::new(Object::open(source, bytes, rules)?))));
+        }
         let expected = expected.iter().map(|header| fold(header)).collect();
         Ok(Sheet::of(match source.format()? {
             Format::Csv => Table::Csv(Box::new(Csv::open(source, &expected)?)),
