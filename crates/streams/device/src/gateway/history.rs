@@ -67,6 +67,16 @@ impl Recollection {
         Recollection(vec![BTreeMap::new(); measures])
     }
 
+    /// Whether any measure has a value in `round`.
+    pub(super) fn has(&self, round: Round) -> bool {
+        self.0.iter().any(|own| own.contains_key(&round))
+    }
+
+    /// A measure's value in `round`, with its rows if they are known.
+    pub(super) fn get(&self, measure: usize, round: Round) -> Option<(i64, Option<&[Row]>)> {
+        self.0[measure].get(&round).map(|(value, rows)| (*value, rows.as_deref()))
+    }
+
     /// Takes the values of `other` for `rounds`, in place of its own.
     pub(super) fn overlay(&mut self, other: Recollection, rounds: &RoundSet) {
         for (own, others) in self.0.iter_mut().zip(other.0) {

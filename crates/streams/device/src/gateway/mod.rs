@@ -11,11 +11,14 @@
 //! cannot have used.
 
 mod catch_up;
+mod deliveries;
 mod enrol;
 mod enrolment_keys;
 mod erasure;
+mod events;
 mod flush;
 mod history;
+mod journal;
 mod migration;
 mod open_rounds;
 mod outbox;
@@ -24,6 +27,7 @@ mod refill;
 mod registers;
 mod report;
 mod requests;
+mod round_rows;
 mod screen;
 mod source_rows;
 mod state;
@@ -35,12 +39,19 @@ mod versions;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+#[doc(hidden)]
+pub use deliveries::Deliveries;
+#[doc(hidden)]
+pub use events::{Combined, EventHost};
+#[doc(hidden)]
+pub use journal::Arrival;
 pub use record::Readings;
 pub use report::{Fault, Report};
 pub use versions::Remembered;
 
 use crate::error;
 use enrolment_keys::EnrolmentKeys;
+use journal::Journal;
 use state::DeviceState;
 use survey::KnownHeads;
 use veilsum_common::time::Instant;
@@ -72,6 +83,7 @@ pub struct Gateway {
     /// For the devices whose history is known to be whole from some round on: that round, and the end of their keys then.
     recalled: HashMap<u32, (Round, u64)>,
     known: KnownHeads,
+    journal: Journal,
     /// This build's rules for the task's zone.
     offsets: Offsets,
     /// The leader's rules for the task's zone, if it has said that they differ from this build's.
@@ -109,6 +121,7 @@ impl Gateway {
             erased: HashMap::new(),
             recalled: HashMap::new(),
             known: KnownHeads::load(&*store, store.first(tables::DEVICES, ALL)?.is_some())?,
+            journal: Journal::load(&*store)?,
             offsets: Offsets::of(task.calendar().zone()),
             leaders_offsets: None,
             leaders_first_future: None,

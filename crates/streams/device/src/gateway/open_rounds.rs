@@ -116,6 +116,10 @@ impl OpenRounds {
         }
     }
 
+    pub(super) fn rows_of(&self, measure: usize) -> &[Row] {
+        self.rows.of(measure)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.rows.0.expose().iter().all(Vec::is_empty)
     }

@@ -14,7 +14,7 @@ use veilsum_task::{Code, Round, Task};
 
 use super::history::Comparison;
 use super::outbox::{Intent, Stage, StoredEntry};
-use super::registers::Register;
+use super::registers::{self, Register};
 use super::source_rows::{Row, SourceRows, span};
 use super::state::DeviceState;
 use super::transaction::Transaction;
@@ -140,7 +140,7 @@ impl Gateway {
                 self.record_one(&mut device, readings, first_future, rng, &mut transaction)
             })?;
             if !readings.registers.is_empty() && !device.terms.is_empty() && device.barred.is_none() {
-                transaction.changes.push(self.put_registers(device.number, readings.registers));
+                transaction.changes.push(registers::put(self.task(), device.number, readings.registers));
             }
             if has_recovered || !transaction.own_changes().is_empty() {
                 transaction.changes.push(device.put());

@@ -4,7 +4,7 @@ use veilsum_common::Error;
 use veilsum_common::time::Instant;
 use veilsum_core::{Secret, message};
 use veilsum_store::Change;
-use veilsum_task::Version;
+use veilsum_task::{Task, Version};
 
 use super::versions::by_version;
 use super::{Gateway, tables};
@@ -21,18 +21,23 @@ pub(super) fn key(device: u32) -> u64 {
     1 << u32::BITS | u64::from(device)
 }
 
+/// Stores a device's `registers`, which are listed by the measures of `task`.
+pub(super) fn put(task: &Task, device: u32, registers: &[Register]) -> Change {
+    Change::put(tables::OPEN_ROUNDS, key(device), &StoredRegisters(task.version(), Secret::new(registers.to_vec())))
+}
+
 impl Gateway {
     /// What [`Readings::with_registers`](super::Readings::with_registers) last gave for `stream`, if anything.
     #[doc(hidden)]
     pub fn registers(&self, stream: &str) -> Result<Vec<Register>, Error> {
-        let stored = self.numbers.get(stream).map(|&number| self.store.load(tables::OPEN_ROUNDS, key(number)));
-        Ok(stored.transpose()?.flatten().map_or_else(Vec::new, |StoredRegisters(version, mut registers)| {
-            by_version(self.task.as_of(version), self.task(), std::mem::take(registers.expose_mut()))
-        }))
+        self.numbers.get(stream).map_or(Ok(Vec::new()), |&number| self.registers_in(self.task(), number))
     }
 
-    pub(super) fn put_registers(&self, device: u32, registers: &[Register]) -> Change {
-        let stored = StoredRegisters(self.callers_version, Secret::new(registers.to_vec()));
-        Change::put(tables::OPEN_ROUNDS, key(device), &stored)
+    /// What is remembered for each measure of a version of the `task`.
+    pub(super) fn registers_in(&self, task: &Task, device: u32) -> Result<Vec<Register>, Error> {
+        let stored = self.store.load(tables::OPEN_ROUNDS, key(device))?;
+        Ok(stored.map_or_else(Vec::new, |StoredRegisters(version, mut registers)| {
+            by_version(self.task.as_of(version), task, std::mem::take(registers.expose_mut()))
+        }))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use veilsum_common::text::counted;
 use veilsum_common::{Error, Reason};
+use veilsum_protocol::MAX_STREAM_ID_BYTES;
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Calendar, Round, show_stream};
 
@@ -30,6 +31,56 @@ pub enum Fault {
     OutdatedZone,
     /// A server refused, or would.
     Refused(Reason),
+    /// The id of an event's stream is too long.
+    #[doc(hidden)]
+    LongId,
+}
+
+impl Fault {
+    /// The fault's cause and fix.
+    #[doc(hidden)]
+    pub fn problem(self) -> Error {
+        let (cause, fix) = match self {
+            Fault::Changed => (
+                "the round was already sent with another value".into(),
+                "if the new value is right, upload it with --revise",
+            ),
+            Fault::OtherRows => (
+                "an earlier upload gave the round other rows".into(),
+                "upload them with --revise, which under `combine` keeps the round's rows for other times",
+            ),
+            Fault::TwoValuesAtOneTime => (
+                "an earlier upload gave another value for one of the round's times, so none of its new rows is taken"
+                    .into(),
+                "if the new value is right, upload it with --revise; if both are amounts, give the two rows in one upload",
+            ),
+            Fault::TotalOutOfRange => (
+                "with the rows of earlier uploads, the round's total is outside its measure's range".into(),
+                "correct the value, set out_of_range = \"clamp\", or widen the range with `veilsum amend`",
+            ),
+            Fault::OtherAttributes => (
+                "the stream is enrolled with other attributes or consent".into(),
+                "correct the file, or say from when the new ones hold, with --re-enrol-from",
+            ),
+            Fault::UnrecalledReadings => (
+                "the stream's readings since that time must be sent again, and the gateway may lack some".into(),
+                "try again while both servers are up; if this folder was restored from a copy, first upload those readings with --revise",
+            ),
+            Fault::OutsideVersion => (
+                "the round belongs to an earlier version of the task, which lacks the category or the value".into(),
+                "an amendment holds only from its start, so keep to the values that the task had then",
+            ),
+            Fault::OutdatedZone => (
+                "the rows were recorded under outdated rules for the time zone, so they are discarded unsent".into(),
+                "upload their files again",
+            ),
+            Fault::LongId => {
+                (format!("the stream's id is longer than {MAX_STREAM_ID_BYTES} bytes"), "use a shorter id")
+            }
+            Fault::Refused(reason) => (format!("{} ({})", reason.cause(), reason.slug()), reason.fix()),
+        };
+        Error::new(cause, fix)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -91,44 +142,8 @@ impl Report {
     /// Each kind of fault, with its first case.
     pub fn problems(&self, calendar: &Calendar) -> Vec<Error> {
         let describe = |(fault, cases): (&Fault, &Cases)| {
-            let (cause, fix) = match *fault {
-                Fault::Changed => (
-                    "the round was already sent with another value".into(),
-                    "if the new value is right, upload it with --revise",
-                ),
-                Fault::OtherRows => (
-                    "an earlier upload gave the round other rows".into(),
-                    "upload them with --revise, which under `combine` keeps the round's rows for other times",
-                ),
-                Fault::TwoValuesAtOneTime => (
-                    "an earlier upload gave another value for one of the round's times, so none of its new rows is taken".into(),
-                    "if the new value is right, upload it with --revise; if both are amounts, give the two rows in one upload",
-                ),
-                Fault::TotalOutOfRange => (
-                    "with the rows of earlier uploads, the round's total is outside its measure's range".into(),
-                    "correct the value, set out_of_range = \"clamp\", or widen the range with `veilsum amend`",
-                ),
-                Fault::OtherAttributes => (
-                    "the stream is enrolled with other attributes or consent".into(),
-                    "correct the file, or say from when the new ones hold, with --re-enrol-from",
-                ),
-                Fault::UnrecalledReadings => (
-                    "the stream's readings since that time must be sent again, and the gateway may lack some".into(),
-                    "try again while both servers are up; if this folder was restored from a copy, first upload those readings with --revise",
-                ),
-                Fault::OutsideVersion => (
-                    "the round belongs to an earlier version of the task, which lacks the category or the value".into(),
-                    "an amendment holds only from its start, so keep to the values that the task had then",
-                ),
-                Fault::OutdatedZone => (
-                    "the rows were recorded under outdated rules for the time zone, so they are discarded unsent"
-                        .into(),
-                    "upload their files again",
-                ),
-                Fault::Refused(reason) => (format!("{} ({})", reason.cause(), reason.slug()), reason.fix()),
-            };
             let stream = show_stream(&cases.first_stream);
-            Error::new(cause, fix).at(match cases.first_round {
+            fault.problem().at(match cases.first_round {
                 Some(round) => {
                     format!("{}, first of stream {stream} at {}", counted(cases.rows, "row"), calendar.format(round))
                 }

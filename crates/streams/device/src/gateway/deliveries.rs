@@ -1,0 +1,119 @@
+//! The last messages whose events are on disk, by which a message that is delivered again is known.
+//!
+//! A broker repeats a message under the same id until it is acknowledged, and then uses that id for others. So each id
+//! has the digest of its last message, and is forgotten well before a broker that counts up comes round to it.
+
+use std::collections::{HashMap, VecDeque};
+
+use veilsum_common::Error;
+use veilsum_core::message;
+use veilsum_store::{ALL, Change};
+
+use super::{Gateway, tables};
+
+/// The fewest messages that are remembered: a quarter of MQTT's ids.
+const REMEMBERED: usize = 1 << 14;
+
+/// The ids and digests of one transaction's messages.
+struct StoredDeliveries(Vec<(u16, u64)>);
+
+message!(StoredDeliveries = Deliveries { 0 });
+
+/// The messages that a gateway has recorded. Changes are stored by [`Gateway::append`].
+#[derive(Default)]
+pub struct Deliveries {
+    /// For each id, the digest of its last message and the key that has it.
+    last: HashMap<u16, (u64, u64)>,
+    /// Each key, with its ids.
+    stored: VecDeque<(u64, Vec<u16>)>,
+    count: usize,
+    next_key: u64,
+    new: Vec<(u16, u64)>,
+    is_cleared: bool,
+}
+
+veilsum_core::opaque_debug!(Deliveries);
+
+impl Deliveries {
+    /// Whether the last message under `id` had this digest.
+    pub fn has(&self, id: u16, digest: u64) -> bool {
+        self.last.get(&id).is_some_and(|&(last, _)| last == digest)
+    }
+
+    /// Adds a message.
+    pub fn add(&mut self, id: u16, digest: u64) {
+        self.last.insert(id, (digest, self.next_key));
+        self.new.push((id, digest));
+    }
+
+    /// Forgets them all, as their sender has. Returns whether there were any.
+    pub fn clear(&mut self) -> bool {
+        let had_any = !self.last.is_empty();
+        *self = Deliveries { is_cleared: self.is_cleared || had_any, ..Deliveries::default() };
+        had_any
+    }
+
+    pub(super) fn take_changes(&mut self) -> Vec<Change> {
+        let mut changes =
+            Vec::from_iter(std::mem::take(&mut self.is_cleared).then_some(Change::Remove(tables::DELIVERIES, ALL)));
+        if !self.new.is_empty() {
+            changes.push(Change::put(tables::DELIVERIES, self.next_key, &StoredDeliveries(self.new.clone())));
+            self.close_entry();
+        }
+        while let Some((key, ids)) = self.stored.front().filter(|(_, ids)| self.count - ids.len() >= REMEMBERED) {
+            for id in ids {
+                if self.last.get(id).is_some_and(|(_, own)| own == key) {
+                    self.last.remove(id);
+                }
+            }
+            changes.push(Change::remove(tables::DELIVERIES, *key));
+            self.count -= ids.len();
+            self.stored.pop_front();
+        }
+        changes
+    }
+
+    fn close_entry(&mut self) {
+        self.count += self.new.len();
+        self.stored.push_back((self.next_key, self.new.drain(..).map(|(id, _)| id).collect()));
+        self.next_key += 1;
+    }
+}
+
+impl Gateway {
+    /// The messages that the store has.
+    #[doc(hidden)]
+    pub fn deliveries(&self) -> Result<Deliveries, Error> {
+        let mut deliveries = Deliveries::default();
+        for stored in self.store.scan(tables::DELIVERIES, ALL) {
+            let (key, stored) = stored?;
+            let StoredDeliveries(messages) = veilsum_store::decode(&stored)?;
+            deliveries.next_key = key;
+            for (id, digest) in messages {
+                deliveries.add(id, digest);
+            }
+            deliveries.close_entry();
+        }
+        Ok(deliveries)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_forgotten_before_it_comes_round_again() {
+        let mut deliveries = Deliveries::default();
+        for id in 1..=u16::MAX {
+            deliveries.add(id, 7);
+            if id % 100 == 0 {
+                deliveries.take_changes();
+            }
+        }
+        let oldest = u16::MAX - REMEMBERED as u16;
+        assert!(deliveries.has(oldest, 7) && !deliveries.has(oldest, 8) && !deliveries.has(oldest - 200, 7));
+        assert!(deliveries.clear() && !deliveries.has(oldest, 7));
+        assert!(matches!(deliveries.take_changes()[..], [Change::Remove(..)]));
+    }
+}
