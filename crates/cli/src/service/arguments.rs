@@ -9,6 +9,7 @@ use veilsum_common::Error;
 use veilsum_folder::Party;
 use veilsum_party::Address;
 
+use super::agent::Agent;
 use super::devices::{Erase, Upload, Withdraw};
 use super::makers::{Profile, Voucher};
 use crate::arguments::Asking;
@@ -28,6 +29,10 @@ pub(crate) enum Command {
     /// Enrol devices, encrypt their readings, and send them
     #[command(after_help = "Example:\n  veilsum upload trial/devices readings.csv --streams homes.csv")]
     Upload(Upload),
+    /// Run a gateway on JSON lines from standard input or MQTT, and send each round once it has ended
+    #[command(after_help = "Example:\n  veilsum agent trial/devices --streams homes.csv \\\n    \
+                            --mqtt mqtt://localhost --topic 'meters/#'")]
+    Agent(Agent),
     /// Ask the servers a query
     #[command(after_help = "Example:\n  veilsum query trial/analyst \\\n    \
                             --sql \"SELECT SUM(kwh) FROM readings WHERE time < '2026-03-01'\"")]

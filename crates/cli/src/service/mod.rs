@@ -1,5 +1,6 @@
 //! The commands of a deployment.
 
+mod agent;
 mod analyst;
 pub(crate) mod arguments;
 mod devices;
@@ -19,6 +20,7 @@ pub(crate) fn run(command: &Command) -> Outcome {
         Command::Setup(arguments) => setup::setup(arguments),
         Command::Trust { folder, cards } => setup::trust(&Folder::open(folder)?, cards),
         Command::Upload(arguments) => devices::upload(arguments),
+        Command::Agent(arguments) => agent::run(arguments),
         Command::Withdraw(arguments) => devices::withdraw(arguments),
         Command::Erase(arguments) => devices::erase(arguments),
         Command::Profile(arguments) => makers::profile(arguments),

@@ -12,10 +12,13 @@
 //! # Ok::<(), veilsum_common::Error>(())
 //! ```
 
+pub mod agent;
 mod analyst;
+mod events;
 mod operator;
 mod spelling;
 mod status;
+mod turns;
 mod upload;
 
 use std::time::Duration;

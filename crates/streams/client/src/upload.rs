@@ -8,7 +8,6 @@ use veilsum_core::Role;
 use veilsum_device::gateway::{Gateway, Readings, Remembered, Report};
 use veilsum_folder::{Folder, Party};
 use veilsum_ingest::Dataset;
-use veilsum_party::file;
 use veilsum_store::Sqlite;
 use veilsum_tabular::Source;
 use veilsum_task::{Code, Round, Task, Version, show_stream};
@@ -47,12 +46,17 @@ impl Uploaded {
     }
 }
 
-/// The gateway whose folder this is. No other process can open it until it is dropped.
+/// The gateway whose folder this is. No other process can open it until it is dropped. A running agent gives way.
 pub fn open_gateway(folder: &Folder) -> Result<Gateway, Error> {
+    gateway_on(folder, || crate::turns::open_database(folder))
+}
+
+/// Checks the folder before it asks for the `database`, which that may create.
+pub(crate) fn gateway_on(folder: &Folder, database: impl FnOnce() -> Result<Sqlite, Error>) -> Result<Gateway, Error> {
     folder.expect(Party::Devices)?;
     let key = |role: Role| folder.server(role)?.0.announcement();
     let servers = [key(Role::Leader)?, key(Role::Helper)?];
-    let store = Sqlite::open(&folder.directory().file(file::DATABASE))?;
+    let store = database()?;
     Gateway::open(folder.task().clone(), folder.identity()?, servers, Box::new(store))
 }
 
@@ -95,10 +99,7 @@ pub fn upload_with(
     let amended = folder.amended(amendments.as_ref().unwrap_or(&Default::default()))?;
     let (task, mut gateway, mut stopped) = (amended.task(), open_gateway(&amended)?, refusal_of(amendments.map(drop))?);
     if task.version() > folder.task().version() {
-        let (version, start) = (task.version() + 1, task.calendar().format(task.start()));
-        notes.push(format!(
-            "task.toml now has version {version} of the task, which starts at {start}; files are read as before"
-        ));
+        notes.push(amendment_note(task));
     }
     // It may learn of erasures, which the files are then not blamed for.
     go_on(&mut stopped, || gateway.catch_up(leader, &mut SysRng, &mut report))?;
@@ -144,13 +145,27 @@ pub fn upload_with(
         progress.report(Stage::Encrypting, done, total);
         Ok(())
     })?;
-    gateway.record_ended(first_open, &mut SysRng, &mut report)?;
+    let refuse =
+        &mut |problem: Error, _: u64| notes.push(format!("left out what an agent recorded: {}", problem.to_line()));
+    match crate::events::record_ended(&mut gateway, first_open, &mut report, refuse) {
+        Ok(own) => notes.extend(own),
+        Err(problem) => stopped = refusal_of(Err(problem))?,
+    }
     go_on(&mut stopped, || gateway.flush(leader, &mut SysRng, &mut report, progress))?;
     Ok(Uploaded { notes: [notes, dataset.notes(), report.notes()].concat(), report, stopped })
 }
 
+pub(crate) fn amendment_note(task: &Task) -> String {
+    let (version, start) = (task.version() + 1, task.calendar().format(task.start()));
+    format!("task.toml now has version {version} of the task, which starts at {start}; files are read as before")
+}
+
 /// An erased stream's rows are left out, so any attributes will do for it, unless it `rejoins`.
-fn remembered(gateway: &Gateway, stream: &str, rejoins: bool) -> Result<Option<(Vec<Code>, Version)>, Error> {
+pub(crate) fn remembered(
+    gateway: &Gateway,
+    stream: &str,
+    rejoins: bool,
+) -> Result<Option<(Vec<Code>, Version)>, Error> {
     if gateway.is_erased(stream) && !rejoins {
         return Ok(Some((vec![0; gateway.task().code_count()], gateway.task().version())));
     }
