@@ -45,6 +45,9 @@ pub(crate) struct Init {
     /// Whether rows with the same stream, time and values count once, or each
     #[arg(long, value_name = "HOW", value_parser = ["once", "each"], requires = "combine")]
     repeats: Option<String>,
+    /// A secret category of each reading, such as a screen or an error code, for queries to filter and group by
+    #[arg(long, value_name = "HEADER")]
+    dimension: Vec<String>,
     /// A column each of whose values is a measure of its own, such as import and export
     #[arg(long, value_name = "HEADER")]
     split: Option<String>,
@@ -84,6 +87,7 @@ impl Init {
         options.step = self.step.clone();
         options.combine = setting(self.combine.as_ref()).unwrap_or_default();
         options.repeats = setting(self.repeats.as_ref());
+        options.dimensions = self.dimension.clone();
         options.split = self.split.clone();
         options.cumulative = self.cumulative.clone();
         options.not_cumulative = self.not_cumulative.clone();
@@ -123,9 +127,13 @@ fn ask(question: &Question) -> Option<usize> {
     for (choice, number) in question.choices.iter().zip(1..) {
         writeln!(screen, "  {number}: {} ({})", choice.meaning, printable(&choice.flag)).ok()?;
     }
+    let last = question.choices.len();
+    let others: Vec<String> = (1..last).map(|number| number.to_string()).collect();
     loop {
-        write!(screen, "1 or 2? ").ok()?;
-        if let Ok(number @ (1 | 2)) = io::stdin().lines().next()?.ok()?.trim().parse::<usize>() {
+        write!(screen, "{} or {last}? ", others.join(", ")).ok()?;
+        if let Ok(number) = io::stdin().lines().next()?.ok()?.trim().parse::<usize>()
+            && (1..=last).contains(&number)
+        {
             return Some(number - 1);
         }
     }

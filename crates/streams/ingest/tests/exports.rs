@@ -117,7 +117,7 @@ fn evidence_for_another_reading_is_a_question_and_without_an_answer_an_error() {
 fn rows_that_share_a_time_get_the_flags_that_could_explain_them() {
     let revised =
         "meter,day,v,quality\nA,2024-05-20,9,guess\nA,2024-05-21,1,read\nA,2024-05-22,2,read\nA,2024-05-20,4,read\n";
-    assert_mentions(&totals(revised, &[], |_| {}).unwrap_err(), &["--combine last", "--split \"quality\""]);
+    assert_mentions(&totals(revised, &[], |_| {}).unwrap_err(), &["--combine last", "--dimension \"quality\""]);
     assert_eq!(totals(revised, &[], |options| options.combine = Combine::Last).unwrap(), ["v 05-20T00:00 3 7"]);
 
     let doubled = table("user,at,steps", 6, |n| format!("u,2024-05-20 10:0{}:07,0.4", n / 2));
@@ -140,7 +140,10 @@ fn rows_that_share_a_time_get_the_flags_that_could_explain_them() {
 #[test]
 fn a_column_that_may_be_a_secret_is_split_by_only_when_asked() {
     let file = table("meter,at,side,v", 4, |n| format!("A,{},{}", hour(n), ["Import,3", "Export,1"][n % 2]));
-    assert_mentions(&totals(&file, &[], |_| {}).unwrap_err(), &["--split \"side\"", "servers may see"]);
+    assert_mentions(
+        &totals(&file, &[], |_| {}).unwrap_err(),
+        &["--dimension \"side\"", "--split \"side\"", "servers may see"],
+    );
     assert_eq!(
         totals(&file, &["--split \"side\""], |_| {}).unwrap(),
         ["export 05-20T01:00 2 2", "import 05-20T00:00 2 6"]

@@ -228,3 +228,45 @@ fn consent_is_never_drafted_as_an_attribute_and_wide_integers_are_offered() {
         assert!(!toml.contains("12345") && !toml.contains("\n[attributes"), "{toml}");
     }
 }
+
+/// Twelve users, each on two or three screens a day for three days.
+fn screens(header: &str) -> String {
+    let rows = (0..108).filter(|row| row % 7 > 0).map(|row| {
+        format!("u{},2024-01-0{},{},{}\n", row / 9, 1 + row / 3 % 3, ["home", "cart", "Help"][row % 3], row * 37 % 90)
+    });
+    format!("{header}\n{}", rows.collect::<String>())
+}
+
+#[test]
+fn a_category_of_each_reading_is_offered_as_a_dimension_and_never_as_part_of_an_id() {
+    let file = screens("user,day,screen,ms");
+    let problem = refusal(&[&file]);
+    assert_mentions(&problem, &["perhaps --dimension \"screen\""]);
+    for problem in [problem, refusal(&[&screens("wer,day,screen,ms")])] {
+        assert!(problem.contains("--dimension") && !problem.contains("--id \"screen\""), "{problem}");
+    }
+    let (_, warnings) = draft_with(&[&file], |options| options.combine = veilsum_task::Combine::Max).unwrap();
+    assert_mentions(&warnings, &["change within a stream", "--dimension \"screen\""]);
+
+    let (toml, warnings) = draft_with(&[&file], |options| options.dimensions = vec!["Screen".into()]).unwrap();
+    let parts =
+        ["stream = \"user\"", "[dimensions.screen]\nvalues = [\"cart\", \"Help\", \"home\"]", "range = [0, 500]"];
+    assert_mentions(&toml, &parts);
+    assert!(!toml.contains("Left out") && !warnings.contains("--dimension"), "{toml}{warnings}");
+    assert_eq!(read(&toml, &[file.as_bytes()], None).unwrap().readings.len(), 92);
+}
+
+#[test]
+fn a_dimension_may_hold_numbers_but_cannot_be_in_the_id_or_have_many_values() {
+    let file = screens("user,day,code,ms").replace("home", "200").replace("cart", "404").replace("Help", "500");
+    let with = |header: &str, id: &[&str]| {
+        draft_with(&[&file], |options| {
+            (options.dimensions, options.id) = (vec![header.into()], id.iter().map(|&part| part.into()).collect());
+        })
+    };
+    let (toml, _) = with("code", &[]).unwrap();
+    assert!(toml.contains("values = [\"200\", \"404\", \"500\"]") && !toml.contains("[measures.code]"), "{toml}");
+    assert_mentions(&with("code", &["user", "code"]).unwrap_err(), &["--dimension alone"]);
+    assert_mentions(&with("ms", &[]).unwrap_err(), &["over 64"]);
+    assert_mentions(&with("page", &[]).unwrap_err(), &["no column \"page\" for --dimension"]);
+}

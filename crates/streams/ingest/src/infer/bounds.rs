@@ -39,15 +39,19 @@ pub(super) fn fit(outline: &mut Outline<'_>, dataset: &Dataset<'_>) -> Result<()
     let mut seen: Vec<Seen> =
         measures.iter().map(|measure| Seen { unused_decimals: measure.decimals, ..Seen::default() }).collect();
     let (mut adjustments, mut fitted) = (vec![Adjustments::default(); measures.len()], measures.to_vec());
+    let first_cell = |position: usize| position - position % task.cells();
     for stream in &dataset.streams {
         let stop = |(position, conflict): (usize, Conflict)| doubt(outline, dataset, &stream.id, position, &conflict);
         let entries = stream.log.entries(task);
         for (measure, entries) in fitted.iter_mut().zip(&entries).filter(|(measure, _)| measure.register.is_some()) {
             measure.range = 0..=largest_rise(entries);
         }
-        entries.iter().zip(&mut seen).for_each(|(entries, seen)| seen.include_rows(entries));
+        for (position, entries) in entries.iter().enumerate() {
+            seen[first_cell(position)].include_rows(entries);
+        }
         let rows = settle::rows(task, &fitted, entries, &mut [], &mut adjustments).map_err(stop)?;
-        for (position, (rows, seen)) in rows.iter().zip(&mut seen).enumerate() {
+        for (position, rows) in rows.iter().enumerate() {
+            let seen = &mut seen[first_cell(position)];
             let rounds = settle::rounds(task.calendar(), &measures[position], rows, &mut adjustments[position]);
             for (_, value) in rounds.map_err(|conflict| stop((position, conflict)))? {
                 seen.extremes = (seen.extremes.0.min(value), seen.extremes.1.max(value));
@@ -57,8 +61,10 @@ pub(super) fn fit(outline: &mut Outline<'_>, dataset: &Dataset<'_>) -> Result<()
 
     let mut drafts: HashMap<String, &mut MeasureOutline> =
         outline.measures.iter_mut().map(|draft| (draft.name.clone(), draft)).collect();
-    for (position, measure) in measures.iter().enumerate() {
-        let (tally, mut adjustments) = (&dataset.notes.rounding[position], adjustments[position]);
+    for (position, measure) in task.declared_measures() {
+        let position = usize::from(position);
+        let tally = &dataset.notes.rounding[position];
+        let mut adjustments = Adjustments::over_cells(task, &adjustments, position);
         let fix = "give the values in a smaller unit, or leave the column out with --ignore";
         tally.check(Rounding::Error, measure.decimals, fix).map_err(|problem| problem.at(quote(&measure.column)))?;
         drafts.get_mut(&measure.name).into_iter().for_each(|draft| seen[position].apply_to(draft));
@@ -125,9 +131,9 @@ fn doubt(outline: &Outline<'_>, dataset: &Dataset<'_>, stream: &str, position: u
     };
     let fix = format!(
         "{zones}if the later row replaces the earlier, add --combine last; if they are separate amounts, --combine sum; if they are \
-         samples, --combine mean; if they are different quantities, --split HEADER{}; if they are different streams, name each \
-         part of their id with --id{}",
-        outline.suggested_split, outline.wider_id
+         samples, --combine mean; if they are of different categories, such as screens, --dimension HEADER{}; if they are \
+         different quantities, --split HEADER; if they are from different devices, name each part of their id with --id{}",
+        outline.suggested_dimension, outline.wider_id
     );
     Error::new(cause, fix).into()
 }

@@ -91,11 +91,12 @@ pub(super) fn plain(units: i64, decimals: u32) -> String {
 
 pub(super) fn check(outline: &Outline<'_>, dataset: &Dataset<'_>) -> Result<(), Stop> {
     let (measures, options) = (dataset.task.measures(), outline.options);
-    let mut courses = vec![Course::default(); measures.len()];
+    let (cells, declared) = (dataset.task.cells(), dataset.task.declared_measures());
+    let mut courses = vec![Course::default(); measures.len() / cells];
     let (mut first, mut last, mut shortest_gap) = (Instant::MAX, Instant::MIN, i64::MAX);
     for stream in &dataset.streams {
-        for ((course, measure), entries) in courses.iter_mut().zip(measures).zip(stream.log.entries(dataset.task)) {
-            course.include(&entries, measure);
+        for (position, entries) in stream.log.entries(dataset.task).into_iter().enumerate() {
+            courses[position / cells].include(&entries, &measures[position]);
             (first, last) = entries
                 .iter()
                 .fold((first, last), |(first, last), entry| (first.min(entry.time), last.max(entry.time)));
@@ -103,8 +104,8 @@ pub(super) fn check(outline: &Outline<'_>, dataset: &Dataset<'_>) -> Result<(), 
             shortest_gap = gaps.fold(shortest_gap, i64::min);
         }
     }
-    for (course, measure) in courses.iter().zip(measures).filter(|(_, measure)| measure.combine != Combine::Count) {
-        let header = &measure.column;
+    for (position, measure) in declared.clone().filter(|(_, measure)| measure.combine != Combine::Count) {
+        let (course, header) = (&courses[usize::from(position) / cells], &measure.column);
         if let Some((value, row)) = course.sentinel(measure, &options.not_missing) {
             let cause =
                 format!("{}: {value} is far from the other values of {}", dataset.line_of(row.origin), quote(header));
@@ -137,7 +138,7 @@ pub(super) fn check(outline: &Outline<'_>, dataset: &Dataset<'_>) -> Result<(), 
             ));
         }
     }
-    if options.time_marks.is_some() || measures.iter().all(|measure| measure.register.is_some()) {
+    if options.time_marks.is_some() || declared.clone().all(|(_, measure)| measure.register.is_some()) {
         return Ok(());
     }
     let time_of_day = |time: Instant| dataset.task.calendar().zone().wall(time).rem_euclid(DAY);

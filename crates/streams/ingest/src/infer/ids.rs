@@ -10,6 +10,7 @@ use veilsum_common::text::quote;
 use veilsum_tabular::evidence_with_unit;
 
 use super::column::Column;
+use super::dimensions;
 use super::header::{self, Naming};
 use super::options::{Choice, Stop};
 use super::survey::Survey;
@@ -26,7 +27,7 @@ struct Division {
     times: usize,
     /// The most streams at one time.
     busiest: usize,
-    /// Rows that differ from the first of their stream and time.
+    /// Rows that differ from the first of their stream, time and categories.
     clashes: usize,
 }
 
@@ -46,16 +47,18 @@ pub(super) struct Ids<'a> {
     survey: &'a Survey<'a>,
     roster: Option<&'a Survey<'a>>,
     time: &'a [usize],
+    /// The columns of the dimensions.
+    categories: &'a [usize],
     /// The columns that are neither plainly measures nor times, those named as ids first.
     candidates: Vec<usize>,
 }
 
 impl<'a> Ids<'a> {
-    /// `others` are the columns that are not the time or the consent.
+    /// `others` are the columns that are not the time, a dimension or the consent.
     pub(super) fn new(
         survey: &'a Survey<'a>,
         roster: Option<&'a Survey<'a>>,
-        time: &'a [usize],
+        (time, categories): (&'a [usize], &'a [usize]),
         others: &[usize],
     ) -> Self {
         let is_candidate = |column: &Column| {
@@ -73,7 +76,7 @@ impl<'a> Ids<'a> {
         let mut candidates: Vec<usize> =
             others.iter().copied().filter(|&position| is_candidate(&survey.columns[position])).collect();
         candidates.sort_by_cached_key(|&position| header::naming(&survey.columns[position].header) == Naming::None);
-        Ids { survey, roster, time, candidates }
+        Ids { survey, roster, time, categories, candidates }
     }
 
     /// The id's columns, or none if each file is one stream.
@@ -150,16 +153,21 @@ impl<'a> Ids<'a> {
         if split.streams == whole.streams * values.len() && 10 * split.readings >= 9 * whole.readings * values.len() {
             return Ok(Some(position));
         }
-        let (name, split, ignored) = (quote(header), header.clone(), header.clone());
+        let (name, [dimension, split, ignored]) = (quote(header), [(); 3].map(|()| header.clone()));
         Err(Stop::asking(
             format!("{name} may tell quantities apart that must not be added up"),
             [
                 Choice::new(
-                    "it does, and servers may see each row's value of it",
+                    "it is a category of each reading, which stays secret",
+                    format!("--dimension {name}"),
+                    move |options| options.dimensions.push(dimension.clone()),
+                ),
+                Choice::new(
+                    "it names quantities that each need a measure, and servers may see each row's value of it",
                     format!("--split {name}"),
                     move |options| options.split = Some(split.clone()),
                 ),
-                Choice::new("it does not", format!("--ignore {name}"), move |options| {
+                Choice::new("it can be left out", format!("--ignore {name}"), move |options| {
                     options.ignore.push(ignored.clone())
                 }),
             ],
@@ -167,11 +175,11 @@ impl<'a> Ids<'a> {
     }
 
     /// A flag to try for rows that clash, as a remark in brackets, or else nothing.
-    pub(super) fn suggested_split(&self, id: &[usize]) -> String {
+    pub(super) fn suggested_dimension(&self, id: &[usize]) -> String {
         let found =
             self.names(id).take(CANDIDATES).find(|&position| self.divide_streams(id, Some(position)).clashes == 0);
         found
-            .map(|position| format!(" (perhaps --split {})", quote(&self.survey.columns[position].header)))
+            .map(|position| format!(" (perhaps --dimension {})", quote(&self.survey.columns[position].header)))
             .unwrap_or_default()
     }
 
@@ -247,14 +255,16 @@ impl<'a> Ids<'a> {
             columns.iter().map(|&position| &row[position]).collect()
         };
         let (mut streams, mut clashes) = (HashSet::default(), 0);
-        let mut times: HashMap<Vec<&String>, HashMap<_, &Vec<String>>> = HashMap::default();
+        let mut times: HashMap<Vec<&String>, HashSet<_>> = HashMap::default();
+        let mut firsts: HashMap<_, &Vec<String>> = HashMap::default();
         for (row, &file) in self.survey.sample.iter().zip(&self.survey.sample_files) {
             let stream = (id.is_empty().then_some(file), cells(row, &parts));
             streams.insert(stream.clone());
-            let first = times.entry(cells(row, self.time)).or_default().entry(stream).or_insert(row);
+            times.entry(cells(row, self.time)).or_default().insert(stream.clone());
+            let first = firsts.entry((stream, cells(row, self.time), cells(row, self.categories))).or_insert(row);
             clashes += usize::from(*first != row);
         }
-        let counts = || times.values().map(HashMap::len);
+        let counts = || times.values().map(HashSet::len);
         Division {
             streams: streams.len(),
             readings: counts().sum(),
@@ -271,7 +281,14 @@ impl<'a> Ids<'a> {
             let has_names = id.iter().all(|&position| self.survey.columns[position].has_names());
             let has_addresses = id.iter().any(|&position| self.survey.columns[position].has_addresses());
             let is_fleet = division.busiest > 1 && division.times > 1 && division.is_panel();
-            !has_addresses && self.fits(&division) && division.has_recurring_streams() && (has_names || is_fleet)
+            // In an id, a category would be shown to the servers, and would let one device pass for several.
+            let may_have_category = id.len() > 1
+                && id.iter().any(|part| !known.contains(part) && dimensions::is_likely(&self.survey.columns[*part]));
+            !has_addresses
+                && !may_have_category
+                && self.fits(&division)
+                && division.has_recurring_streams()
+                && (has_names || is_fleet)
         };
         let is_wider = |id: &Vec<usize>| id.len() > known.len() && known.iter().all(|part| id.contains(part));
         let Some(id) = subsets(&self.candidates).into_iter().filter(is_wider).find(is_likely) else {
@@ -284,7 +301,7 @@ impl<'a> Ids<'a> {
 
     fn unsure(&self) -> Error {
         let fix = format!(
-            "name it with --id HEADER{}. Servers see ids in the clear, so it must not be a reading, a time or a secret; \
+            "name it with --id HEADER{}. Servers see ids in the clear, so it must not be a reading, a time or a secret, and a category of each reading takes --dimension; \
              `veilsum pseudonymize` replaces names and addresses",
             self.suggestion(&[])
         );

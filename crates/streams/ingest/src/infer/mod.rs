@@ -11,6 +11,7 @@ mod attributes;
 mod bounds;
 mod column;
 mod consent;
+mod dimensions;
 mod doubts;
 mod header;
 mod ids;

@@ -28,6 +28,8 @@ pub struct DraftOptions {
     pub combine: Combine,
     /// `--repeats`: what rows with the same stream, time and values are.
     pub repeats: Option<Repeats>,
+    /// `--dimension`: the headers of secret categories of each reading.
+    pub dimensions: Vec<String>,
     /// `--split`: the header of a column each of whose values is a measure of its own.
     pub split: Option<String>,
     /// `--cumulative`: the headers of registers.
@@ -71,19 +73,20 @@ impl Choice {
     }
 }
 
-/// Evidence for two readings of the files that give different results.
+/// Evidence for two or more readings of the files that give different results.
 pub struct Question {
     /// The evidence.
     pub cause: String,
     /// The readings.
-    pub choices: [Choice; 2],
+    pub choices: Vec<Choice>,
 }
 
 veilsum_core::opaque_debug!(Choice, Question);
 
 impl From<Question> for Error {
-    fn from(Question { cause, choices: [one, other] }: Question) -> Error {
-        Error::new(cause, format!("add {} if {}, or {} if {}", one.flag, one.meaning, other.flag, other.meaning))
+    fn from(Question { cause, choices }: Question) -> Error {
+        let ways: Vec<String> = choices.iter().map(|choice| format!("{} if {}", choice.flag, choice.meaning)).collect();
+        Error::new(cause, format!("add {}", ways.join(", or ")))
     }
 }
 
@@ -94,8 +97,8 @@ pub(super) enum Stop {
 }
 
 impl Stop {
-    pub(super) fn asking(cause: String, choices: [Choice; 2]) -> Stop {
-        Stop::Unsure(Box::new(Question { cause, choices }))
+    pub(super) fn asking(cause: String, choices: impl Into<Vec<Choice>>) -> Stop {
+        Stop::Unsure(Box::new(Question { cause, choices: choices.into() }))
     }
 }
 

@@ -25,6 +25,12 @@ pub(super) struct AttributeOutline {
     pub(super) domain: Domain,
 }
 
+pub(super) struct DimensionOutline {
+    pub(super) name: String,
+    pub(super) column: String,
+    pub(super) values: Vec<String>,
+}
+
 #[derive(Clone)]
 pub(super) struct MeasureOutline {
     /// What its name is made of, until [`Outline::name_sections`].
@@ -47,12 +53,13 @@ pub(super) struct Outline<'a> {
     pub(super) stream: Vec<String>,
     /// What to suggest if `stream` turns out not to tell rows apart.
     pub(super) wider_id: String,
-    pub(super) suggested_split: String,
+    pub(super) suggested_dimension: String,
     pub(super) has_slots: bool,
     /// Empty in the wide layout; two if dates and times of day are apart.
     pub(super) time: Vec<String>,
     pub(super) decimal_mark: Option<DecimalMark>,
     pub(super) attributes: Vec<AttributeOutline>,
+    pub(super) dimensions: Vec<DimensionOutline>,
     pub(super) measures: Vec<MeasureOutline>,
     /// Integer attributes that are offered and not declared, since their lanes make each reading larger.
     pub(super) wide: Vec<(String, [i64; 2])>,
@@ -73,11 +80,12 @@ impl<'o> Outline<'o> {
             step: "1s".to_owned(),
             stream: Vec::new(),
             wider_id: String::new(),
-            suggested_split: String::new(),
+            suggested_dimension: String::new(),
             has_slots: false,
             time: Vec::new(),
             decimal_mark: None,
             attributes: Vec::new(),
+            dimensions: Vec::new(),
             measures: Vec::new(),
             wide: Vec::new(),
             consent: None,
@@ -93,6 +101,7 @@ impl<'o> Outline<'o> {
             .attributes
             .iter()
             .map(|attribute| &attribute.column)
+            .chain(self.dimensions.iter().map(|dimension| &dimension.column))
             .chain(&self.stream)
             .chain(self.wide.iter().map(|(column, _)| column));
         let filters = self.measures.iter().filter_map(|measure| Some(&measure.filter.as_ref()?.0));
@@ -113,10 +122,11 @@ impl<'o> Outline<'o> {
         self.write(true)
     }
 
-    /// Gives its attributes and measures names that differ, and that SQL can use without quotes.
+    /// Gives its attributes, dimensions and measures names that differ, and that SQL can use without quotes.
     pub(super) fn name_sections(&mut self) {
         let mut taken = RESERVED.map(String::from).into_iter().collect();
         self.attributes.iter_mut().for_each(|attribute| attribute.name = unused_name(&attribute.column, &mut taken));
+        self.dimensions.iter_mut().for_each(|dimension| dimension.name = unused_name(&dimension.column, &mut taken));
         self.measures.iter_mut().for_each(|measure| measure.name = unused_name(&measure.name, &mut taken));
     }
 
@@ -196,6 +206,10 @@ impl<'o> Outline<'o> {
                 Domain::Integers(range) => format!("range = [{}, {}]", range.start(), range.end()),
             });
         }
+        for dimension in &self.dimensions {
+            lines.push(section("dimensions", &dimension.name, &dimension.column));
+            lines.push(format!("values = {}", list(&dimension.values)));
+        }
         lines.extend(self.measures.iter().flat_map(|measure| self.write_measure(measure, is_lenient)));
         lines.extend(self.consent.iter().filter(|_| !is_lenient).map(|(header, policies)| policies.to_toml(header)));
         if !self.wide.is_empty() {
@@ -208,6 +222,7 @@ impl<'o> Outline<'o> {
             .attributes
             .iter()
             .map(|attribute| &attribute.name)
+            .chain(self.dimensions.iter().map(|dimension| &dimension.name))
             .chain(self.measures.iter().map(|measure| &measure.name));
         let mut taken = names.cloned().chain(RESERVED.map(String::from)).collect();
         for (column, [low, high]) in &self.wide {

@@ -1,4 +1,4 @@
-//! Which column is the time, which identify a stream, and which are attributes or measures.
+//! Which column is the time, which identify a stream, and which are attributes, dimensions or measures.
 
 use foldhash::HashSet;
 use veilsum_common::Error;
@@ -12,7 +12,7 @@ use super::ids::Ids;
 use super::options::Stop;
 use super::outline::Outline;
 use super::survey::Survey;
-use super::{DraftOptions, consent, measures, times};
+use super::{DraftOptions, consent, dimensions, measures, times};
 use crate::stream_id::NAME_HEADER;
 
 pub(super) fn assign<'a>(
@@ -30,14 +30,17 @@ pub(super) fn assign<'a>(
     consent::find(&mut outline, &surveys)?;
 
     let given_id = survey.require(&options.id, "--id")?;
-    let time = times::columns(survey, &given_id, options)?;
+    let categories = dimensions::named(survey, options)?;
+    outline.dimensions = categories.iter().map(|&own| dimensions::outline(&columns[own])).collect::<Result<_, _>>()?;
+    let time = times::columns(survey, &[&given_id[..], &categories].concat(), options)?;
     (outline.zone, outline.has_slots) = (times::zone(survey, &time, options)?, survey.has_slots);
-    let others = survey.plain_columns().filter(|position| !time.contains(position)).collect::<Vec<usize>>();
-    let ids = Ids::new(survey, roster, &time, &others);
+    let others: Vec<usize> =
+        survey.plain_columns().filter(|position| !time.contains(position) && !categories.contains(position)).collect();
+    let ids = Ids::new(survey, roster, (&time, &categories), &others);
     let id = if given_id.is_empty() && !options.streams_are_files { ids.choose()? } else { given_id };
     let headers = |positions: &[usize]| positions.iter().map(|&position| columns[position].header.clone()).collect();
     (outline.stream, outline.time) = (headers(&id), headers(&time));
-    (outline.wider_id, outline.suggested_split) = (ids.suggestion(&id), ids.suggested_split(&id));
+    (outline.wider_id, outline.suggested_dimension) = (ids.suggestion(&id), ids.suggested_dimension(&id));
     let kinds = survey.require(options.split.as_slice(), "--split")?.pop();
     let kinds = if kinds.is_some() { kinds } else { ids.confirmed_kinds(&id)? };
     if id.is_empty() {
@@ -54,6 +57,8 @@ pub(super) fn assign<'a>(
     let is_own = |&position: &usize| roster.is_none_or(|roster| roster.find(&columns[position].header).is_none());
     let own: Vec<usize> = others.iter().copied().filter(is_own).filter(|&position| Some(position) != kinds).collect();
     let mut steady = attributes::steady(survey, &id, &own)?;
+    let changes = |column: &&Column| !steady.iter().any(|steady| steady.column.header == column.header);
+    outline.warnings.extend(dimensions::offer(own.iter().map(|&position| &columns[position]).filter(changes)));
     if time.is_empty() || survey.has_slots {
         let timed: Vec<&Column> = columns.iter().filter(|column| column.is_headed_by_time).collect();
         outline.measures.push(measures::of_columns("value", &timed, options));
@@ -131,7 +136,10 @@ fn describe_streams<'a>(
             "{} is no attribute: it is the id or the time, changes within a stream, or has over {MAX_CATEGORIES} values",
             quote(header)
         );
-        return Err(Error::new(cause, "leave out its --public; an attribute of more values is written by hand"));
+        return Err(Error::new(
+            cause,
+            "leave out its --public; an attribute of more values is written by hand, and a category of each reading takes --dimension",
+        ));
     }
     described.retain(|column| !is_id(column) && !is_declared(&column.header));
     outline.wide =
