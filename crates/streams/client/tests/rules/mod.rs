@@ -7,6 +7,7 @@ mod cells;
 mod changes;
 mod consent;
 mod devices;
+mod dimensions;
 mod dishonest;
 mod erasure;
 mod hiding;

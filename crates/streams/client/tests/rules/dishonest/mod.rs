@@ -1,6 +1,7 @@
 //! Dishonest devices with valid credentials and tags, among honest ones; and a leader that deviates.
 
 mod cheater;
+mod dimensions;
 mod keys;
 mod leader;
 mod uploads;
