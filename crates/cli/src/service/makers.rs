@@ -18,6 +18,9 @@ pub(crate) struct Profile {
     /// The file to write, which is public
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// The leader's name with a public certificate, for browsers; by default the address and certificate on its card
+    #[arg(long, value_name = "URL")]
+    leader: Option<String>,
 }
 
 #[derive(Args)]
@@ -35,9 +38,9 @@ pub(crate) struct Voucher {
     valid_for: Duration,
 }
 
-pub(super) fn profile(Profile { folder, out }: &Profile) -> Outcome {
+pub(super) fn profile(Profile { folder, out, leader }: &Profile) -> Outcome {
     let folder = Folder::open(folder)?;
-    std::fs::write(out, folder.profile()?).map_err(|error| {
+    std::fs::write(out, folder.profile(leader.as_deref())?).map_err(|error| {
         Error::new(format!("cannot write {}: {error}", out.display()), "check that its folder exists and is writable")
     })?;
     for role in Party::ALL.into_iter().filter_map(Party::role) {

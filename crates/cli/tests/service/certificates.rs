@@ -17,10 +17,15 @@ fn authority() -> Authority {
 
 /// Gives a server a new key, and a certificate that ends with `last_year`.
 fn issue(site: &Site, folder: &str, authority: &Authority, last_year: i32) {
-    let (mut parameters, key) = (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
+    issue_for(site, &format!("{folder}/tls"), &["127.0.0.1"], authority, last_year);
+}
+
+fn issue_for(site: &Site, stem: &str, names: &[&str], authority: &Authority, last_year: i32) {
+    let names = Vec::from_iter(names.iter().map(|name| name.to_string()));
+    let (mut parameters, key) = (CertificateParams::new(names).unwrap(), KeyPair::generate().unwrap());
     parameters.not_after = date_time_ymd(last_year, 12, 31);
-    site.folder.write(&format!("{folder}/tls.crt"), &parameters.signed_by(&key, authority).unwrap().pem());
-    site.folder.write(&format!("{folder}/tls.key"), &key.serialize_pem());
+    site.folder.write(&format!("{stem}.crt"), &parameters.signed_by(&key, authority).unwrap().pem());
+    site.folder.write(&format!("{stem}.key"), &key.serialize_pem());
 }
 
 /// Puts the authority in place of the certificate in one of the server's files.
@@ -73,4 +78,24 @@ fn every_products_server_takes_up_a_renewal() {
         issue(&site, &site.served[LEADER], &authority, 4000);
         assert_eq!(fault(), None);
     }
+}
+
+#[test]
+fn a_public_certificate_serves_its_own_name_and_no_other() {
+    let (site, authority) = (Site::running(TASK), authority());
+    let fault = || {
+        let address = format!("localhost:{}", site.ports[LEADER]).parse().unwrap();
+        let connection = Connection::new(Role::Leader, &address, &authority.pem(), None).unwrap();
+        connection.call(routes::HEALTH, &[]).err().map(|refusal| refusal.reason())
+    };
+    let public = format!("{}/public", FOLDERS[LEADER]);
+    issue_for(&site, &public, &["app.example"], &authority, 4000);
+    assert_eq!(fault(), Some(Reason::NoRoute));
+    issue_for(&site, &public, &["localhost", "127.0.0.1"], &authority, 2020);
+    assert_eq!(fault(), Some(Reason::CertificateExpired));
+    issue_for(&site, &public, &["localhost", "127.0.0.1"], &authority, 4000);
+    assert_eq!(fault(), None);
+
+    site.upload("a,2024-01-01,x,1\n", &[]).stdout();
+    assert_eq!(site.total(), "1,1");
 }

@@ -8,6 +8,7 @@ mod certificates;
 mod changes;
 mod consent;
 mod crashes;
+mod devices;
 mod dimensions;
 mod exports;
 mod fixtures;

@@ -7,7 +7,7 @@ use veilsum_common::time::{DAY, Instant, now};
 use veilsum_common::{Digest, Error};
 use veilsum_core::Role;
 use veilsum_core::codec::Encode;
-use veilsum_party::Identity;
+use veilsum_party::{Address, Identity};
 use veilsum_protocol::{Grant, MAX_STREAM_ID_BYTES, Profile, Voucher};
 use veilsum_task::{Task, show_stream};
 
@@ -56,14 +56,17 @@ impl Issuer {
 
 impl Folder {
     /// What a maker builds into its devices: the task, and the keys on the two servers' cards that this gateway trusts.
-    pub fn profile(&self) -> Result<Vec<u8>, Error> {
+    ///
+    /// With `public_url`, devices reach the leader there and go by their platform's authorities, as browsers must.
+    pub fn profile(&self, public_url: Option<&str>) -> Result<Vec<u8>, Error> {
         self.expect(Party::Devices)?;
         let ((leader, server), (helper, _)) = (self.server(Role::Leader)?, self.server(Role::Helper)?);
         let (task, now) = (self.task(), now());
+        let public: Option<Address> = public_url.map(str::parse).transpose()?;
         let profile = Profile {
             task: task.deployment(),
-            leader: &server.address.to_string(),
-            certificate: &server.certificate,
+            leader: &public.as_ref().unwrap_or(&server.address).to_string(),
+            certificate: if public.is_some() { "" } else { &server.certificate },
             servers: [leader.announcement()?, helper.announcement()?],
             blueprints: task.versions().map(Task::blueprint).collect::<Result<_, _>>()?,
             timetable: task.timetable(now),

@@ -19,6 +19,8 @@ pub struct Settings {
     pub party: Party,
     /// What a server listens on.
     pub listen: Option<SocketAddr>,
+    /// The web pages whose devices may call a leader.
+    pub origins: Option<Vec<String>>,
     #[serde(default = "default_tolerance")]
     clock_tolerance: String,
     /// The limits, if the party is a server.
@@ -118,6 +120,7 @@ impl Settings {
         Settings {
             party,
             listen,
+            origins: None,
             clock_tolerance: default_tolerance(),
             limits: listen.map(|_| Limits::default()),
             archive: None,

@@ -22,6 +22,7 @@ use veilsum_engine::replica::Stores;
 use veilsum_folder::Folder;
 use veilsum_http::server::{Endpoint, Host};
 use veilsum_party::file;
+use veilsum_protocol::routes;
 use veilsum_store::{Sqlite, Store};
 
 /// The database of how far the log has ever got, which a restore leaves alone.
@@ -58,6 +59,9 @@ fn start_node(host: &Host, folder: &Folder) -> Result<Arc<Node>, Error> {
     let nowhere = || Error::new("the server has nothing to listen on", format!("set `listen` in {}", file::SETTINGS));
     let (address, limits) = (settings.listen.ok_or_else(nowhere)?, settings.limits.unwrap_or_default().listener());
     let endpoint = Endpoint::new(Arc::clone(&node), folder.directory(), address, limits)?;
+    let endpoint = endpoint
+        .with_origins(settings.origins.as_deref().unwrap_or_default(), &[routes::CHECK_INS, routes::UPLOADS])
+        .map_err(|error| error.at(format_args!("{}, origins", file::SETTINGS)))?;
     tracing::info!(role = %node.role, task = folder.task().name(), "starting");
     host.listen(handlers::mount(endpoint, &node))?;
     node.load(identity, stores)?;

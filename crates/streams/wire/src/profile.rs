@@ -38,7 +38,7 @@ pub struct Profile<'a> {
     pub task: Digest,
     /// Where the leader is, such as `https://leader.example.org:7701`.
     pub leader: &'a str,
-    /// In PEM, the certificate on the leader's card.
+    /// In PEM, the certificate on the leader's card. It is empty if a public authority vouches for the leader.
     pub certificate: &'a str,
     /// The leader's and the helper's key for enrolments. Later keys and versions are taken only under the same signers.
     pub servers: [Announcement; 2],

@@ -5,6 +5,7 @@ mod certificate;
 mod listener;
 mod metrics;
 mod openapi;
+mod origins;
 mod problem;
 mod router;
 mod socket;

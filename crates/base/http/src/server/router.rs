@@ -1,5 +1,6 @@
 //! From a product's routes to their handlers. A route's declaration decides who may call it and how much is read.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,13 +16,14 @@ use axum::{Extension, Router};
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
+use tower_http::cors::CorsLayer;
 use veilsum_common::{Access, Content, Error, Method, Reason, Route};
 use veilsum_core::Secret;
 use veilsum_party::{Directory, ListenerLimits};
 
 use super::listener::Acceptor;
 use super::metrics::{Gauges, RequestMetrics, UNKNOWN_ROUTE};
-use super::{Body, Service, Socket, blocking, body, certificate, openapi, problem};
+use super::{Body, Service, Socket, blocking, body, certificate, openapi, origins, problem};
 use crate::routes;
 
 /// For all request bodies in memory at once.
@@ -48,7 +50,11 @@ pub struct Endpoint<S> {
     keeps_alive: bool,
     tls: TlsAcceptor,
     tokens: Tokens,
+    for_pages: ForPages,
 }
+
+/// The paths that web pages may call, each with its CORS.
+type ForPages = HashMap<&'static str, CorsLayer>;
 
 impl<S> std::fmt::Debug for Endpoint<S> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -78,8 +84,15 @@ impl<S: Service> Endpoint<S> {
         limits: ListenerLimits,
     ) -> Result<Self, Error> {
         let tokens = Tokens { operator: directory.operator_token()?, peer: None };
-        let tls = certificate::acceptor(directory)?;
-        Ok(Endpoint { service, handlers: Vec::new(), address, limits, keeps_alive: true, tls, tokens })
+        let (tls, for_pages) = (certificate::acceptor(directory)?, ForPages::new());
+        Ok(Endpoint { service, handlers: Vec::new(), address, limits, keeps_alive: true, tls, tokens, for_pages })
+    }
+
+    /// Lets the scripts of web pages from `origins` call `routes`.
+    pub fn with_origins(mut self, origins: &[String], routes: &[Route]) -> Result<Self, Error> {
+        let cors = origins::cors(origins)?;
+        self.for_pages.extend(routes.iter().map(|route| (route.path, cors.clone())));
+        Ok(self)
     }
 
     /// Sets the token for routes of [`Access::Peer`].
@@ -139,13 +152,19 @@ impl<S: Service> Endpoint<S> {
 
     pub(super) fn into_acceptor(self) -> Acceptor {
         let metrics = Arc::new(RequestMetrics::new());
-        let Endpoint { handlers, address, limits, keeps_alive, tls, tokens, .. } =
+        let Endpoint { handlers, address, limits, keeps_alive, tls, tokens, for_pages, .. } =
             self.with_operator_routes(Arc::clone(&metrics));
-        Acceptor { address, limits, keeps_alive, tls, router: router(handlers, tokens, &metrics), metrics }
+        let router = router(handlers, tokens, &for_pages, &metrics);
+        Acceptor { address, limits, keeps_alive, tls, router, metrics }
     }
 }
 
-fn router(handlers: Vec<(Route, Handler)>, tokens: Tokens, metrics: &Arc<RequestMetrics>) -> Router {
+fn router(
+    handlers: Vec<(Route, Handler)>,
+    tokens: Tokens,
+    for_pages: &ForPages,
+    metrics: &Arc<RequestMetrics>,
+) -> Router {
     let (mut router, tokens, common_room) = (Router::new(), Arc::new(tokens), Arc::new(Semaphore::new(BODY_ROOM_KIB)));
     for (route, handler) in handlers {
         // A route for very large bodies has room for one of them, apart from the others.
@@ -155,7 +174,11 @@ fn router(handlers: Vec<(Route, Handler)>, tokens: Tokens, metrics: &Arc<Request
         };
         let method = if route.method == Method::Get { MethodFilter::GET } else { MethodFilter::POST };
         let mounted = Arc::new(Mounted { route, handler, tokens: Arc::clone(&tokens), room });
-        router = router.route(route.path, on(method, handle).with_state(mounted));
+        let served = match for_pages.get(route.path) {
+            Some(cors) => on(method.or(MethodFilter::OPTIONS), handle).route_layer(cors.clone()),
+            None => on(method, handle),
+        };
+        router = router.route(route.path, served.with_state(mounted));
     }
     router
         .fallback(async || problem::response(Reason::NoRoute.into()))

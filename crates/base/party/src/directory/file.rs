@@ -20,6 +20,10 @@ pub const TRUST: &str = "trust.toml";
 pub const CERTIFICATE: &str = "tls.crt";
 /// A server's TLS key.
 pub const TLS_KEY: &str = "tls.key";
+/// A second certificate that a server may have, for a name that browsers use.
+pub const PUBLIC_CERTIFICATE: &str = "public.crt";
+/// That certificate's key.
+pub const PUBLIC_TLS_KEY: &str = "public.key";
 /// What a server's operator shows for the status and the metrics.
 pub const TOKEN: &str = "operator.token";
 /// The party's database.

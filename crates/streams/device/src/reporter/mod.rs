@@ -160,7 +160,7 @@ impl Reporter {
         Ok(device)
     }
 
-    /// The leader's URL and, in PEM, the certificate on its card.
+    /// The leader's URL and, in PEM, the one certificate to trust there. If that is empty, trust the platform's authorities.
     pub fn leader(profile: &[u8]) -> Result<(&str, &str), Error> {
         let profile = Profile::decode(profile).map_err(|error| Fault::of(error, Fault::BadProfile))?;
         Ok((profile.leader, profile.certificate))
