@@ -17,6 +17,9 @@ macro_rules! faults {
         }
 
         impl Fault {
+            /// Every fault that is not a refusal.
+            pub const ALL: &[Fault] = &[$(Fault::$name),*];
+
             /// Its name, for programs to go by.
             pub fn slug(self) -> &'static str {
                 match self { $(Fault::$name => $slug,)* Fault::Refused(reason) => reason.slug() }
