@@ -216,10 +216,12 @@ impl Gateway {
 
     /// A device's waiting rows, as they will be after its `pending` changes.
     pub(super) fn open_rounds(&self, device: u32, pending: &[Change]) -> Result<OpenRounds, Error> {
-        let stored = self.store.get(tables::OPEN_ROUNDS, device.into())?;
+        let key = u64::from(device);
+        let stored = self.store.get(tables::OPEN_ROUNDS, key)?;
+        // The table also has the device's registers.
         let last = pending.iter().rev().find_map(|change| match change {
-            Change::Put(tables::OPEN_ROUNDS, _, value) => Some(Some(value)),
-            Change::Remove(tables::OPEN_ROUNDS, _) => Some(None),
+            Change::Put(tables::OPEN_ROUNDS, own, value) if *own == key => Some(Some(value)),
+            Change::Remove(tables::OPEN_ROUNDS, keys) if keys.contains(&key) => Some(None),
             _ => None,
         });
         let rows = match last.unwrap_or(stored.as_ref()).map(veilsum_store::decode).transpose()? {
