@@ -56,7 +56,7 @@ impl Gateway {
             Change::remove(tables::OPEN_ROUNDS, number.into()),
             Change::remove(tables::OPEN_ROUNDS, super::registers::key(number)),
         ];
-        changes.extend(self.journal.removal_of(number));
+        changes.extend(self.removal_of_events(number));
         device.erase(hash);
         device.terms.retain(|_| tells_servers);
         // Any one erases the whole stream, but the servers may have only some of its enrolments.
@@ -68,7 +68,7 @@ impl Gateway {
         changes.extend([device.put(), known.put()]);
         self.store.commit(&changes, Durability::Now)?;
         self.known = known;
-        self.journal.entries.retain(|&(_, device, _)| device != number);
+        self.journal.remove_device(number);
         self.numbers.remove(&std::mem::take(&mut self.streams[number as usize]));
         self.erased.insert(hash, number);
         Ok(())

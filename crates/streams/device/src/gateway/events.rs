@@ -13,6 +13,7 @@ use veilsum_task::{Measure, Round, Task, Version, show_stream};
 
 use super::history::Recollection;
 use super::journal::{Amounts, JournalEntry, StoredEvent};
+use super::journal_index::{MAX_ROUND_EVENTS, Waiting};
 use super::record::{Attribution, Values, rounds_of};
 use super::registers::Register;
 use super::round_rows::{Effect, Event, MeasureRows, RoundRows, counts_rows};
@@ -102,15 +103,14 @@ impl Gateway {
         report: &mut Report,
         counts: &mut Combined,
     ) -> Result<(), Error> {
-        let due = self.journal.entries.range(..(first_open, 0, 0));
-        let mut due = Vec::from_iter(due.map(|&(round, device, key)| (device, round, key)));
-        let Some(first) = due.first().map(|&(_, round, _)| round) else { return Ok(()) };
-        let rounds = first..due[due.len() - 1].1 + 1;
+        let mut due = Vec::from_iter(self.journal.iter().take_while(|waiting| waiting.due < first_open).cloned());
+        let (Some(first), Some(last)) = (due.first(), due.last()) else { return Ok(()) };
+        let rounds = first.due..last.due + 1;
         // Readings that this refuses can be read again from their files, and events cannot.
         if self.zone_digest(&rounds) != self.leaders_zone_digest(&rounds) {
             return Err(Reason::OtherZone.into());
         }
-        due.sort_unstable();
+        due.sort_unstable_by_key(|waiting| (waiting.device, waiting.due));
         let measures = self.task.versions().map(|version| (version.version(), self.measures_in(version))).collect();
         let mut left = &due[..];
         while !left.is_empty() {
@@ -120,8 +120,8 @@ impl Gateway {
             (done, left) = left.split_at(combining.take_some(left, rng)?);
             let transaction = combining.transaction;
             self.finish(transaction, report)?;
-            for &(device, round, key) in done {
-                self.journal.entries.remove(&(round, device, key));
+            for waiting in done {
+                self.journal.remove(waiting);
             }
         }
         Ok(())
@@ -139,33 +139,43 @@ impl Gateway {
 }
 
 impl Combining<'_> {
-    /// Combines the first of the `due` entries, which are sorted by device, and returns how many.
-    fn take_some<R: TryCryptoRng + ?Sized>(&mut self, due: &[(u32, Round, u64)], rng: &mut R) -> Result<usize, Error> {
-        let (task, mut taken, mut count) = (&self.gateway.task, 0, 0);
-        for entries in due.chunk_by(|one, next| one.0 == next.0).take(DEVICES_AT_ONCE) {
-            let (mut events, mut last) = (Secret::new(Vec::<StoredEvent>::new()), None);
+    /// Combines the first of the `due` rounds, which are sorted by device, and returns how many.
+    fn take_some<R: TryCryptoRng + ?Sized>(&mut self, due: &[Waiting], rng: &mut R) -> Result<usize, Error> {
+        let (mut taken, mut count) = (0, 0);
+        for rounds in due.chunk_by(|one, next| one.device == next.device).take(DEVICES_AT_ONCE) {
+            let mut events = Secret::new(Vec::new());
             self.transaction.begin_device();
-            for &(_, round, key) in entries {
-                // A round stays in one piece, so that it is sent once.
-                if count >= EVENTS_AT_ONCE && last != Some(round) {
+            // A round stays in one piece, so that it is sent once.
+            for waiting in rounds {
+                self.take_out(waiting, events.expose_mut())?;
+                // With dimensions, even one event makes a value for every cell.
+                count += waiting.events.max(self.gateway.task.measures().len());
+                taken += 1;
+                if count >= EVENTS_AT_ONCE {
                     break;
                 }
-                let entry: Option<JournalEntry> = self.gateway.store.load(tables::JOURNAL, key)?;
-                let mut entry = entry.ok_or_else(|| Error::damaged("an event is missing"))?;
-                for (position, _) in entry.events.expose_mut().iter_mut().flat_map(|(_, (_, amounts))| amounts) {
-                    let now = task.measure_from(task.as_of(entry.version), usize::from(*position));
-                    *position = now.ok_or_else(|| Error::damaged("an event has no measure"))?;
-                }
-                (taken, count, last) = (taken + 1, count + entry.events.expose().len(), Some(round));
-                events.expose_mut().append(entry.events.expose_mut());
-                self.transaction.changes.push(Change::remove(tables::JOURNAL, key));
             }
-            self.take_device(self.gateway.load(entries[0].0)?, events.expose(), rng)?;
+            self.take_device(self.gateway.load(rounds[0].device)?, events.expose(), rng)?;
             if count >= EVENTS_AT_ONCE {
                 break;
             }
         }
         Ok(taken)
+    }
+
+    /// Moves a round's entries from the journal to `events`, in terms of the task's latest version.
+    fn take_out(&mut self, waiting: &Waiting, events: &mut Vec<StoredEvent>) -> Result<(), Error> {
+        let task = &self.gateway.task;
+        for stored in self.gateway.store.scan(tables::JOURNAL, waiting.keys.clone()) {
+            let mut entry: JournalEntry = veilsum_store::decode(&stored?.1)?;
+            for (position, _) in entry.events.expose_mut().iter_mut().flat_map(|(_, (_, amounts))| amounts) {
+                let now = task.measure_from(task.as_of(entry.version), usize::from(*position));
+                *position = now.ok_or_else(|| Error::damaged("an event has no measure"))?;
+            }
+            events.append(entry.events.expose_mut());
+        }
+        self.transaction.changes.push(Change::Remove(tables::JOURNAL, waiting.keys.clone()));
+        Ok(())
     }
 
     fn take_device<R: TryCryptoRng + ?Sized>(
@@ -285,6 +295,10 @@ impl Combining<'_> {
         for event in Vec::from_iter(events.extract_if(.., is_unknown)) {
             let fix = "upload all of the round's rows with `veilsum upload --revise`";
             self.refuse(device, &event, Error::new("the gateway lacks the rows that its round was sent from", fix));
+        }
+        let room = MAX_ROUND_EVENTS.saturating_sub(all.most_rows());
+        for event in events.split_off(room.min(events.len())) {
+            self.refuse(device, &event, Fault::FullRound.problem());
         }
 
         let key = keys_of(device.number).start + u64::from(round as u32);

@@ -3,7 +3,7 @@
 //! Appending one costs the same however many its round has, as nothing is combined before
 //! [`Gateway::record_events`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rand_core::TryCryptoRng;
 use veilsum_common::time::Instant;
@@ -14,6 +14,7 @@ use veilsum_sfss::RoundSet;
 use veilsum_store::{ALL, Change, Store};
 use veilsum_task::{Code, Round, Version};
 
+use super::journal_index::JournalIndex;
 use super::state::DeviceState;
 use super::transaction::Transaction;
 use super::{Deliveries, Fault, Gateway, Readings, Report, keys_of, tables};
@@ -24,6 +25,9 @@ pub(super) type Amounts = Vec<(u16, i128)>;
 
 /// A time, whether the event [may be a copy](Arrival::may_be_copy), and its values.
 pub(super) type StoredEvent = (Instant, (bool, Amounts));
+
+/// Events, by the round whose end they wait for.
+type EventsByDue = BTreeMap<Round, Vec<StoredEvent>>;
 
 /// What one line says of one stream.
 #[derive(Clone, Copy)]
@@ -52,32 +56,14 @@ pub(super) struct JournalEntry {
 
 message!(JournalEntry = JournalEntry.secret() { device, due, version, events });
 
-/// Which entries the journal has.
-#[derive(Default)]
-pub(super) struct Journal {
-    /// The round that each waits for, its device and its key.
-    pub(super) entries: BTreeSet<(Round, u32, u64)>,
-    next_key: u64,
-}
-
-impl Journal {
-    pub(super) fn load(store: &dyn Store) -> Result<Journal, Error> {
-        let mut journal = Journal::default();
-        for stored in store.scan(tables::JOURNAL, ALL) {
-            let (key, stored) = stored?;
-            let JournalEntry { device, due, .. } = veilsum_store::decode(&stored)?;
-            journal.entries.insert((due, device, key));
-            journal.next_key = key + 1;
-        }
-        Ok(journal)
+pub(super) fn load_index(store: &dyn Store) -> Result<JournalIndex, Error> {
+    let mut index = JournalIndex::default();
+    for stored in store.scan(tables::JOURNAL, ALL) {
+        let (key, stored) = stored?;
+        let JournalEntry { device, due, events, .. } = veilsum_store::decode(&stored)?;
+        index.add(due, device, key, events.expose().len());
     }
-
-    /// The changes that remove all of a device's events.
-    pub(super) fn removal_of(&self, device: u32) -> impl Iterator<Item = Change> {
-        let own = self.entries.iter().filter(move |&&(_, own, _)| own == device);
-        own.map(|&(.., key)| Change::remove(tables::JOURNAL, key))
-            .chain([Change::Remove(tables::ROUND_EVENTS, keys_of(device))])
-    }
+    Ok(index)
 }
 
 #[doc(hidden)]
@@ -101,13 +87,13 @@ impl Gateway {
             let (is_new, number) = (known.is_none(), (self.streams.len() + new_streams.len()) as u32);
             let mut device = known.unwrap_or_else(|| DeviceState::new(number, stream));
             let (tails, mut has_recovered) = (self.register_tails(device.number)?, false);
-            let mut by_round = BTreeMap::<Round, Vec<StoredEvent>>::new();
+            let mut by_round = EventsByDue::new();
             transaction.begin_device();
             for position in positions {
                 let arrival = &arrivals[position];
                 faults[position] = self.admit(&mut device, arrival, &mut has_recovered, rng, &mut transaction)?;
                 if faults[position].is_none() {
-                    self.sort_by_due(arrival, &tails, &mut by_round);
+                    faults[position] = self.take_in(device.number, self.by_due(arrival, &tails), &mut by_round);
                 }
             }
             if has_recovered || !transaction.own_changes().is_empty() {
@@ -115,20 +101,21 @@ impl Gateway {
                 new_streams.extend(is_new.then_some(stream));
             }
             for (due, events) in by_round {
-                let key = self.journal.next_key + added.len() as u64;
+                let key = self.journal.next_key(due, device.number);
+                added.push((due, device.number, key, events.len()));
                 let (device, version, events) = (device.number, self.callers_version, Secret::new(events));
                 transaction.changes.push(Change::put(
                     tables::JOURNAL,
                     key,
                     &JournalEntry { device, due, version, events },
                 ));
-                added.push((due, device, key));
             }
         }
         transaction.changes.extend(deliveries.take_changes());
         self.finish(transaction, &mut Report::default())?;
-        self.journal.next_key += added.len() as u64;
-        self.journal.entries.extend(added);
+        for (due, device, key, events) in added {
+            self.journal.add(due, device, key, events);
+        }
         for stream in new_streams {
             self.add_stream(stream);
         }
@@ -137,12 +124,12 @@ impl Gateway {
 
     /// The first round whose end some event waits for.
     pub fn first_due(&self) -> Option<Round> {
-        self.journal.entries.first().map(|&(due, ..)| due)
+        self.journal.iter().next().map(|waiting| waiting.due)
     }
 
     /// How many rounds of streams have events that wait.
     pub fn rounds_with_events(&self) -> u64 {
-        BTreeSet::from_iter(self.journal.entries.iter().map(|&(due, device, _)| (due, device))).len() as u64
+        self.journal.iter().len() as u64
     }
 
     /// Whether [`Gateway::record_ended`] has rows that wait.
@@ -157,6 +144,13 @@ impl Gateway {
 }
 
 impl Gateway {
+    /// The changes that remove all of a device's events.
+    pub(super) fn removal_of_events(&self, device: u32) -> impl Iterator<Item = Change> {
+        let own = self.journal.iter().filter(move |waiting| waiting.device == device);
+        own.map(|waiting| Change::Remove(tables::JOURNAL, waiting.keys.clone()))
+            .chain([Change::Remove(tables::ROUND_EVENTS, keys_of(device))])
+    }
+
     /// Makes the enrolments that `arrival` needs, and gives its fault if no term would take it.
     fn admit<R: TryCryptoRng + ?Sized>(
         &self,
@@ -205,14 +199,20 @@ impl Gateway {
         Ok(self.registers_in(self.task(), device)?.iter().map(tail).collect())
     }
 
-    /// Adds the events of `arrival` to those that are due with each round.
-    fn sort_by_due(
-        &self,
-        arrival: &Arrival<'_>,
-        tails: &[Option<Round>],
-        by_round: &mut BTreeMap<Round, Vec<StoredEvent>>,
-    ) {
-        let (task, calendar) = (self.task(), self.task.calendar());
+    /// Adds a device's `new` events to those that are `taken`, unless a round has no room for them.
+    fn take_in(&self, device: u32, new: EventsByDue, taken: &mut EventsByDue) -> Option<Fault> {
+        let room = |due: Round| self.journal.room(due, device) - taken.get(&due).map_or(0, Vec::len);
+        if new.iter().any(|(&due, events)| events.len() > room(due)) {
+            return Some(Fault::FullRound);
+        }
+        for (due, events) in new {
+            taken.entry(due).or_default().extend(events);
+        }
+        None
+    }
+
+    fn by_due(&self, arrival: &Arrival<'_>, tails: &[Option<Round>]) -> EventsByDue {
+        let (task, calendar, mut by_round) = (self.task(), self.task.calendar(), EventsByDue::new());
         for (&time, amounts) in arrival.events {
             let is_register = |&(position, _): &(u16, i128)| task.measures()[usize::from(position)].register.is_some();
             let (readings, others): (Amounts, Amounts) = amounts.iter().copied().partition(is_register);
@@ -227,5 +227,6 @@ impl Gateway {
                 by_round.entry(due).or_default().push((time, (arrival.may_be_copy, vec![reading])));
             }
         }
+        by_round
     }
 }

@@ -19,6 +19,7 @@ mod events;
 mod flush;
 mod history;
 mod journal;
+mod journal_index;
 mod migration;
 mod open_rounds;
 mod outbox;
@@ -51,7 +52,7 @@ pub use versions::Remembered;
 
 use crate::error;
 use enrolment_keys::EnrolmentKeys;
-use journal::Journal;
+use journal_index::JournalIndex;
 use state::DeviceState;
 use survey::KnownHeads;
 use veilsum_common::time::Instant;
@@ -83,7 +84,7 @@ pub struct Gateway {
     /// For the devices whose history is known to be whole from some round on: that round, and the end of their keys then.
     recalled: HashMap<u32, (Round, u64)>,
     known: KnownHeads,
-    journal: Journal,
+    journal: JournalIndex,
     /// This build's rules for the task's zone.
     offsets: Offsets,
     /// The leader's rules for the task's zone, if it has said that they differ from this build's.
@@ -121,7 +122,7 @@ impl Gateway {
             erased: HashMap::new(),
             recalled: HashMap::new(),
             known: KnownHeads::load(&*store, store.first(tables::DEVICES, ALL)?.is_some())?,
-            journal: Journal::load(&*store)?,
+            journal: journal::load_index(&*store)?,
             offsets: Offsets::of(task.calendar().zone()),
             leaders_offsets: None,
             leaders_first_future: None,

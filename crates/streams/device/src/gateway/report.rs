@@ -8,6 +8,8 @@ use veilsum_protocol::MAX_STREAM_ID_BYTES;
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Calendar, Round, show_stream};
 
+use super::journal_index::MAX_ROUND_EVENTS;
+
 /// Why rows were not taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -34,6 +36,9 @@ pub enum Fault {
     /// The id of an event's stream is too long.
     #[doc(hidden)]
     LongId,
+    /// An event's round has as many as it may have.
+    #[doc(hidden)]
+    FullRound,
 }
 
 impl Fault {
@@ -77,6 +82,10 @@ impl Fault {
             Fault::LongId => {
                 (format!("the stream's id is longer than {MAX_STREAM_ID_BYTES} bytes"), "use a shorter id")
             }
+            Fault::FullRound => (
+                format!("the stream's round already has {}", counted(MAX_ROUND_EVENTS as u64, "event")),
+                "send fewer, for instance one total for each minute",
+            ),
             Fault::Refused(reason) => (format!("{} ({})", reason.cause(), reason.slug()), reason.fix()),
         };
         Error::new(cause, fix)

@@ -130,6 +130,9 @@ impl<'a> MeasureRows<'a> {
     }
 }
 
+/// Rows, each after the position of its measure.
+type LooseRows = BTreeSet<(u16, Row)>;
+
 /// A round's rows for every measure that its new events name.
 #[derive(Clone, Default)]
 pub(super) struct RoundRows<'a> {
@@ -139,11 +142,16 @@ pub(super) struct RoundRows<'a> {
 }
 
 impl RoundRows<'_> {
+    /// The number of rows of the measure that has the most.
+    pub(super) fn most_rows(&self) -> usize {
+        self.measures.values().map(|rows| rows.count).max().unwrap_or(0)
+    }
+
     /// Adds `events`, in order. The range applies to the outcome, so they are judged one by one only if that is outside it.
     pub(super) fn add_all(&mut self, events: &[Event]) -> Vec<Effect> {
-        let (before, mut guarded) = (self.clone(), BTreeSet::new());
+        let (before, loose, mut guarded) = (self.clone(), self.loose_rows(), BTreeSet::new());
         loop {
-            let effects = events.iter().map(|event| self.add(event, &guarded)).collect();
+            let effects = events.iter().map(|event| self.add(event, &loose, &guarded)).collect();
             let fault = |(&position, rows): (&u16, &MeasureRows<'_>)| Some((position, rows.fault(rows.value())?));
             let faults = BTreeSet::from_iter(self.measures.iter().filter_map(fault));
             let Some(&(position, _)) = faults.first() else { return effects };
@@ -156,8 +164,8 @@ impl RoundRows<'_> {
     }
 
     /// Leaves out an event that would take a `guarded` measure past that end of its range.
-    fn add(&mut self, event: &Event, guarded: &BTreeSet<(u16, Ordering)>) -> Effect {
-        let (time, is_repeat) = (event.time, self.has(event));
+    fn add(&mut self, event: &Event, loose: &LooseRows, guarded: &BTreeSet<(u16, Ordering)>) -> Effect {
+        let (time, is_repeat) = (event.time, self.has(event, loose));
         let takes = |&&(position, value): &&(u16, i128)| {
             self.measures[&position].takes((time, value), is_repeat, event.may_be_copy)
         };
@@ -178,20 +186,30 @@ impl RoundRows<'_> {
                 effect = Effect::Replaced;
             }
         }
-        if event.amounts.iter().any(|(position, _)| counts_rows(self.measures[position].measure)) {
+        if !is_repeat {
             self.events.insert((time, event.amounts.clone()));
         }
         effect
     }
 
-    fn has(&self, Event { time, amounts, .. }: &Event) -> bool {
-        if self.events.range((*time, Vec::new())..).next().is_some_and(|(own, _)| own == time) {
-            return self.events.contains(&(*time, amounts.clone()));
+    /// The rows that no known event accounts for. They came from a file, or the task has one measure and keeps no events.
+    fn loose_rows(&self) -> LooseRows {
+        let mut counts = BTreeMap::new();
+        for (&position, rows) in self.measures.iter().filter(|(_, rows)| counts_rows(rows.measure)) {
+            counts.extend(rows.rows.iter().map(|(&row, &count)| ((position, row), count)));
         }
-        // These rows came from a file, or the task has one measure.
-        amounts.iter().all(|&(position, value)| {
-            let rows = &self.measures[&position];
-            !counts_rows(rows.measure) || rows.rows.contains_key(&(*time, value))
-        })
+        for (time, amounts) in &self.events {
+            for &(position, value) in amounts {
+                counts.entry((position, (*time, value))).and_modify(|count| *count = count.saturating_sub(1));
+            }
+        }
+        counts.into_iter().filter(|&(_, count)| count > 0).map(|(row, _)| row).collect()
+    }
+
+    /// Whether the round has had this very event, as far as it matters to any measure.
+    fn has(&self, Event { time, amounts, .. }: &Event, loose: &LooseRows) -> bool {
+        let mut counted = amounts.iter().filter(|(position, _)| counts_rows(self.measures[position].measure));
+        counted.all(|&(position, value)| loose.contains(&(position, (*time, value))))
+            || self.events.contains(&(*time, amounts.clone()))
     }
 }

@@ -20,7 +20,7 @@ pub(super) const LOST: Table = Table::stored_as("lost");
 /// The source rows of rounds that have not ended, by device, and after those the readings that are remembered of registers.
 pub(super) const OPEN_ROUNDS: Table = Table::stored_as("inbox");
 
-/// An agent's events that have yet to be combined into rounds, in order of arrival.
+/// An agent's events that have yet to be combined. Each round of a device has a block of keys, in order of arrival.
 pub(super) const JOURNAL: Table = Table::stored_as("log");
 
 /// By device and the lower half of the round, the events that a round has counted, where its rows alone do not tell them.
