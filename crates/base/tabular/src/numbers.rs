@@ -4,7 +4,6 @@ use std::ops::RangeInclusive;
 
 use veilsum_common::Error;
 use veilsum_common::fixed_point::{self, DecimalMark, Scaled};
-use veilsum_common::text::quote;
 
 use crate::number::{self, Evidence};
 use crate::sheet::Sheet;
@@ -112,7 +111,8 @@ impl Numbers {
         if number::is_missing(text.as_bytes()) {
             return Ok(None);
         }
-        let refuse = |fault: &str, fix: &str| sheet.at(column, Error::new(format!("{} {fault}", quote(&text)), fix));
+        let refuse =
+            |fault: &str, fix: &str| sheet.at(column, Error::new(format!("{} {fault}", sheet.quote(&text)), fix));
         let advice = self.advice;
         let not_a_number = || refuse("is not a number", advice.not_a_number);
         let split = unit::split(&text).filter(|_| unit.is_some());
@@ -195,7 +195,8 @@ impl Numbers {
         {
             self.assumed_point = thousands_fit && sheet.delimiter() != b',';
             separator
-        } else if !is_usual_mark && decimals < 3 {
+        } else if !is_usual_mark && decimals < 3 && !sheet.is_object() {
+            // A whole file of such numbers speaks for thousands. One line may well be among others like `1,5`.
             self.assumed_thousands = true;
             number::other(separator)
         } else {

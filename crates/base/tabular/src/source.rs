@@ -54,6 +54,7 @@ pub struct Source {
     stream: Option<String>,
     /// Present if it is one JSON object.
     object: Option<Arc<ObjectRules>>,
+    pub(crate) is_concealed: bool,
 }
 
 #[derive(Clone)]
@@ -139,13 +140,19 @@ impl Source {
         Source { object: Some(Arc::new(rules)), ..Source::from_bytes(name, bytes.to_vec()) }
     }
 
+    /// Keeps its cells out of messages, for a caller that writes those to a log.
+    #[doc(hidden)]
+    pub fn concealed(self) -> Source {
+        Source { is_concealed: true, ..self }
+    }
+
     pub(crate) fn object(&self) -> Option<(&[u8], &ObjectRules)> {
         let Content::Memory(bytes) = &self.content else { return None };
         Some((bytes, self.object.as_ref()?))
     }
 
     fn new(name: &str, len: u64, content: Content) -> Source {
-        Source { name: printable(name), len, content, encoding: None, stream: None, object: None }
+        Source { name: printable(name), len, content, encoding: None, stream: None, object: None, is_concealed: false }
     }
 
     /// Gives it the encoding with this label, such as `windows-1250`, unless it has one. A byte order mark overrules it.

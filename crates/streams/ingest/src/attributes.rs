@@ -97,8 +97,9 @@ impl<'a> AttributeColumn<'a> {
         match self.fixed {
             Fixed::Attribute(attribute) => codes[self.codes.start] = self.code(attribute, sheet, numbers)?,
             Fixed::Consent(consent) => {
-                let policy =
-                    consent.codes(&sheet.text(self.column)?).map_err(|problem| sheet.at(self.column, problem))?;
+                let policy = consent.codes(&sheet.text(self.column)?).map_err(|problem| {
+                    sheet.at(self.column, if sheet.is_concealed() { consent::not_a_policy() } else { problem })
+                })?;
                 codes[self.codes.clone()].copy_from_slice(&policy);
             }
         }
@@ -128,7 +129,7 @@ impl<'a> AttributeColumn<'a> {
                     (format!("a whole number from {} to {}", range.start(), range.end()), "range")
                 }
             };
-            sheet.at(self.column, undeclared(&text, &allowed, key, &self.fixed.section()))
+            sheet.at(self.column, undeclared(&sheet.quote(&text), &allowed, key, &self.fixed.section()))
         })
     }
 
@@ -149,13 +150,13 @@ impl<'a> AttributeColumn<'a> {
     }
 }
 
-/// The problem of a cell whose `text` is not what the task's `key` under `section` allows.
-pub(crate) fn undeclared(text: &str, allowed: &str, key: &str, section: &str) -> Error {
+/// The problem of a cell that is not what the task's `key` under `section` allows.
+pub(crate) fn undeclared(cell: &str, allowed: &str, key: &str, section: &str) -> Error {
     let fix = format!(
         "correct the cell, leave it empty for NULL, or extend `{key}` under {section}, \
          which in a deployment takes `veilsum amend`"
     );
-    Error::new(format!("{} is not {allowed}", quote(text)), fix)
+    Error::new(format!("{cell} is not {allowed}"), fix)
 }
 
 /// The file of streams.

@@ -2,7 +2,6 @@
 
 use veilsum_common::Error;
 use veilsum_common::fixed_point::{self, OutOfRange, Scaled};
-use veilsum_common::text::quote;
 use veilsum_tabular::{Numbers, Sheet, is_missing};
 use veilsum_task::{Combine, Measure, Task};
 
@@ -60,7 +59,7 @@ impl<'a> Cells<'a> {
             // The range is for what rows combine to. A value too large to hold cannot be combined.
             let is_alone = measure.combine == Combine::Error;
             if if is_alone { measure.out_of_range != OutOfRange::Clamp } else { scaled.units.abs() == i64::MAX } {
-                return Err(sheet.at(column, settle::out_of_range(measure, &quote(&sheet.text(column)?))));
+                return Err(sheet.at(column, settle::out_of_range(measure, &sheet.quote(&sheet.text(column)?))));
             }
         }
         let billionths = if scaled.exact || !measure.combines_rows() { 0 } else { scaled.dropped_billionths() };

@@ -2,7 +2,6 @@
 
 use foldhash::HashMap;
 use veilsum_common::Error;
-use veilsum_common::text::quote;
 use veilsum_common::time::{DAY, Instant, Shown, Wall};
 use veilsum_tabular::Sheet;
 use veilsum_task::{Layout, RepeatedHour, Task};
@@ -121,14 +120,14 @@ impl<'a> Clock<'a> {
         if moment.time == Some(DAY) {
             self.see_end_of_day(sheet, self.time_of_day.unwrap_or(column))?;
         }
-        self.place(day, &moment).map_err(|fault| sheet.at(column, refusal(&quote(&text), fault)))
+        self.place(day, &moment).map_err(|fault| sheet.at(column, refusal(&sheet.quote(&text), fault)))
     }
 
     /// Reads the date of a row of slots.
     pub(crate) fn read_day(&mut self, sheet: &Sheet, column: usize) -> Result<Wall, Error> {
         let (text, day, moment) = self.read_moment(sheet, column)?;
         if moment.time.is_some_and(|time| time != 0) {
-            let cause = format!("{} has a time of day, but a row of slots is for a whole day", quote(&text));
+            let cause = format!("{} has a time of day, but a row of slots is for a whole day", sheet.quote(&text));
             return Err(sheet.at(column, Error::new(cause, "keep only the date, or use the long layout")));
         }
         Ok(day)
@@ -154,7 +153,7 @@ impl<'a> Clock<'a> {
         let digits = text.split(' ').take(1).flat_map(|date| date.split(['/', '.'])).map(str::len);
         self.assumed_year_last |=
             digits.eq([2, 2, 2]) && !matches!(self.order, Some((DateOrder::MonthFirst, _) | (_, None)));
-        let (day, moment) = read.map_err(|fault| sheet.at(column, refusal(&quote(&text), fault)))?;
+        let (day, moment) = read.map_err(|fault| sheet.at(column, refusal(&sheet.quote(&text), fault)))?;
         Ok((text, day, moment))
     }
 

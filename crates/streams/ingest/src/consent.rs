@@ -33,3 +33,11 @@ pub(crate) fn check_heeded(task: &Task, sheet: &Sheet) -> Result<(), Error> {
     );
     Err(sheet.at_header(Error::new(cause, fix)))
 }
+
+/// The problem of a cell of consent, in words that show no part of it.
+pub(crate) fn not_a_policy() -> Error {
+    Error::new(
+        "the value is not a policy that [consent] allows",
+        "write it as docs/consent.md shows; `veilsum run` says what is wrong with it",
+    )
+}

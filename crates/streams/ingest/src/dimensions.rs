@@ -62,7 +62,7 @@ impl<'a> Dimensions<'a> {
         }
         self.categories[position].get(&fold(&text)).copied().ok_or_else(|| {
             let allowed = format!("one of {}", quote_list(&dimension.values));
-            sheet.at(column, undeclared(&text, &allowed, "values", &section(dimension)))
+            sheet.at(column, undeclared(&sheet.quote(&text), &allowed, "values", &section(dimension)))
         })
     }
 }

@@ -1,4 +1,6 @@
 //! JSON lines that arrive one by one. Each is read as a file of its own, so a bad one affects no other.
+//!
+//! Errors and notes go to a log, so they show no value of a line or of the file of streams, apart from ids and times.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -81,7 +83,7 @@ impl EventReader {
 
     /// Replaces the file of streams. After an error the earlier one stays.
     pub fn set_streams(&mut self, streams: &Source) -> Result<(), Error> {
-        let roster = Roster::read(&self.task, streams, &mut self.new_notes)?;
+        let roster = Roster::read(&self.task, &streams.clone().concealed(), &mut self.new_notes)?;
         self.new_notes.extend(roster.note());
         self.roster = Some(roster);
         Ok(())
@@ -90,6 +92,12 @@ impl EventReader {
     /// Gives nothing for a line whose values are all missing, or that no measure's `where` picks. What neither the line
     /// nor the file of streams says of attributes may come from `memory`. Times from `future` on are refused.
     pub fn read(&mut self, line: Line<'_>, memory: Memory<'_>, future: Instant) -> Result<Option<Events>, Error> {
+        // A refused line must not set the unit that all later ones are held to.
+        let units = self.notes.units.clone();
+        self.read_events(line, memory, future).inspect_err(|_| self.notes.units = units)
+    }
+
+    fn read_events(&mut self, line: Line<'_>, memory: Memory<'_>, future: Instant) -> Result<Option<Events>, Error> {
         let task = &self.task;
         let time = match (&task.columns().layout, line.arrival) {
             (Layout::Long { time, time_of_day: None }, Some(arrival)) => {
@@ -98,7 +106,7 @@ impl EventReader {
             _ => None,
         };
         let rules = ObjectRules { line: line.number, optional: Arc::clone(&self.optional), time };
-        let source = Source::from_object(line.source, line.bytes, rules).of_stream(line.stream);
+        let source = Source::from_object(line.source, line.bytes, rules).of_stream(line.stream).concealed();
         self.known.streams.clear();
         // The notes carry each measure's unit from line to line.
         let mut dataset = Dataset::with_notes(task, std::mem::take(&mut self.notes));
@@ -133,7 +141,7 @@ impl EventReader {
                 return Err(Error::clone(problem));
             }
         }
-        for note in notes {
+        for note in notes.into_iter().chain(self.notes.about_units(task)) {
             if self.noted.len() < MAX_NOTES && self.noted.insert(note.clone()) {
                 self.new_notes.push(note);
             }

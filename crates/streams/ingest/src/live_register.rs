@@ -124,11 +124,15 @@ impl LiveRegisters {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         for (measure, cases, overtaken) in &self.cases {
-            notes.extend(cases.lines(measure, 0));
-            notes.extend((*overtaken > 0).then(|| {
-                let (name, readings) = (quote(&measure.name), counted(*overtaken, "late reading"));
-                format!("{name}: {readings} left out, as the register's rise across that time has been counted")
-            }));
+            // A file's note on skipped gaps gives their rise, which is a reading.
+            notes.extend(Adjustments { skipped_gaps: 0, ..*cases }.lines(measure, 0));
+            let left_out = [
+                (cases.skipped_gaps, "gap", "in the register's readings left out"),
+                (*overtaken, "late reading", "left out, as the register's rise across that time has been counted"),
+            ];
+            for (count, noun, done) in left_out.into_iter().filter(|(count, ..)| *count > 0) {
+                notes.push(format!("{}: {} {done}", quote(&measure.name), counted(count, noun)));
+            }
         }
         notes
     }

@@ -116,12 +116,19 @@ impl Notes {
         Ok(())
     }
 
+    fn about_unit(&self, position: usize, measure: &Measure) -> Option<String> {
+        Some(format!("{}: the values are in {}", quote(&measure.name), quote(self.units[position].sign()?)))
+    }
+
+    pub(crate) fn about_units(&self, task: &Task) -> impl Iterator<Item = String> {
+        task.declared_measures().filter_map(|(position, measure)| self.about_unit(position.into(), measure))
+    }
+
     pub(crate) fn lines(&self, task: &Task) -> Vec<String> {
         let mut lines = self.about_files.clone();
         for (position, measure) in task.declared_measures() {
             let position = usize::from(position);
-            let sign = self.units[position].sign();
-            lines.extend(sign.map(|sign| format!("{}: the values are in {}", quote(&measure.name), quote(sign))));
+            lines.extend(self.about_unit(position, measure));
             let adjustments = Adjustments::over_cells(task, &self.measures, position);
             lines.extend(adjustments.lines(measure, self.rounding[position].rounded()));
         }

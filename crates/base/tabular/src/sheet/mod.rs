@@ -91,13 +91,34 @@ impl Sheet {
         if let Table::Typed(rows) = &self.table { rows.spelling(column) } else { None }
     }
 
+    fn source(&self) -> &Source {
+        match &self.table {
+            Table::Csv(csv) => csv.records.source(),
+            Table::Parquet(rows) => rows.source(),
+            Table::Typed(rows) => &rows.heading().source,
+        }
+    }
+
     /// The file's name, for messages.
     pub fn name(&self) -> &str {
-        match &self.table {
-            Table::Csv(csv) => csv.records.source().name(),
-            Table::Parquet(rows) => rows.source().name(),
-            Table::Typed(rows) => rows.heading().source.name(),
-        }
+        self.source().name()
+    }
+
+    /// Whether it is [one JSON object](Source::from_object).
+    pub(crate) fn is_object(&self) -> bool {
+        self.source().object().is_some()
+    }
+
+    /// Whether messages must [leave out its cells](Source::concealed).
+    #[doc(hidden)]
+    pub fn is_concealed(&self) -> bool {
+        self.source().is_concealed
+    }
+
+    /// What a message calls a cell that has this `text`.
+    #[doc(hidden)]
+    pub fn quote(&self, text: &str) -> String {
+        if self.is_concealed() { "the value".to_owned() } else { quote(text) }
     }
 
     /// What separates the cells of a CSV file.
@@ -249,7 +270,7 @@ impl Sheet {
     /// Refuses a header that does not decode. UTF-16 that is taken for UTF-8 shows by its zeros.
     pub fn check_header(&self) -> Result<(), Error> {
         let garbled = self.header().iter().find(|header| header.contains([char::REPLACEMENT_CHARACTER, '\0']));
-        garbled.map_or(Ok(()), |header| Err(self.at_header(undecoded(header))))
+        garbled.map_or(Ok(()), |header| Err(self.at_header(undecoded(&self.quote(header)))))
     }
 
     /// The column under `header`, which the task names with `key`.
@@ -258,7 +279,11 @@ impl Sheet {
             if let Err(problem) = self.check_header() {
                 return problem;
             }
-            let cause = format!("there is no column {}; the headers are {}", quote(header), quote_list(self.header()));
+            let mut cause = format!("there is no column {}", quote(header));
+            // A file that lacks its header has a row of cells in that place.
+            if self.is_object() || !self.is_concealed() {
+                cause += &format!("; the headers are {}", quote_list(self.header()));
+            }
             self.at_header(Error::new(cause, format!("name the right header with {key}")))
         })
     }
@@ -287,7 +312,11 @@ impl Sheet {
         if self.is_unreadable(column) {
             return Err(self.at(column, Error::new(text, "give the cell one plain value")));
         }
-        if text.contains(char::REPLACEMENT_CHARACTER) { Err(self.at(column, undecoded(&text))) } else { Ok(text) }
+        if text.contains(char::REPLACEMENT_CHARACTER) {
+            Err(self.at(column, undecoded(&self.quote(&text))))
+        } else {
+            Ok(text)
+        }
     }
 
     /// What was skipped so far, blank rows aside.
@@ -317,6 +346,6 @@ fn decode(bytes: &[u8]) -> String {
     tidy(&String::from_utf8_lossy(bytes))
 }
 
-fn undecoded(text: &str) -> Error {
-    Error::new(format!("{} is damaged, or in another encoding", quote(text)), ENCODING_FIX)
+fn undecoded(what: &str) -> Error {
+    Error::new(format!("{what} is damaged, or in another encoding"), ENCODING_FIX)
 }
