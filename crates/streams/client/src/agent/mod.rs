@@ -8,6 +8,7 @@
 //! message from the disk.
 
 mod input;
+mod outcome;
 mod recording;
 mod schedule;
 mod sending;
@@ -20,11 +21,12 @@ use std::time::{Duration, Instant};
 
 use input::Input;
 pub use input::{Delivery, Inlet};
+pub use outcome::{Notice, Totals};
 use schedule::{Schedule, Work};
 use sending::Stoppable;
 use streams_file::StreamsFile;
 use veilsum_common::{Cancellation, Error, ErrorKind, Transport};
-use veilsum_device::gateway::{Deliveries, Gateway, Report};
+use veilsum_device::gateway::{Deliveries, Gateway};
 use veilsum_folder::{Folder, Party};
 use veilsum_ingest::EventReader;
 use veilsum_protocol::Amendments;
@@ -60,55 +62,6 @@ pub struct AgentOptions {
     pub max_wait: Duration,
     /// How long to keep trying at the end of the input, while the leader is down or busy.
     pub retry_for: Duration,
-}
-
-/// Something that an agent has to say while it runs.
-#[derive(Debug)]
-pub enum Notice {
-    /// What was sent, rounded, skipped or assumed.
-    Note(String),
-    /// A fault that loses nothing.
-    Warning(Error),
-    /// Why a line or a row does not count.
-    Refused(Error),
-}
-
-/// What an agent has done since it started. A row is one stream in one round.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Totals {
-    /// The lines that it has read.
-    pub lines: u64,
-    /// Those that were refused.
-    pub refused: u64,
-    /// Those that had no value for any measure.
-    pub skipped: u64,
-    /// Those whose stream has withdrawn or been erased.
-    pub left_out: u64,
-    /// Messages that were on disk already, and whose lines were not read again.
-    pub redelivered: u64,
-    /// Rows that both servers have, and that count.
-    pub accepted: u64,
-    /// Rows that count once both operators admit them.
-    pub held: u64,
-    /// Rows that were sent again with later events. Each is also counted by what became of it.
-    pub revised: u64,
-    /// Rows that the gateway or a server refused.
-    pub refused_rows: u64,
-    /// Rows that only the leader has so far.
-    pub received: u64,
-    /// Rows whose events wait on the gateway.
-    pub open: u64,
-    /// Why the input could not be read, or why rows are left in the outbox at its end.
-    pub failure: Option<Error>,
-}
-
-impl Totals {
-    fn add(&mut self, report: &Report) {
-        self.accepted += report.accepted;
-        self.held += report.held;
-        self.revised += report.revised;
-    }
 }
 
 /// The one agent of a gateway's folder.
@@ -317,8 +270,9 @@ impl Run<'_> {
 
     /// Sends every round that has ended.
     fn finish(&mut self, session: Session, ending: Result<(), Error>) -> Result<(), Error> {
-        let (leader, stop) =
-            (crate::connect(&session.folder, self.agent.options.retry_for)?, self.agent.inlet.stop.clone());
+        // A wrong password, say, is reported without a wait for the leader.
+        let retry_for = if ending.is_ok() { self.agent.options.retry_for } else { Duration::ZERO };
+        let (leader, stop) = (crate::connect(&session.folder, retry_for)?, self.agent.inlet.stop.clone());
         let heard = crate::amendments(&Stoppable(&leader, &stop));
         let mut session = self.follow(session, &heard)?;
         let work = Work { combines: true, sends: true };
