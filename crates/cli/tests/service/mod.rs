@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod agent;
 mod budget;
 mod cancelling;
 mod certificates;
