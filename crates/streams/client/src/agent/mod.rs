@@ -176,11 +176,10 @@ impl Run<'_> {
     }
 
     /// The messages that are waiting, and any other input that follows them.
-    fn next_batch(&mut self) -> (Vec<input::Message>, Option<Input>) {
+    fn next_batch(&self) -> (Vec<input::Message>, Option<Input>) {
         let (inputs, mut messages, mut bytes) = (&self.agent.inputs, Vec::new(), 0);
         for input in inputs.recv_timeout(TICK).into_iter().chain(inputs.try_iter()) {
             let Input::Message(message) = input else { return (messages, Some(input)) };
-            self.schedule.note_input(Instant::now());
             bytes += message.bytes.len();
             messages.push(message);
             if bytes >= BATCH_BYTES || messages.len() == BATCH_MESSAGES {

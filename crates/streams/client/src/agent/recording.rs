@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::time::Instant;
 
 use getrandom::SysRng;
 use veilsum_common::text::thousands;
@@ -63,6 +64,8 @@ impl Run<'_> {
         for delivery in messages.into_iter().filter_map(|message| message.delivery) {
             (delivery.acknowledge)();
         }
+        // The time that a slow disk has taken is no pause of the input.
+        self.schedule.note_input(Instant::now());
         Ok(())
     }
 

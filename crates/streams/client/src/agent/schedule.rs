@@ -1,7 +1,7 @@
 //! When an agent turns to the leader. The time is passed in.
 //!
-//! The leader sees every request, so none follows an event of an open round. The agent asks for amendments at a fixed
-//! interval, and otherwise speaks only when a round that has ended has something to send.
+//! The leader sees every request, so the agent asks for amendments at a fixed interval, and otherwise speaks only when
+//! a round that has ended has something to send.
 
 use std::time::{Duration, Instant};
 
