@@ -26,6 +26,12 @@ stop() { kill -9 $(jobs -rp) && wait; }
 
 README_end() { cmp weeks.svg "$root/docs/weeks.svg"; }
 
+agent_1() {
+  cd examples
+  veilsum deploy task.toml --dir trial
+  serve trial
+}
+
 changes_1() {
   cd examples
   veilsum deploy task.toml --dir trial
