@@ -110,6 +110,8 @@ reasons! {
         "go on from the device's latest state, or erase the device and enrol it anew";
     51 StolenVoucher "stolen-voucher" 403: "the voucher is for another device's key, or another stream",
         "get one for this device's own public key";
+    52 Cloned "cloned" 409: "another copy of this device's state has just checked in",
+        "stop the other copy, and this one goes on within a quarter of an hour";
 }
 
 impl Reason {

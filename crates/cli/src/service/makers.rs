@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use veilsum_client::stream_id;
 use veilsum_common::Error;
+use veilsum_common::text::quote;
 use veilsum_folder::{Folder, Issuer, Party};
 
 use super::arguments::duration;
@@ -45,6 +46,12 @@ pub(super) fn profile(Profile { folder, out, leader }: &Profile) -> Outcome {
     })?;
     for role in Party::ALL.into_iter().filter_map(Party::role) {
         say(&format!("the {role}'s card has the fingerprint {}", folder.server(role)?.0.fingerprint()))?;
+    }
+    for gauge in folder.task().schema().quantities.iter().filter(|quantity| quantity.filler().is_none()) {
+        let name = quote(&gauge.name);
+        say(&format!(
+            "the servers see which rounds have a value of {name}, as it is no sum or count that starts at 0"
+        ))?;
     }
     Ok(say(&format!("wrote {}; build it into the app or the firmware", out.display()))?)
 }

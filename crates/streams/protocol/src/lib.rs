@@ -35,8 +35,8 @@ pub use statement::Statement;
 use veilsum_wire::check_stream_id;
 pub use veilsum_wire::{
     Announcement, Announcements, Batch, Briefing, CheckIn, DeviceKeys, EncryptedRun, Enrolment, EnrolmentId, Entry,
-    Erasure, Grant, Head, MAX_STREAM_ID_BYTES, Mark, Membership, Notice, Opener, Outcome, Profile, Purpose, Receipt,
-    Standing, Stretch, Stretches, Tag, Terms, Timetable, Upload, Voucher, seal,
+    Erasure, Grant, Head, Lineage, MAX_STREAM_ID_BYTES, Mark, Membership, Notice, Opener, Outcome, Profile, Purpose,
+    Receipt, Standing, Stretch, Stretches, Tag, Terms, Timetable, Upload, Voucher, seal,
 };
 pub use verification::{AuditDigests, EntryCheck, Proposal};
 pub use work::{Work, roughly};

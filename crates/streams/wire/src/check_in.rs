@@ -13,7 +13,7 @@ use veilsum_core::{fields, message, variants};
 use veilsum_party::{PublicKey, Signature};
 use veilsum_sfss::{Generation, Round};
 
-use crate::{Announcement, EnrolmentId, Instant, Mark, Tag, Version, check_stream_id};
+use crate::{Announcement, EnrolmentId, Instant, Lineage, Mark, Tag, Version, check_stream_id};
 
 /// Who a device is, and what it knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,9 +34,11 @@ pub struct CheckIn {
     pub keys: [u32; 2],
     /// Whether a server has just refused one of those keys.
     pub has_stale_key: bool,
+    /// Which copy of the device's state it comes from.
+    pub lineage: Lineage,
 }
 
-message!(CheckIn = CheckIn { task, stream, mark, proof, version, timetable, keys, has_stale_key } if |own| {
+message!(CheckIn = CheckIn { task, stream, mark, proof, version, timetable, keys, has_stale_key, lineage } if |own| {
     check_stream_id(&own.stream)
 });
 

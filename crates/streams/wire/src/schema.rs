@@ -104,6 +104,12 @@ impl Quantity {
         self.edges.last() == Some(&Quantity::ABSENT)
     }
 
+    /// What a device sends for a round in which it has no reading. A mean or a gauge has no such value.
+    pub fn filler(&self) -> Option<i64> {
+        let adds_up = matches!(self.rule, Rule::Sum | Rule::Count | Rule::CountAll);
+        if self.has_presence() { Some(Quantity::ABSENT) } else { (adds_up && self.range.contains(&0)).then_some(0) }
+    }
+
     /// A part of a value that is within the range, or absent.
     pub fn part_of(&self, part: usize, value: i64) -> i64 {
         let present = value * i64::from(value != Quantity::ABSENT);

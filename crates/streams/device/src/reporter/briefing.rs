@@ -2,6 +2,7 @@
 //!
 //! A leader that lies here can make the device give readings up, or send the same bytes again. It cannot change what is
 //! encrypted, or under which masks: versions and timetables need the helper's signature too, and closed rounds stay closed.
+//! Only a copy of the state depends on the leader's word, for the rounds that another copy has sent.
 
 use veilsum_common::Reason;
 use veilsum_core::codec::Decode;
@@ -14,7 +15,7 @@ use super::state::{Life, State};
 use crate::author;
 
 impl Reporter {
-    pub(super) fn take_briefing(&mut self, reply: &[u8], time: Instant) -> Result<(), Reason> {
+    pub(super) fn take_briefing(&mut self, reply: &[u8], nonce: u32, time: Instant) -> Result<(), Reason> {
         let Briefing { now, first_kept, version, blueprint, timetable, keys, membership } =
             Briefing::decode(reply).map_err(|_| Reason::Malformed)?;
         if author::learn_keys(&mut self.state.servers, keys, &self.state.task) {
@@ -42,16 +43,30 @@ impl Reporter {
         }
         let standing = if let Membership::Enrolled(standing) = membership { Some(standing) } else { None };
         let is_waiting = standing.as_ref().map_or(!is_unknown, |standing| standing.is_waiting);
-        if self.state.life == Life::Active && (standing.is_some() || is_unknown) {
+        let barred = standing.as_ref().and_then(|standing| standing.barred);
+        let lease = Some(nonce).filter(|_| standing.is_some() && barred != Some(Reason::Cloned));
+        lease.inspect(|&nonce| self.state.lineage.confirm(nonce));
+        let is_credible = self.is_credible(standing.as_ref(), first_kept, time);
+        if self.state.life == Life::Active && is_credible && (standing.is_some() || is_unknown) {
             self.compare(standing.as_ref(), first_kept);
         }
-        let obstacle = match standing.as_ref().and_then(|standing| standing.barred) {
+        if self.state.life == Life::Active {
+            self.bring_term_forward(time.max(now));
+        }
+        let obstacle = match barred {
+            _ if !is_credible => Some(Reason::Early),
             _ if is_waiting => Some(Reason::TryAgain),
             None if version != self.state.latest().version => Some(Reason::Amended),
             barred => barred,
         };
-        self.exchange.briefed = Some(Briefed { time, leaders_time: now, standing, obstacle });
+        self.exchange.briefed = Some(Briefed { time, leaders_time: now, standing, obstacle, lease });
         Ok(())
+    }
+
+    /// What a device gives up is gone for good, so it does not go by rounds that its own clock has yet to reach.
+    fn is_credible(&self, standing: Option<&Standing>, first_kept: Round, now: Instant) -> bool {
+        let (readings_end, generation) = standing.map_or((Round::MIN, 0), |own| (own.readings_end, own.generation));
+        first_kept.max(readings_end) <= self.state.open_round(now) && self.state.rounds.is_within_reach(generation)
     }
 
     fn take_timetable(&mut self, timetable: Timetable) {
@@ -71,10 +86,15 @@ impl Reporter {
         let state = &mut self.state;
         let (readings_end, generation) = standing.map_or((Round::MIN, 0), |own| (own.readings_end, own.generation));
         let mut has_changed = state.rounds.rewind(readings_end, generation) | (state.is_enrolled != standing.is_some());
+        has_changed |= state.rounds.catch_up(readings_end);
         state.is_enrolled = standing.is_some();
 
         // A later state has sent rounds that this one has not closed. Their masks are used, for values that it cannot know.
-        let first = if readings_end > state.rounds.closed_end { first_kept.max(readings_end) } else { first_kept };
+        let is_old = readings_end > state.rounds.closed_end;
+        if is_old && !state.must_withdraw {
+            state.shorten_gaps(readings_end, standing.map_or(Round::MAX, |last| last.rounds.start));
+        }
+        let first = if is_old { first_kept.max(readings_end) } else { first_kept };
         if first > state.rounds.first_kept {
             state.forget_before(first);
             has_changed = true;

@@ -9,7 +9,7 @@ use rand_core::TryCryptoRng;
 use veilsum_common::Reason;
 use veilsum_core::codec::Decode;
 use veilsum_sfss::{Generation, Round};
-use veilsum_wire::{Instant, Outcome, Receipt, Standing};
+use veilsum_wire::{Instant, Lineage, Outcome, Receipt, Standing};
 
 use super::rounds::Stage;
 use super::state::Life;
@@ -20,9 +20,6 @@ const SECOND: Instant = 1_000_000;
 
 /// The pause after a failure doubles from two seconds to about an hour.
 const MOST_DOUBLINGS: u32 = 12;
-
-/// A host that was suspended in mid-exchange, or is resumed from a snapshot, checks in again after an hour.
-const BRIEFING_LIFE: u64 = 3600 * SECOND as u64;
 
 pub(super) enum Request {
     CheckIn,
@@ -36,7 +33,8 @@ pub(super) enum Request {
 
 /// A request, and what follows if it is accepted.
 pub(super) enum Sent {
-    CheckIn,
+    /// With its nonce.
+    CheckIn(u32),
     Admission(Standing),
     Withdrawal(Round),
     Erasure,
@@ -52,6 +50,8 @@ pub(super) struct Briefed {
     pub(super) standing: Option<Standing>,
     /// Why nothing can be enrolled or uploaded now.
     pub(super) obstacle: Option<Reason>,
+    /// The check-in's nonce, if the leader now holds other copies off.
+    pub(super) lease: Option<u32>,
 }
 
 #[derive(Default)]
@@ -62,6 +62,8 @@ pub(super) struct Exchange {
     /// Whether a report has been due during it. It then goes on until all ended rounds are sent.
     has_reported: bool,
     pub(super) briefed: Option<Briefed>,
+    /// Whether the state has a nonce that no check-in has used.
+    has_nonce: bool,
     /// The request that the host has been handed.
     awaited: Option<Sent>,
     /// Whether a refusal has made it check in again already.
@@ -84,6 +86,7 @@ impl Exchange {
 impl Reporter {
     /// What the host is to do next. `rng` must be fit for keys.
     pub fn poll<R: TryCryptoRng + ?Sized>(&mut self, now: Instant, rng: &mut R) -> Step {
+        self.bring_start_forward(now);
         loop {
             if let Some(state) = self.unsaved() {
                 return Step::Store(state);
@@ -101,10 +104,18 @@ impl Reporter {
             }
             // A request is made only from a plan that has changed nothing, and so rests on the stored state alone.
             match self.plan(now) {
+                Ok(Some(Request::CheckIn)) if !self.exchange.has_nonce => match rng.try_next_u32() {
+                    Ok(nonce) => {
+                        self.state.lineage.extend(nonce);
+                        self.exchange.has_nonce = true;
+                        self.touch();
+                    }
+                    Err(_) => self.fail(Reason::Internal, now),
+                },
                 Ok(Some(_)) if self.unsaved.is_some() => {}
                 Ok(Some(request)) => match self.make(request, rng) {
                     Ok((step, sent)) => {
-                        self.exchange.awaited = Some(sent);
+                        (self.exchange.awaited, self.exchange.has_nonce) = (Some(sent), false);
                         return step;
                     }
                     Err(reason) => self.fail(reason, now),
@@ -118,7 +129,7 @@ impl Reporter {
     /// Has the next polls send every round that has ended, without waiting for the schedule or for the pause after a failure.
     /// The servers see when that is. If nothing is due, nothing is sent.
     pub fn flush(&mut self) {
-        (self.exchange.is_flush, self.exchange.pause) = (true, 0..0);
+        (self.exchange.is_flush, self.exchange.pause, self.exchange.refusal) = (true, 0..0, None);
     }
 
     /// Takes the body of the leader's reply to the last [`Step::Send`], or why there is none: the reason in its problem document,
@@ -127,7 +138,7 @@ impl Reporter {
         let Some(request) = self.exchange.awaited.take() else { return };
         let taken = reply.and_then(|reply| match request {
             _ if matches!(self.state.life, Life::New | Life::Erased) => Ok(()),
-            Sent::CheckIn => self.take_briefing(reply, now),
+            Sent::CheckIn(nonce) => self.take_briefing(reply, nonce, now),
             _ => match Receipt::decode(reply).map_err(|_| Reason::Malformed)?.outcomes[..] {
                 [outcome] => self.take_outcome(request, outcome),
                 _ => Err(Reason::Malformed),
@@ -187,7 +198,8 @@ impl Reporter {
         if matches!(self.state.life, Life::New | Life::Erased) || self.state.stream.is_empty() {
             return Ok(None);
         }
-        self.exchange.briefed.take_if(|briefed| now.abs_diff(briefed.time) > BRIEFING_LIFE);
+        // The host may have been suspended in mid-exchange, or resumed from a snapshot.
+        self.exchange.briefed.take_if(|briefed| now.abs_diff(briefed.time) > Lineage::BRIEFING_LIFE as u64);
         let Some(Briefed { standing, obstacle, .. }) = &self.exchange.briefed else {
             return Ok(Some(Request::CheckIn));
         };
@@ -199,7 +211,10 @@ impl Reporter {
         if let Some(from) = standing.as_ref().and_then(|last| self.state.due_withdrawal(last)) {
             return Ok(Some(Request::Withdrawal(from)));
         }
-        if obstacle != Some(Reason::TryAgain) && core::mem::take(&mut self.state.must_withdraw) {
+        if self.state.must_withdraw {
+            // An enrolment that is on its way to the helper has yet to be ended.
+            obstacle.filter(|&reason| reason == Reason::TryAgain).map_or(Ok(()), Err)?;
+            self.state.must_withdraw = false;
             self.touch();
         }
         if standing.is_none() && self.enrols_at_once() {
@@ -210,6 +225,11 @@ impl Reporter {
     }
 
     fn plan_report(&mut self, standing: Option<&Standing>, end: Round) -> Result<Option<Request>, Reason> {
+        let lease = self.exchange.briefed.as_ref().and_then(|briefed| briefed.lease);
+        // It has enrolled since it checked in, and the leader gives a lease only to a stream that it knows.
+        if standing.is_some() && lease.is_none() {
+            return Ok(Some(Request::CheckIn));
+        }
         while self.state.rounds.next < end {
             let (rounds, next) = (&self.state.rounds, self.state.rounds.next);
             let span = self.state.span_of(next);
@@ -234,8 +254,8 @@ impl Reporter {
             self.state.rounds.next = first;
             self.touch();
         }
-        let Some(standing) = standing else { return Ok(None) };
-        if self.state.rounds.close_revisions(standing.generation) {
+        let Some((standing, nonce)) = standing.zip(lease) else { return Ok(None) };
+        if self.state.rounds.close_revisions(standing.generation, nonce) {
             self.touch();
         }
         Ok(match self.state.rounds.due_revisions().find(|&(round, _)| round < self.state.rounds.next) {
@@ -291,8 +311,8 @@ impl Reporter {
         }
         let state = &mut self.state;
         match request {
-            // These would stand in the way of all later rounds.
-            Sent::Upload(rounds, generation, _) if matches!(reason, Conflict | Purged | Withdrawn) => {
+            // These would stand in the way of all later rounds. A check-in explains every other refusal.
+            Sent::Upload(rounds, generation, _) if reason == Withdrawn || (reason == Conflict && generation > 0) => {
                 state.counts.lost += state.rounds.waiting_in(&rounds);
                 state.rounds.settle(&rounds, generation);
             }

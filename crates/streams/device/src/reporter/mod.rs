@@ -30,7 +30,8 @@
 //! round first leaves it is *closed*, and that is stored. A closed round's values never change under their generation: a later
 //! reading makes it a revision, which gets a generation above all that the device or the servers have seen, and that is
 //! stored too. So sending again gives the same bytes. An old copy of the state has forgotten which rounds are closed. It learns
-//! from its check-in that the servers hold more, and gives those rounds up.
+//! from its check-in that the servers hold more, and gives those rounds up. Two copies that run at once are told apart by their
+//! [`Lineage`](veilsum_wire::Lineage), and take turns.
 
 mod briefing;
 mod codes;
@@ -62,8 +63,8 @@ use veilsum_wire::{Mark, Profile, Voucher};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// Whether it reports after every round, with zeros for what did not happen. Otherwise it reports only the rounds that
-    /// have readings, and the servers see which those are.
+    /// Whether it reports after every round, with zeros for the sums and counts of what did not happen. Otherwise it reports
+    /// only the rounds that have readings, and the servers see which those are.
     pub is_scheduled: bool,
     /// The most rounds in one request. The memory for a proof grows with them.
     pub rounds_per_upload: u32,

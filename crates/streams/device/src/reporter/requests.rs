@@ -10,8 +10,7 @@ use veilsum_core::Secret;
 use veilsum_core::codec::Encode;
 use veilsum_sfss::{Generation, Round};
 use veilsum_wire::{
-    Batch, Blueprint, CheckIn, Enrolment, Entry, Erasure, Quantity, Rule, Schema, Standing, Terms, Upload, Withdrawal,
-    routes,
+    Batch, Blueprint, CheckIn, Enrolment, Entry, Erasure, Quantity, Schema, Standing, Terms, Upload, Withdrawal, routes,
 };
 
 use super::exchange::{Request, Sent};
@@ -20,15 +19,9 @@ use super::terms::Span;
 use super::{Reporter, Step};
 use crate::author;
 
-/// What is sent for a measure that has no reading in a round. A mean or a gauge has no such value.
-fn filler(quantity: &Quantity) -> Option<i64> {
-    let adds_up = matches!(quantity.rule, Rule::Sum | Rule::Count | Rule::CountAll);
-    if quantity.has_presence() { Some(Quantity::ABSENT) } else { (adds_up && quantity.range.contains(&0)).then_some(0) }
-}
-
 /// Whether a round with no reading has anything to send.
 pub(super) fn fills(schema: &Schema) -> bool {
-    schema.quantities.iter().any(|quantity| filler(quantity).is_some())
+    schema.quantities.iter().any(|quantity| quantity.filler().is_some())
 }
 
 impl Reporter {
@@ -37,7 +30,8 @@ impl Reporter {
         let last = briefed.and_then(|briefed| briefed.standing.as_ref());
         let (entry, sent) = match (request, briefed.zip(last)) {
             (Request::CheckIn, _) => {
-                return Ok((Step::Send { path: routes::CHECK_INS.path, body: self.check_in() }, Sent::CheckIn));
+                let sent = Sent::CheckIn(self.state.lineage.newest());
+                return Ok((Step::Send { path: routes::CHECK_INS.path, body: self.check_in() }, sent));
             }
             (Request::Admission(round), _) => self.admission(&self.state.span_of(round), last, rng)?,
             (Request::Upload(rounds, generation), _) => self.upload(rounds, generation)?,
@@ -66,6 +60,7 @@ impl Reporter {
             timetable: state.timetable.edition(),
             keys: state.servers.each_ref().map(|server| server.generation),
             has_stale_key: self.exchange.has_stale_key,
+            lineage: state.lineage,
         };
         check_in.encode()
     }
@@ -114,7 +109,7 @@ impl Reporter {
                 let value = match state.rounds.get(round, measure) {
                     _ if round == rounds.end => None,
                     Some(tally) => Some(quantity.clamp(tally.units().min(Quantity::ABSENT - 1))),
-                    None => filler(quantity).filter(|_| is_sent(round)),
+                    None => quantity.filler().filter(|_| is_sent(round)),
                 };
                 values.expose_mut().extend(value);
                 if value.is_none() && !values.expose().is_empty() {

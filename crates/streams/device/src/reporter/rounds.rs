@@ -8,6 +8,10 @@ use veilsum_core::{Secret, fields, variants};
 use veilsum_sfss::{Generation, Round};
 use veilsum_wire::{Instant, Rule};
 
+/// A generation is up to this many above the last, at random. A later copy of the state may have used the next one, in an
+/// upload that the leader saw and refused.
+const GENERATION_SPREAD: u32 = 1024;
+
 /// One measure's readings in one round.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
@@ -46,6 +50,8 @@ pub(super) enum Stage {
 variants!(Stage, "stage" { 0 => Changed, 1 => Closed(generation), 2 => Accepted(generation) });
 
 pub(super) struct Rounds {
+    /// The first round of the device's life.
+    start: Round,
     /// It knows nothing of earlier rounds, and never sends them. This follows the schedule alone, as a leader can have all
     /// kept rounds sent again.
     pub(super) first_kept: Round,
@@ -63,12 +69,13 @@ pub(super) struct Rounds {
     revisions: Vec<(Round, Stage)>,
 }
 
-fields!(Rounds { first_kept, next, closed_end, held_end, generation, tallies, revisions });
+fields!(Rounds { start, first_kept, next, closed_end, held_end, generation, tallies, revisions });
 
 impl Rounds {
     pub(super) fn starting_at(first: Round) -> Rounds {
         let (tallies, revisions) = (Secret::new(Vec::new()), Vec::new());
         Rounds {
+            start: first,
             first_kept: first,
             next: first,
             closed_end: first,
@@ -77,6 +84,15 @@ impl Rounds {
             tallies,
             revisions,
         }
+    }
+
+    /// Starts at an earlier round, unless any has been closed. Returns whether it has.
+    pub(super) fn start_earlier(&mut self, first: Round) -> bool {
+        let is_possible = first < self.start && self.closed_end == self.start;
+        if is_possible {
+            (self.start, self.first_kept, self.next, self.closed_end) = (first, first, first, first);
+        }
+        is_possible
     }
 
     /// The tallies of `round` and later ones.
@@ -130,9 +146,15 @@ impl Rounds {
         self.revisions.iter().copied().filter(|(_, stage)| !matches!(stage, Stage::Accepted(_)))
     }
 
+    /// Whether any copy of this state can have got as far as the `held` generation.
+    pub(super) fn is_within_reach(&self, held: Generation) -> bool {
+        held.saturating_sub(self.generation) < GENERATION_SPREAD << 16
+    }
+
     /// Gives every changed round a generation above its own and the `held` one. Returns whether there was any.
-    pub(super) fn close_revisions(&mut self, held: Generation) -> bool {
-        let (generation, mut has_any) = (self.generation.max(held).saturating_add(1), false);
+    pub(super) fn close_revisions(&mut self, held: Generation, random: u32) -> bool {
+        let generation = self.generation.max(held).saturating_add(1 + random % GENERATION_SPREAD);
+        let mut has_any = false;
         for (_, stage) in self.revisions.iter_mut().filter(|(_, stage)| *stage == Stage::Changed) {
             (*stage, self.generation, has_any) = (Stage::Closed(generation), generation, true);
         }
@@ -149,6 +171,17 @@ impl Rounds {
                 *stage = Stage::Accepted(generation);
             }
         }
+    }
+
+    /// Goes past what the servers hold although their receipt never came, as they would refuse an upload that repeats only part
+    /// of it. Returns whether there is any.
+    pub(super) fn catch_up(&mut self, held_end: Round) -> bool {
+        let end = held_end.min(self.closed_end);
+        let is_behind = self.next < end;
+        if is_behind {
+            (self.next, self.held_end) = (end, end);
+        }
+        is_behind
     }
 
     /// Goes back to what servers that were restored still hold. Returns whether they lack anything.

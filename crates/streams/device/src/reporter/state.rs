@@ -9,7 +9,7 @@ use veilsum_core::prf::SymmetricKey;
 use veilsum_core::{Secret, fields, message, variants};
 use veilsum_party::PublicKey;
 use veilsum_sfss::Round;
-use veilsum_wire::{Announcement, Blueprint, Instant, Mark, Profile, Timetable, Voucher};
+use veilsum_wire::{Announcement, Blueprint, Instant, Lineage, Mark, Profile, Timetable, Voucher};
 
 use super::codes;
 use super::rounds::Rounds;
@@ -72,11 +72,12 @@ pub(super) struct State {
     /// Its next report is due early in this round.
     pub(super) next_report: Round,
     pub(super) counts: Counts,
+    pub(super) lineage: Lineage,
 }
 
 message!(State = ReporterState.secret().checksummed() {
     task, servers, blueprints, timetable, spread_seconds, earliest, life, seed, stream, mark, voucher, refusal, is_offered, is_enrolled,
-    must_withdraw, terms, rounds, next_report, counts
+    must_withdraw, terms, rounds, next_report, counts, lineage
 } if |state| require(!state.blueprints.is_empty() && (state.life == Life::Active) != state.terms.is_empty(), "state"));
 
 impl State {
@@ -103,6 +104,7 @@ impl State {
             rounds: Rounds::starting_at(0),
             next_report: 0,
             counts: Counts::default(),
+            lineage: Lineage::default(),
         }
     }
 
@@ -113,6 +115,8 @@ impl State {
         if !must_tell {
             (self.seed, self.stream, self.mark) = (Secret::new([0; 32]), String::new(), Mark::default());
             (self.is_offered, self.is_enrolled, self.life) = (false, false, Life::Erased);
+            // It would link the next stream to this one.
+            self.lineage = Lineage::default();
         }
     }
 

@@ -74,6 +74,17 @@ impl State {
         gaps.find(|(gap, end)| last.rounds.start < *end && last.rounds.end > gap.from).map(|(gap, _)| gap.from)
     }
 
+    /// Spares the readings before `end` of a later copy of the state, which has joined again in round `rejoined`.
+    pub(super) fn shorten_gaps(&mut self, end: Round, rejoined: Round) {
+        let mut next = Round::MAX;
+        for term in self.terms.iter_mut().rev() {
+            if term.is_gap() && (term.from..next).contains(&rejoined) {
+                term.from = end.clamp(term.from, next);
+            }
+            next = term.from;
+        }
+    }
+
     /// Leaves from round `from` on.
     pub(super) fn withdraw(&mut self, from: Round) {
         self.pause(from);
@@ -193,6 +204,29 @@ impl Reporter {
         state.drop_terms_from(from);
         state.terms.push(Term::new(from, attributes, consent));
         self.touch();
+    }
+
+    /// Has a withdrawal or a change hold from `now`, if it was made while the clock was ahead.
+    pub(super) fn bring_term_forward(&mut self, now: Instant) {
+        let (open, state) = (self.state.open_round(now), &mut self.state);
+        let edge = state.timetable.next_edge(open);
+        let Some(last) = state.terms.pop_if(|last| last.from > if last.is_gap() { open } else { edge }) else { return };
+        state.drop_terms_from(open + 1);
+        match last.fields() {
+            Some((attributes, consent)) => self.change(&attributes, consent, now),
+            None => state.withdraw(open),
+        }
+        self.touch();
+    }
+
+    /// Starts at `now`, if it enrolled while the clock was ahead.
+    pub(super) fn bring_start_forward(&mut self, now: Instant) {
+        let (first, state) = (self.state.timetable.rounds.at(now), &mut self.state);
+        let is_credible = state.life == Life::Active && now >= state.earliest && first >= state.blueprints[0].start;
+        if is_credible && state.rounds.start_earlier(first) {
+            state.next_report = first + 1;
+            self.touch();
+        }
     }
 
     /// Leaves the totals from the round of `from` on, or else from the open round. Its earlier readings go on counting.

@@ -1,5 +1,6 @@
 //! The leader briefs a device that checks in, with what the helper has signed for it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use veilsum_common::time::{Instant, SECOND, month_number};
@@ -7,7 +8,9 @@ use veilsum_common::{Error, Reason, Transport};
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_core::prf::SymmetricKey;
 use veilsum_party::Signature;
-use veilsum_protocol::{Announcement, Briefing, CheckIn, Countersignatures, Membership, Notice, Standing, routes};
+use veilsum_protocol::{
+    Announcement, Briefing, CheckIn, Countersignatures, Lineage, Membership, Notice, Standing, routes,
+};
 use veilsum_task::{Round, Version};
 
 use super::exchange::Link;
@@ -35,6 +38,30 @@ pub(super) struct Bulletin {
     own: Arc<Signed>,
     /// For each of the leader's own values, the helper's signature if it has signed the same bytes.
     helpers: Vec<Option<Signature>>,
+    leases: Leases,
+}
+
+/// For each device that has checked in of late, the copy of its state that may send. See [`Lineage`].
+#[derive(Default)]
+struct Leases {
+    /// Each stream's nonce, and when it came.
+    holders: HashMap<String, (u32, Instant)>,
+    swept: Instant,
+}
+
+impl Leases {
+    fn grant(&mut self, CheckIn { stream, lineage, .. }: &CheckIn, now: Instant) -> bool {
+        let is_recent = |time: Instant| now.abs_diff(time) < Lineage::LEASE as u64;
+        if !is_recent(self.swept) {
+            self.holders.retain(|_, &mut (_, time)| is_recent(time));
+            self.swept = now;
+        }
+        let is_free = self.holders.get(stream).is_none_or(|&(nonce, time)| lineage.has(nonce) || !is_recent(time));
+        if is_free {
+            self.holders.insert(stream.clone(), (lineage.newest(), now));
+        }
+        is_free
+    }
 }
 
 impl Bulletin {
@@ -81,10 +108,15 @@ impl Leader {
         self.renew_bulletin(now, check_in.has_stale_key, helper)?;
 
         let state = self.replica.state()?;
-        let membership = state.membership(&check_in, &lock(&self.desk)?.inbox);
+        let mut membership = state.membership(&check_in, &lock(&self.desk)?.inbox);
         let (first_kept, version) = (state.first_kept(now), state.ledger.task.version());
         drop(state);
-        let bulletin = lock(&self.bulletin)?;
+        let mut bulletin = lock(&self.bulletin)?;
+        if let Membership::Enrolled(standing) = &mut membership
+            && !bulletin.leases.grant(&check_in, now)
+        {
+            standing.barred.get_or_insert(Reason::Cloned);
+        }
         let is_outdated = bulletin.own.edition != check_in.timetable && bulletin.own.edition.0 >= check_in.timetable.0;
         let is_newer = |(key, known): (&Option<Announcement>, u32)| key.clone().filter(|key| key.generation > known);
         let briefing = Briefing {
@@ -136,7 +168,7 @@ impl State {
         let mut applicants = self.admission.applicants(*mark).filter(|(_, tag_key)| is_proven(tag_key));
         let is_applying = applicants.any(|(id, _)| self.ledger.member(id).is_none() && !self.ledger.is_erased(id));
         let Some(last) = self.ledger.last_member(stream).filter(|last| is_proven(&last.tag_key)) else {
-            // Nothing is left to check a proof with, and only the device and its voucher's issuer know the mark.
+            // Nothing is left to check a proof with, and only the device and the gateways know the mark.
             return match self.ledger.has_erased(stream, *mark) {
                 true => Membership::Erased,
                 false if is_applying => Membership::Applying,

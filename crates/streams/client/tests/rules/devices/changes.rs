@@ -235,3 +235,44 @@ fn rounds_past_retention_are_given_up_and_counted() {
     let status = host.device.status();
     assert_eq!((status.counts.lost + super::uploads(&site.last_sent())[0].rounds().count(), status.waiting), (14, 0));
 }
+
+#[test]
+fn what_was_done_while_the_clock_was_ahead_holds_once_it_is_right() {
+    for withdraws in [true, false] {
+        let site = site(TASK);
+        let mut host = Host::new(&site, Options::default());
+        let enrol = |host: &mut Host, kind: &str| {
+            host.device.enrol(&[("kind", kind)], "", None, site.now() + 30 * DAY, &mut site.servers.rng()).unwrap();
+        };
+        enrol(&mut host, "x");
+        host.record(&site, 1);
+        let mut host = host.vouched(&site, "a");
+        host.next_day(&site);
+
+        if withdraws {
+            host.device.withdraw(None, site.now() + 30 * DAY).unwrap();
+        } else {
+            enrol(&mut host, "y");
+        }
+        host.next_day(&site);
+        assert_eq!(host.try_record(&site, &[("v", "10")], None).unwrap().is_left_out, withdraws);
+        host.next_day(&site);
+        assert_eq!(site.settled(BY_KIND), if withdraws { "x,1" } else { "x,1,y,10" });
+    }
+}
+
+#[test]
+fn a_device_that_withdraws_before_the_helper_has_its_enrolment_sleeps_between_tries() {
+    let site = site(TASK);
+    let mut host = Host::begun(&site, Options::default(), &[("kind", "x")], "");
+    host.device.take_voucher(&site.voucher("a", host.device.public_key().unwrap())).unwrap();
+    site.set_helper_down(true);
+    host.run(&site);
+    host.device.withdraw(None, site.now()).unwrap();
+    assert!(host.run(&site) > Some(site.now()) && host.device.status().phase == Phase::Withdrawing);
+
+    site.set_helper_down(false);
+    site.servers.level().unwrap();
+    host.next_day(&site);
+    assert_eq!(host.device.status().phase, Phase::Withdrawn);
+}

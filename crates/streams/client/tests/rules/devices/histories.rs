@@ -13,7 +13,8 @@ use crate::rules::site::{EXACT, TODAY};
 #[test]
 fn every_stored_reading_counts_once_and_no_mask_serves_two_values() {
     let histories = if std::env::var_os("VEILSUM_THOROUGH").is_some() { 200 } else { 40 };
-    (0..std::env::var("VEILSUM_HISTORIES").map_or(histories, |count| count.parse().unwrap())).for_each(live);
+    let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    (number("VEILSUM_FIRST_HISTORY", 0)..).take(number("VEILSUM_HISTORIES", histories) as usize).for_each(live);
 }
 
 fn live(seed: u64) {

@@ -54,7 +54,8 @@ fn nothing_is_sent_until_the_state_is_stored() {
     let site = site(TASK);
     let mut host = Host::enrolled(&site, "a");
     site.servers.pass(DAY);
-    assert_eq!(host.step(&site, &site), None);
+    // The check-in's nonce is stored, and it is sent.
+    assert_eq!([host.step(&site, &site), host.step(&site, &site)], [None, None]);
     let rng = &mut site.servers.rng();
     assert!((0..3).all(|_| matches!(host.device.poll(site.now(), rng), Step::Store(_))));
     // The bytes that were handed out lack this reading.
@@ -154,11 +155,13 @@ fn a_late_reading_is_a_revision_while_its_round_is_kept() {
     host.record_in(&site, TODAY - 2, 1);
     assert_eq!((host.flush(&site), host.traffic.len()), (None, 2 + 1 + 3));
     assert_eq!(host.try_record(&site, &[("v", "1")], Some(site.time_of(TODAY - 4))).unwrap_err().fault, Fault::TooOld);
-    for generation in 1..=2 {
+    let mut last = 0;
+    for _ in 0..2 {
         host.record_in(&site, TODAY - 2, 10);
         host.record_in(&site, TODAY - 2, 100);
         assert_eq!((host.device.status().waiting, host.flush(&site), host.device.status().waiting), (1, None, 0));
-        assert_eq!(uploads(&site.last_sent())[0].runs[0].generation, generation);
+        let generation = uploads(&site.last_sent())[0].runs[0].generation;
+        assert!(generation > std::mem::replace(&mut last, generation));
     }
     assert_eq!(site.settled(TOTAL), "221,5");
 }
