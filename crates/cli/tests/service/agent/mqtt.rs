@@ -198,15 +198,13 @@ fn a_message_that_does_not_reach_the_disk_is_not_acknowledged() {
     let site = Site::running(&summing(EACH));
     let broker = Mosquitto::open(&site);
     subscribed(&site, broker.port, "t").stop();
-    // The first few fit.
     for _ in 0..20 {
         broker.publish("t", &line("a", "01", 1).repeat(1000), &["-s"]);
     }
     let url = format!("mqtt://127.0.0.1:{}", broker.port);
     let mut command = site.on_a_small_disk(600, &["agent", "d/devices", "--mqtt", &url, "--topic", "t"]);
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let ran = Process(command.spawn().unwrap()).finish();
-    assert!(ran.status == 1 && ran.stderr.contains("subscribed"), "{ran:?}");
+    Process(command.spawn().unwrap()).finish().assert_refused("disk I/O error");
     drain(subscribed(&site, broker.port, "t"), &broker, "t");
     assert_eq!(site.sums(), "1,20000");
 }
