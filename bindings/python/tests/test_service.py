@@ -4,7 +4,7 @@ import select
 import signal
 import socket
 import threading
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import pandas as pd
@@ -96,6 +96,20 @@ def test_a_withdrawn_stream_stays_out_until_it_is_named(site):
     with pytest.raises(TypeError, match="re_enrol_from"):
         device.upload(*later, rejoin=["H01"])
     assert device.upload(*later, re_enrol_from="2026-03-04", rejoin=["H01"]) == veilsum.Upload(1, 1, 0, 0, 0)
+
+
+def test_a_back_end_issues_the_voucher_that_the_command_does(site):
+    site.deploy(TASK)
+    device, key = veilsum.Device(site.folder / "d/devices"), "ab" * 32
+    ours = device.voucher("H01", key, valid_for=timedelta(hours=1))
+    commands = site.run("voucher", "d/devices", "--stream", "H01", "--key", key).strip()
+    # They differ from the expiry on, which follows the key.
+    assert len(ours) == len(commands) and ours.partition(key)[:2] == commands.partition(key)[:2] != (ours, "")
+    assert ours != commands
+    with pytest.raises(veilsum.InputError, match="public key"):
+        device.voucher("H01", "abc")
+    with pytest.raises(veilsum.InputError):
+        device.voucher("H01", key, valid_for=timedelta(hours=-1))
 
 
 def test_an_analyst_spends_a_budget(site):

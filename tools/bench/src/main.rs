@@ -11,6 +11,7 @@ mod service;
 mod sfss;
 mod timing;
 mod validity;
+mod vouchers;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,8 @@ enum Group {
     Sfss,
     /// Uploads to two servers
     Service,
+    /// Devices that enrol themselves
+    Vouchers,
     /// Hidden thresholds under both schemes, and standing queries
     Consent,
     /// The checks of verified devices
@@ -85,6 +88,7 @@ fn main() -> ExitCode {
         Group::Psa => psa::run(&report, backend),
         Group::Hss => hss::run(&report),
         Group::Oprf => oprf::run(&report),
+        Group::Vouchers => vouchers::run(&report),
         Group::Service => service::run(&report),
         Group::Archive if arguments.group.is_none() && arguments.python.is_none() => Ok(()),
         Group::Archive => archive::run(&report, arguments.python.as_deref().unwrap_or("python3"), &arguments.streams),

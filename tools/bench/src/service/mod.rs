@@ -20,7 +20,7 @@ use site::{DEVICES, Site, send};
 use wire::Relay;
 
 const TURNS: usize = 10;
-const CONNECTIONS: usize = 64;
+pub(crate) const CONNECTIONS: usize = 64;
 const SQLITE: &str = "SQLite in the clear";
 
 pub(crate) fn run(report: &Report) -> Outcome {
@@ -91,22 +91,30 @@ fn singles(batches: Vec<Batch>) -> Vec<Vec<u8>> {
     batches.into_iter().flat_map(alone).collect()
 }
 
+/// Shares `jobs` out among connections, each on its own thread. Returns the nanoseconds for each job.
+pub(crate) fn side_by_side<T: Sync>(
+    connections: &[Connection],
+    jobs: &[T],
+    work: impl Fn(&Connection, &T) -> Outcome + Sync,
+) -> Outcome<f64> {
+    let share = &|first: usize| {
+        jobs.iter().skip(first).step_by(connections.len()).try_for_each(|job| work(&connections[first], job))
+    };
+    let all = || {
+        thread::scope(|scope| {
+            let threads: Vec<_> = (0..connections.len()).map(|first| scope.spawn(move || share(first))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| "a thread panicked")?)
+        })
+    };
+    Ok(time(all)? / jobs.len() as f64)
+}
+
 /// A request for each reading. The baseline is the same requests, one at a time.
 fn single_uploads(site: &mut Site) -> Outcome<Row> {
     let connections: Vec<Connection> = (0..CONNECTIONS).map(|_| site.connect(None)).collect::<Outcome<_>>()?;
     let mut each = |connections: &[Connection], batches: usize| -> Outcome<f64> {
         let requests = singles(site.batches(batches, 1)?);
-        let work = |(first, leader): (usize, &Connection)| {
-            requests.iter().skip(first).step_by(connections.len()).try_for_each(|request| send(leader, request))
-        };
-        let all = || {
-            thread::scope(|scope| {
-                let threads: Vec<_> =
-                    connections.iter().enumerate().map(|share| scope.spawn(move || work(share))).collect();
-                threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| "a thread panicked")?)
-            })
-        };
-        Ok(time(all)? / requests.len() as f64)
+        side_by_side(connections, &requests, |leader, request| send(leader, request))
     };
     // The handshakes.
     each(&connections, 1)?;

@@ -35,7 +35,7 @@ pub(crate) fn value(device: i64, round: Round) -> i64 {
 
 pub(crate) struct Site {
     servers: [Server; 2],
-    devices: Folder,
+    pub(crate) devices: Folder,
     analyst: Folder,
     gateway: Gateway,
     /// Every device has a reading in each earlier round.
@@ -146,7 +146,7 @@ impl Site {
 }
 
 /// Returns once both servers have the batch on disk.
-pub(super) fn send(leader: &Connection, batch: &[u8]) -> Outcome {
+pub(crate) fn send(leader: &Connection, batch: &[u8]) -> Outcome {
     let receipt = Receipt::decode(&leader.call(routes::UPLOADS, batch)?)?;
     check("a receipt", receipt.outcomes.iter().all(|outcome| *outcome == Fate::Accepted), true)
 }

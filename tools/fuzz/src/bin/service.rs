@@ -1,4 +1,4 @@
-//! The service's messages, the steps of its gates, the orders for an archive, and what servers and gateways store.
+//! The service's messages, the steps of its gates, the orders for an archive, and what servers, gateways and devices store.
 
 #![no_main]
 
@@ -7,18 +7,20 @@ use std::time::Duration;
 
 use veilsum_client::Analyst;
 use veilsum_common::Cancellation;
+use veilsum_common::time::DAY;
 use veilsum_common::{Error, Route, Transport};
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_core::{Role, Secret};
 use veilsum_device::Device;
 use veilsum_device::gateway::{Gateway, Readings, Report};
+use veilsum_device::reporter::{Options, Phase, Reporter, Step};
 use veilsum_engine::archive::{self, Archive, Executor};
 use veilsum_engine::replica::{Credential, EnrolmentKey, Helper, Leader, Policy, ReplicaIdentity, Stores};
 use veilsum_engine::{Backend, Blinding, Standalone};
 use veilsum_fuzz::{Damage, Outcome, rng, run_damaged};
 use veilsum_party::Identity;
 use veilsum_protocol::Announcements;
-use veilsum_protocol::{Announcement, Inquiry, Opener, ShareOrder, routes};
+use veilsum_protocol::{Announcement, Grant, Inquiry, Opener, Profile, ShareOrder, Voucher, routes};
 use veilsum_sql::Query;
 use veilsum_store::Memory;
 use veilsum_task::Task;
@@ -44,7 +46,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if choice < 128 {
         run_damaged(input, |damage| unsigned(&task, &text, &inquiry, damage));
     } else {
-        run_damaged(input, |damage| deployed(&task, &inquiry, damage));
+        run_damaged(input, |damage| deployed(&task, &inquiry, choice >= 224, damage));
     }
 });
 
@@ -112,6 +114,8 @@ impl Transport for Way<'_> {
                 while ticket.is_waiting() && leader.exchange(onward).is_ok() {}
                 ticket.receipt().encode()
             }
+            routes::CHECK_INS => leader.brief(body, NOW, onward)?,
+            routes::PEER_NOTICES => helper.countersign(NOW)?,
             routes::HOLDINGS => leader.survey(body, NOW, onward)?,
             routes::PREVIEWS => leader.preview(body, NOW, onward, &Cancellation::default())?,
             routes::QUERIES => leader.answer(body, NOW, onward, &mut rng(), &Cancellation::default())?,
@@ -128,7 +132,34 @@ impl Transport for Way<'_> {
     }
 }
 
-fn deployed(task: &Task, inquiry: &Inquiry, damage: &Arc<Damage>) -> Outcome {
+/// A whole device, which is opened again from each state that it stores.
+fn by_voucher(task: &Task, servers: [Announcement; 2], issuer: &Identity, way: &Way<'_>) -> Outcome {
+    let (blueprints, timetable, damage) = (vec![task.blueprint()?], task.timetable(NOW), way.0.damage);
+    let task = task.deployment();
+    let profile =
+        Profile { task, leader: "", certificate: "", servers, blueprints, timetable, spread_seconds: 0, earliest: 0 };
+    let (mut device, rng) = (Reporter::open(&damage.pass(&profile.encode()), None, Options::default())?, &mut rng());
+    device.enrol(&[("kind", "1")], "", Some(NOW - DAY), NOW, rng)?;
+    let grant = Grant { task, stream: "c".into(), device: device.public_key()?, expires: NOW + DAY };
+    device.take_voucher(str::from_utf8(&damage.pass(Voucher::new(issuer, grant).to_text().as_bytes()))?)?;
+    device.record(&[("v", "3")], Some(NOW - DAY), NOW)?;
+    device.flush();
+    loop {
+        match device.poll(NOW, rng) {
+            Step::Store(state) => device.reload(&damage.pass(state.expose()))?,
+            Step::Send { path, body } => {
+                let route = if path == routes::UPLOADS.path { routes::UPLOADS } else { routes::CHECK_INS };
+                device.receive(way.call(route, &body).as_deref().map_err(Error::reason), NOW);
+            }
+            Step::Sleep { .. } if (device.status().phase, device.status().waiting) == (Phase::Reporting, 0) => {
+                return Ok(());
+            }
+            Step::Sleep { .. } => return Err("the device has not reported".into()),
+        }
+    }
+}
+
+fn deployed(task: &Task, inquiry: &Inquiry, has_voucher: bool, damage: &Arc<Damage>) -> Outcome {
     let identity = |party: usize| Identity::new(task.digest(), Secret::new([party as u8; 32]));
     let opener = |role: Role| Opener::new(&Secret::new([16 + role.index() as u8; 32]));
     let replica = |role: Role| {
@@ -155,6 +186,9 @@ fn deployed(task: &Task, inquiry: &Inquiry, damage: &Arc<Damage>) -> Outcome {
         let mut gateway = Gateway::open(task.clone(), identity(2), Role::BOTH.map(announced), damage.store(&disks[2]))?;
         let (servers, report) = (Servers { leader, helper, damage }, &mut Report::default());
         let way = &Way(&servers);
+        if has_voucher {
+            return by_voucher(task, Role::BOTH.map(announced), &identity(2), way);
+        }
         gateway.record(&[Readings::new("a", &[1], &values())], 9, &mut rng(), report)?;
         gateway.flush(way, &mut rng(), report, &|_, _| {})?;
         if life == 1 {
