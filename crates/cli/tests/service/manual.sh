@@ -42,6 +42,8 @@ changes_1() {
 
 consent_2() { cd consent; }
 
+devices_1() { veilsum deploy examples/task.toml --dir trial; }
+
 operations_1() {
   veilsum deploy examples/task.toml --dir .
   veilsum setup analyst examples/task.toml --dir research --name research
