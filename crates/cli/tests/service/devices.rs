@@ -21,7 +21,7 @@ fn device(site: &Site, value: &str) -> Reporter {
 
 fn voucher(site: &Site, gateway: &str, stream: &str, device: &Reporter, life: &str) -> String {
     let key: String = device.public_key().unwrap().iter().map(|byte| format!("{byte:02x}")).collect();
-    site.run(&["voucher", gateway, "--stream", stream, "--key", &key, "--valid-for", life]).stdout().into()
+    site.run(&["voucher", gateway, "--stream", stream, "--key", &key, "--valid-for", life]).stdout()
 }
 
 /// Returns the name of the refusal, if there is one.
