@@ -15,7 +15,7 @@ cargo install "$@" --locked --root git --git "file://$work/clone" veilsum
 
 # Until they are published, the packages find each other by a patch.
 rm -rf "$CARGO_TARGET_DIR/package"
-(cd clone && cargo package --quiet --locked --no-verify --exclude=veilsum-{bench,constant-time,firmware,fuzz,python} --workspace)
+(cd clone && cargo package --quiet --locked --no-verify --exclude=veilsum-{bench,c,constant-time,firmware,fuzz,python} --workspace)
 mkdir packages
 for crate in "$CARGO_TARGET_DIR"/package/*.crate; do tar -xzf "$crate" -C packages; done
 rm -rf clone

@@ -1,0 +1,59 @@
+"""Measures the example firmware as it runs under qemu against two servers. `scripts/test_c.sh` builds the library.
+
+Usage: measure_firmware.py [VEILSUM]
+
+Each row starts from a reset, so its high-water marks are its own, and include opening the stored state.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from emulated_meter import ADMISSION, HOUR, MINUTE, SECTOR, UPLOAD, Meter, Reading, days_ago, site_in
+
+# qemu counts a nanosecond for each instruction, and the timer runs at 25 MHz.
+INSTRUCTIONS_PER_TICK = 40
+
+
+def measure(meter: Meter, name: str, kind: bytes, until: int) -> None:
+    """Runs the meter until it sleeps past `until`, and prints the figures of its last request of this kind."""
+    ticks = instructions = request = state = 0
+    with meter.powered() as commands:
+        for command in commands:
+            if command.letter == "M" and command.statement()[:1] == kind:
+                instructions, request = (command.gauges.ticks - ticks) * INSTRUCTIONS_PER_TICK, len(command.fields[1])
+            if command.letter == "P":
+                state = max(state, command.number() % SECTOR + len(command.fields[1]))
+            if command.letter == "Z" and command.number() > until and meter.now >= until - HOUR:
+                break
+            ticks = command.gauges.ticks
+            meter.answer(command)
+    assert request > 0
+    static, heap, stack, _ = command.gauges
+    figures = [static + heap + stack, static, heap, stack, state, request, instructions]
+    print(f"| {name} | " + " | ".join(f"{figure:,}" for figure in figures) + " |")
+
+
+def main() -> None:
+    veilsum = str(Path(sys.argv[1] if len(sys.argv) > 1 else "target/debug/veilsum").resolve())
+    with tempfile.TemporaryDirectory() as folder, site_in(veilsum, Path(folder)) as site:
+        sizes = subprocess.check_output(["arm-none-eabi-size", site.build_firmware()], text=True).splitlines()[1]
+        flash, profile = sum(map(int, sizes.split()[:2])), (site.folder / "meter.profile").stat().st_size
+        print(f"Flash: {flash:,} bytes, of which the profile takes {profile:,}\n")
+        print("| | RAM | Static | Heap | Stack | Stored state | Request | Instructions for the request |")
+        print("|---|--:|--:|--:|--:|--:|--:|--:|")
+        start = days_ago(4)
+        meter = Meter(site, "measured", start)
+        measure(meter, "Enrolment", ADMISSION, start + MINUTE)
+        meter.pending.extend(Reading(start + hour * HOUR + 30 * MINUTE, "1.234") for hour in range(48))
+        measure(meter, "Uploads of one reading", UPLOAD, start + 12 * HOUR)
+        meter.is_online = False
+        measure(meter, "An outage that fills the queue", b"", start + 44 * HOUR)
+        assert meter.pending[0].time < meter.now, "the queue is not full"
+        meter.is_online = True
+        measure(meter, "Catching up after it", UPLOAD, start + 48 * HOUR)
+
+
+if __name__ == "__main__":
+    main()
