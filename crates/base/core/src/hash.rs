@@ -4,8 +4,9 @@ use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes128Enc, Block};
 use zeroize::Zeroize;
 
-/// Blocks given to the cipher at once, so that it can pipeline them.
-const BATCH: usize = 64;
+/// Blocks given to the cipher at once, so that it can pipeline them. A microcontroller takes one at a time, which spares it
+/// 1 kB of stack and a second copy of AES in flash.
+const BATCH: usize = if cfg!(target_os = "none") { 1 } else { 64 };
 
 /// `H(x, w) = π(x ⊕ w) ⊕ x`, where `π` is AES-128 under a public key.
 ///
@@ -35,7 +36,7 @@ impl AesHash {
             for (offset, block) in blocks.iter_mut().enumerate() {
                 *block = (secret ^ tweak(batch * BATCH + offset)).to_le_bytes().into();
             }
-            self.0.encrypt_blocks(blocks);
+            self.permute(blocks);
             for (word, block) in words.iter_mut().zip(blocks) {
                 *word = (u128::from_le_bytes((*block).into()) ^ secret) as u64;
             }
@@ -54,13 +55,18 @@ impl AesHash {
             for (offset, (block, secret)) in blocks.iter_mut().zip(&*secrets).enumerate() {
                 *block = (secret ^ tweak(batch * BATCH + offset)).to_le_bytes().into();
             }
-            self.0.encrypt_blocks(blocks);
+            self.permute(blocks);
             for (secret, block) in secrets.iter_mut().zip(blocks) {
                 *secret ^= u128::from_le_bytes(core::mem::take(block).into());
             }
         }
         // Keeps the compiler from dropping the writes that cleared the buffer.
         core::hint::black_box(&buffer);
+    }
+
+    #[inline(always)]
+    fn permute(&self, blocks: &mut [Block]) {
+        if BATCH == 1 { self.0.encrypt_block(&mut blocks[0]) } else { self.0.encrypt_blocks(blocks) }
     }
 }
 

@@ -190,7 +190,12 @@ impl Field<'_> for RoundSet {
         let ranges: Vec<Range<Round>> = reader.get()?;
         let edges = ranges.iter().flat_map(|rounds| [rounds.start, rounds.end]);
         require(edges.is_sorted_by(|one, next| one < next), "order of rounds")?;
-        Ok(ranges.into_iter().collect())
+        // They are in order, and `collect` would link a sort into a device's firmware.
+        let mut set = RoundSet::default();
+        for rounds in ranges {
+            set.cover(rounds);
+        }
+        Ok(set)
     }
 }
 
