@@ -14,10 +14,15 @@ use super::exchange::Briefed;
 use super::state::{Life, State};
 use crate::author;
 
+/// Its frame is gone before any signature is checked, which is when a microcontroller's stack is deepest.
+#[inline(never)]
+pub(super) fn decoded<T: for<'a> Decode<'a>>(bytes: &[u8]) -> Result<T, Reason> {
+    T::decode(bytes).map_err(|_| Reason::Malformed)
+}
+
 impl Reporter {
     pub(super) fn take_briefing(&mut self, reply: &[u8], nonce: u32, time: Instant) -> Result<(), Reason> {
-        let Briefing { now, first_kept, version, blueprint, timetable, keys, membership } =
-            Briefing::decode(reply).map_err(|_| Reason::Malformed)?;
+        let Briefing { now, first_kept, version, blueprint, timetable, keys, membership } = decoded(reply)?;
         if author::learn_keys(&mut self.state.servers, keys, &self.state.task) {
             self.touch();
         }
@@ -114,7 +119,7 @@ impl Reporter {
 
 impl State {
     fn open<T: for<'a> Decode<'a>>(&self, notice: &Notice) -> Result<T, Reason> {
-        T::decode(notice.open(self.signers(), &self.task).ok_or(Reason::Tampered)?).map_err(|_| Reason::Malformed)
+        decoded(notice.open(self.signers(), &self.task).ok_or(Reason::Tampered)?)
     }
 
     /// The round from which it must stop, if a later state has withdrawn, or enrolled with attributes or consent that this one

@@ -7,10 +7,10 @@ use core::ops::Range;
 
 use rand_core::TryCryptoRng;
 use veilsum_common::Reason;
-use veilsum_core::codec::Decode;
 use veilsum_sfss::{Generation, Round};
 use veilsum_wire::{Instant, Lineage, Outcome, Receipt, Standing};
 
+use super::briefing::decoded;
 use super::rounds::Stage;
 use super::state::Life;
 use super::terms::Span;
@@ -139,7 +139,7 @@ impl Reporter {
         let taken = reply.and_then(|reply| match request {
             _ if matches!(self.state.life, Life::New | Life::Erased) => Ok(()),
             Sent::CheckIn(nonce) => self.take_briefing(reply, nonce, now),
-            _ => match Receipt::decode(reply).map_err(|_| Reason::Malformed)?.outcomes[..] {
+            _ => match decoded::<Receipt>(reply)?.outcomes[..] {
                 [outcome] => self.take_outcome(request, outcome),
                 _ => Err(Reason::Malformed),
             },

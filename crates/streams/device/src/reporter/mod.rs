@@ -169,6 +169,7 @@ impl Reporter {
 
     /// Takes the stored state in place of its own, where several processes take turns with one device. An exchange that is
     /// under way goes on.
+    #[inline(never)] // Inlined, it would take 2 kB more of a microcontroller's stack.
     pub fn reload(&mut self, state: &[u8]) -> Result<(), Error> {
         let state = State::decode(state).map_err(|error| Fault::of(error, Fault::Damaged))?;
         if (state.task, state.signers()) != (self.state.task, self.state.signers()) {

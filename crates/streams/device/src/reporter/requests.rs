@@ -65,6 +65,8 @@ impl Reporter {
         check_in.encode()
     }
 
+    // This and `upload` keep their own frames, or a microcontroller's stack would hold both at once.
+    #[inline(never)]
     fn admission<R: TryCryptoRng + ?Sized>(
         &self,
         span: &Span<'_>,
@@ -83,6 +85,8 @@ impl Reporter {
         );
         let terms = Terms { id, stream: state.stream.clone(), from, replaces: last.map(|last| last.enrolment) };
         let entry = author::admission(terms, (*version, &schema.digest), &keys, &state.servers, rng)?;
+        // Signing copies the entry, which is when a microcontroller's heap is fullest.
+        drop(keys);
         let voucher = state.voucher.clone().filter(|_| last.is_none()).map(Box::new);
 
         let (readings_end, generation) = last.map_or((Round::MIN, 0), |last| (last.readings_end, last.generation));
@@ -93,6 +97,7 @@ impl Reporter {
     }
 
     /// Encrypts closed rounds. The ciphertexts depend on nothing that can still change.
+    #[inline(never)]
     fn upload(&self, rounds: Range<Round>, generation: Generation) -> Result<(Entry, Sent), Reason> {
         let (state, span) = (&self.state, self.state.span_of(rounds.start));
         let Blueprint { version, schema, relation, .. } = span.blueprint;
