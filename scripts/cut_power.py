@@ -11,11 +11,10 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
-from emulated_meter import ADMISSION, HOUR, MINUTE, SECTOR, UPLOAD, Command, Meter, Reading, Site, days_ago, site_in
+from emulated_meter import ADMISSION, HOUR, MINUTE, SECTOR, UPLOAD, Command, Meter, Reading, Site, days_ago, site_in, spelt
 
 METERS = 3
 HOURS = 12
@@ -122,8 +121,7 @@ class Trial:
         for reading in (reading for meter in meters for reading in meter.acknowledged):
             expected[reading.time // HOUR * HOUR] += Decimal(reading.kwh)
             self.events["acknowledged readings"] += 1
-        end = datetime.fromtimestamp((self.start + HOURS * HOUR) // 10**6, UTC)
-        filters = f"tariff = 'night' AND rooms = 3 AND time < '{end:%F %T}'"
+        filters = f"tariff = 'night' AND rooms = 3 AND time < '{spelt(self.start + HOURS * HOUR)}'"
         rows = self.site.query(f"SELECT SUM(kwh), COUNT(*) FROM readings WHERE {filters} GROUP BY time ORDER BY time")
         found = [(Decimal(total), int(count)) for total, count in rows]
         assert found == [(total, METERS) for total in expected.values()], (found, expected)

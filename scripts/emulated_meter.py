@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,6 +92,10 @@ def site_in(veilsum: str, folder: Path) -> Iterator[Site]:
 def days_ago(days: int) -> int:
     """The start of an hour in the past. A meter whose clock starts there need not wait for its rounds to end."""
     return (time.time_ns() // 1000 // HOUR - 24 * days) * HOUR
+
+
+def spelt(time: int) -> str:
+    return f"{datetime.fromtimestamp(time // 10**6, UTC):%F %T}"
 
 
 def number(value: int) -> bytes:

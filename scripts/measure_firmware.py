@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from emulated_meter import ADMISSION, HOUR, MINUTE, SECTOR, UPLOAD, Meter, Reading, days_ago, site_in
+from emulated_meter import ADMISSION, FIRMWARE, HOUR, MINUTE, SECTOR, UPLOAD, Meter, Reading, days_ago, site_in, spelt
 
 # qemu counts a nanosecond for each instruction, and the timer runs at 25 MHz.
 INSTRUCTIONS_PER_TICK = 40
@@ -53,6 +53,13 @@ def main() -> None:
         assert meter.pending[0].time < meter.now, "the queue is not full"
         meter.is_online = True
         measure(meter, "Catching up after it", UPLOAD, start + 48 * HOUR)
+
+        grown = (FIRMWARE / "task.toml").read_text().replace('"dynamic"', '"dynamic", "weekend"')
+        (site.folder / "grown.toml").write_text(grown)
+        for role in site.servers:
+            site.run("rotate", role)
+            site.run("amend", role, "grown.toml", "--from", spelt(start + 50 * HOUR))
+        measure(meter, "New keys and an amended task", ADMISSION, start + 53 * HOUR)
 
 
 if __name__ == "__main__":

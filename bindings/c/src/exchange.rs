@@ -59,7 +59,8 @@ impl From<&str> for VeilsumText {
     }
 }
 
-/// Finds the leader's URL and its certificate, in PEM. Both point into `profile`.
+/// Finds the leader's URL and, in PEM, the one certificate to trust there. If that is empty, trust the platform's
+/// authorities. Both point into `profile`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn veilsum_leader(
     profile: *const u8,
