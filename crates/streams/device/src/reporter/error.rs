@@ -44,7 +44,7 @@ faults! {
     HasLeft "has-left": "the device has withdrawn or been erased; if its owner agrees to return, call `rejoin`";
     UnknownName "unknown-name": "the task has nothing of this name, or it is given twice; check the task's names";
     UnknownCategory "unknown-category": "the value is not one that the task declares; use one that is, or leave it out for NULL";
-    BadConsent "bad-consent": "the consent does not fit the task's [consent]; spell it as docs/consent.md does";
+    BadConsent "bad-consent": "the consent does not fit the task; spell it as docs/consent.md does";
     NotANumber "not-a-number": "the value is not a finite number; write it like 12.5, or leave it out";
     NoValue "no-value": "the reading has no measure; give at least one";
     SecondValue "second-value": "the round has another value of this measure; set `combine` for it in the task";
