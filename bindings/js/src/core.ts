@@ -2,7 +2,7 @@
 
 import { VeilsumError } from "./errors.js";
 import type { Bytes } from "./host.js";
-import type { Phase, Recorded, Status } from "./types.js";
+import type { Phase, Purpose, Recorded, Status } from "./types.js";
 import { type Field, instantOf } from "./values.js";
 
 interface Exports {
@@ -11,10 +11,14 @@ interface Exports {
   veilsum_call(): number;
 }
 
-export type Step =
-  | { kind: "store"; state: Bytes }
-  | { kind: "send"; path: string; body: Bytes }
-  | { kind: "sleep"; until: number | undefined };
+export interface Sending {
+  kind: "send";
+  path: string;
+  purpose: Purpose;
+  body: Bytes;
+}
+
+export type Step = { kind: "store"; state: Bytes } | Sending | { kind: "sleep"; until: number | undefined };
 
 export type CoreStatus = Omit<Status, "nextReport">;
 
@@ -59,7 +63,10 @@ class Results {
 
   error(fields: readonly Field[] = []): VeilsumError {
     const [code, message, isTemporary, position] = [this.text(), this.text(), this.flag(), this.text()];
-    return new VeilsumError(code, message, { isTemporary, field: position ? fields[Number(position)]?.[0] : undefined });
+    return new VeilsumError(code, message, {
+      isTemporary,
+      field: position ? fields[Number(position)]?.[0] : undefined,
+    });
   }
 }
 
@@ -121,7 +128,8 @@ export class Core {
     const results = this.#call(["poll", now(), seed()]);
     const kind = results.text();
     if (kind === "store") return { kind, state: results.bytes() };
-    if (kind === "send") return { kind, path: results.text(), body: results.bytes() };
+    if (kind === "send")
+      return { kind, path: results.text(), purpose: results.text() as Purpose, body: results.bytes() };
     return { kind: "sleep", until: results.isEmpty ? undefined : Math.ceil(results.number() / 1000) };
   }
 

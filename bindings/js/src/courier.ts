@@ -1,9 +1,9 @@
 // Carries a device's requests to the leader, and fetches its voucher.
 
-import type { Core, CoreStatus } from "./core.js";
+import type { Core, CoreStatus, Sending } from "./core.js";
 import { deadline } from "./deadline.js";
 import { asStorageError, messageOf, VeilsumError } from "./errors.js";
-import type { Bytes, Store } from "./host.js";
+import type { Store } from "./host.js";
 import type { Session } from "./session.js";
 import type { VoucherSource } from "./types.js";
 
@@ -13,7 +13,7 @@ const MOST_DOUBLINGS = 12;
 /** `due` keeps to the schedule. `retry` also ends any pause after a failure, and `flush` also sends all ended rounds. */
 export type Urgency = "due" | "retry" | "flush";
 
-export type Send = (path: string, body: Bytes) => Promise<Uint8Array | string>;
+export type Send = (request: Sending) => Promise<Uint8Array | string>;
 
 export class Courier {
   voucherSource: VoucherSource | undefined;
@@ -36,7 +36,9 @@ export class Courier {
   /** The most telling reason why the device is behind, if it is. */
   problem({ phase, problem }: CoreStatus): VeilsumError | undefined {
     const voucherError = phase === "needs-voucher" ? this.#voucherError : undefined;
-    return this.#storageError ?? voucherError ?? (problem?.code === "try-again" ? this.#sendError : undefined) ?? problem;
+    return (
+      this.#storageError ?? voucherError ?? (problem?.code === "try-again" ? this.#sendError : undefined) ?? problem
+    );
   }
 
   /** Makes requests until the device sleeps. It rejects only if the storage fails or the device is closed. */
@@ -55,7 +57,7 @@ export class Courier {
   async #exchange(urgency: Urgency): Promise<void> {
     if (urgency !== "due") {
       this.session.restart();
-      this.#nextVoucherTime = 0;
+      this.#nextVoucherTime = this.#voucherRequests = 0;
     }
     this.wakeTime = await this.#deliver(urgency);
     const source = this.voucherSource;
@@ -83,7 +85,7 @@ export class Courier {
       });
       if (step.kind === "sleep") return step.until;
       try {
-        reply = await this.send(step.path, step.body);
+        reply = await this.send(step);
         this.#sendError = undefined;
       } catch (error) {
         if (!(error instanceof VeilsumError)) throw error;

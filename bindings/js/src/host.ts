@@ -36,7 +36,7 @@ export interface Host {
   wasm: URL;
   load(source: Extract<Source, URL | string>): Promise<Bytes>;
   store(name: string): Promise<Store>;
-  /** `certificate` is the one on the leader's card, in PEM. */
+  /** `certificate` is the one on the leader's card, in PEM. It is empty in a profile for a public address. */
   transport(leader: URL, certificate: string): Transport;
   /** Calls `listener` whenever the network is back, until `signal` is aborted. */
   whenOnline?(listener: () => void, signal: AbortSignal): void;

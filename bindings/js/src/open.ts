@@ -28,15 +28,18 @@ export async function openOn(host: Host, options: Options | undefined): Promise<
     countOf("keptRounds", options.keptRounds, 0),
     countOf("capacity", options.capacity, 1),
   ];
-  const [profile, module] = await Promise.all([bytesOf(host, "profile", options.profile), moduleOf(host, options.wasm)]);
+  const [profile, module] = await Promise.all([
+    bytesOf(host, "profile", options.profile),
+    moduleOf(host, options.wasm),
+  ]);
   const core = await Core.of(module);
   const card = core.leader(profile);
   const leader = leaderAt(options.leader ?? card.url);
 
   const [transport, closing] = [host.transport(leader, card.certificate), new AbortController()];
-  const send: Send = (path, body) => {
+  const send: Send = ({ path, purpose, body }) => {
     const url = leader.href.replace(/\/$/, "") + path;
-    if (onRequest) queueMicrotask(onRequest.bind(undefined, { url, body: body.slice() }));
+    if (onRequest) queueMicrotask(onRequest.bind(undefined, { url, purpose, body: body.slice() }));
     return ask(transport, url, body, closing.signal);
   };
   const store = await storeOf(host, options.storage);

@@ -15,6 +15,9 @@ export type Source = Uint8Array | ArrayBuffer | URL | string;
 /** Asks the app's back end for a voucher for a public key, which is in hexadecimal. */
 export type VoucherSource = (publicKey: string, signal: AbortSignal) => Promise<string> | string;
 
+/** What a request is for. The leader sees this too. */
+export type Purpose = "check-in" | "enrolment" | "upload" | "withdrawal" | "erasure";
+
 export interface Options {
   /** The file that `veilsum profile` wrote. Whoever can change it can read all that the device sends. */
   profile: Source;
@@ -39,7 +42,7 @@ export interface Options {
   /** Called whenever the status changes, also by another tab's doing. */
   onStatus?: ((status: Status) => void) | undefined;
   /** Called with a copy of each request to the leader, as it leaves. */
-  onRequest?: ((request: { url: string; body: Uint8Array }) => void) | undefined;
+  onRequest?: ((request: { url: string; purpose: Purpose; body: Uint8Array }) => void) | undefined;
 }
 
 export interface Enrolment {

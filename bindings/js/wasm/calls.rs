@@ -5,7 +5,9 @@ use std::str::FromStr;
 use chacha20::ChaCha20Rng;
 use rand_core::SeedableRng;
 use veilsum_core::Secret;
+use veilsum_core::codec::{Decode, Kind};
 use veilsum_device::reporter::{Error, Fault, Options, Phase, Reason, Reporter, Status, Step};
+use veilsum_wire::Batch;
 
 type Bytes = Secret<Vec<u8>>;
 
@@ -118,9 +120,23 @@ fn operate(device: &mut Reporter, name: &str, given: &mut Arguments<'_>) -> Resu
 fn step(step: Step) -> Vec<Bytes> {
     match step {
         Step::Store(state) => texts!["store"].into_iter().chain([state]).collect(),
-        Step::Send { path, body } => texts!["send", path].into_iter().chain([Secret::new(body)]).collect(),
+        Step::Send { path, body } => {
+            texts!["send", path, purpose(&body)].into_iter().chain([Secret::new(body)]).collect()
+        }
         Step::Sleep { until: Some(until) } => texts!["sleep", until],
         Step::Sleep { until: None } => texts!["sleep"],
+    }
+}
+
+/// What a request is for, which an app may show its user.
+fn purpose(body: &[u8]) -> &'static str {
+    let kind = Batch::decode(body).ok().and_then(|batch| batch.entries.first()?.statement.first().copied());
+    match kind {
+        None => "check-in",
+        Some(kind) if kind == Kind::Admission as u8 => "enrolment",
+        Some(kind) if kind == Kind::Withdrawal as u8 => "withdrawal",
+        Some(kind) if kind == Kind::Erasure as u8 => "erasure",
+        Some(_) => "upload",
     }
 }
 

@@ -96,7 +96,10 @@ export class Lock {
   async #openExclusively(signal: AbortSignal | undefined): Promise<Release> {
     const exclusive = EXCLUSIVE[process.platform];
     if (exclusive === undefined) {
-      throw new VeilsumError("unsupported", `files cannot be locked on ${process.platform}; use Linux, macOS or Windows`);
+      throw new VeilsumError(
+        "unsupported",
+        `files cannot be locked on ${process.platform}; use Linux, macOS or Windows`,
+      );
     }
     for (;;) {
       signal?.throwIfAborted();

@@ -10,15 +10,14 @@ const LONGEST_REPLY = 16 << 20;
 /** The leader closes an idle connection much later, so a request seldom meets one that is closing. */
 const IDLE_MILLISECONDS = 4000;
 
-/** Trusts only the certificate on the leader's card, or what that has signed. */
+/** Trusts only the certificate on the leader's card, or what that has signed. Without one, it goes by Node's authorities. */
 export function transportTo(leader: URL, certificate: string): Transport {
   const client = leader.protocol === "https:" ? https : http;
   const agent = new client.Agent({
     keepAlive: true,
     timeout: IDLE_MILLISECONDS,
-    ca: [certificate],
     rejectUnauthorized: true,
-    minVersion: "TLSv1.3",
+    ...(certificate ? { ca: [certificate] } : {}),
   });
   return {
     async post(url, body, signal) {
@@ -49,6 +48,6 @@ export function transportTo(leader: URL, certificate: string): Transport {
 
 function distrust(leader: URL, cause: Error): VeilsumError {
   const fix = "check the address and this machine's clock, or write the profile again if the leader's card has changed";
-  const message = `the profile does not vouch for the certificate of ${leader.host}: ${cause.message}; ${fix}`;
+  const message = `the certificate of ${leader.host} is not trusted: ${cause.message}; ${fix}`;
   return new VeilsumError("bad-certificate", message, { cause });
 }
