@@ -23,6 +23,7 @@ export class Courier {
   #sendError: VeilsumError | undefined;
   #storageError: VeilsumError | undefined;
   #voucherError: VeilsumError | undefined;
+  #requests = 0;
   #voucherRequests = 0;
   #nextVoucherTime = 0;
 
@@ -59,10 +60,13 @@ export class Courier {
       this.session.restart();
       this.#nextVoucherTime = this.#voucherRequests = 0;
     }
+    const [wasDue, sent] = [Date.now() >= (this.wakeTime ?? 0), this.#requests];
     this.wakeTime = await this.#deliver(urgency);
+    // Another tab has sent what was due, so any failure of this one's is past.
+    if (wasDue && this.#requests === sent) this.session.restart();
+    let key = await this.session.update(keyToVouchFor);
     const source = this.voucherSource;
     if (!source) return;
-    let key = await this.session.update(keyToVouchFor);
     if (key !== undefined && Date.now() >= this.#nextVoucherTime) {
       this.#voucherError = await this.#fetchVoucher(source, key);
       this.#voucherRequests = Math.min(this.#voucherRequests + 1, MOST_DOUBLINGS);
@@ -84,6 +88,7 @@ export class Courier {
         if (reply !== undefined) core.receive(reply);
       });
       if (step.kind === "sleep") return step.until;
+      this.#requests++;
       try {
         reply = await this.send(step);
         this.#sendError = undefined;

@@ -51,6 +51,8 @@ test("two processes share a device and are killed at random, and every acknowled
     delay: random(40),
   }));
 
+  t.after(() => plans.splice(0));
+
   const running = new Set();
   site.proxy.decide = ({ isUpload }) => {
     // The worst moment to die is just after a ciphertext has left.

@@ -53,7 +53,7 @@ async function exercise({ reading, times }) {
     inModule.push(window.calls.reduce((sum, own) => sum + own));
   }
   await window.device.flush();
-  return { inModule, durable, enrolment: window.requests[0], uploads: window.requests.slice(1) };
+  return { inModule, durable, uploads: window.requests };
 }
 
 async function measure(browser, task, reading) {
@@ -64,18 +64,24 @@ async function measure(browser, task, reading) {
     const [site, page] = [await startSite(scope, { task, origins: [origin] }), await browser.newPage()];
     await page.addInitScript(instrument);
     await page.goto(origin);
-    await openIn(page, site, { roundsPerUpload: 1, leader: site.leader });
+    const options = { roundsPerUpload: 1, leader: site.leader };
+    await openIn(page, site, options);
     const since = site.hoursAgo(ROUNDS);
     await enrolIn(page, (key) => site.voucher("measured", key), { since });
+    const [[enrolment]] = await page.evaluate(() => window.requests);
+    // A device often makes one upload in a page's life, with code that has yet to be compiled.
+    await page.goto("about:blank");
+    await page.goto(origin);
+    await openIn(page, site, options);
     const times = Array.from({ length: ROUNDS }, (_, round) => since + round * HOUR);
-    const { inModule, durable, enrolment, uploads } = await page.evaluate(exercise, { reading, times });
+    const { inModule, durable, uploads } = await page.evaluate(exercise, { reading, times });
     const median = (values) => Number(values.toSorted((one, other) => one - other)[values.length >> 1].toFixed(2));
     return {
       "record, in WebAssembly (ms)": median(inModule),
       "record, with IndexedDB (ms)": median(durable),
       "encrypt and prove a round (ms)": median(uploads.map(([time]) => time)),
-      "the same, the first time (ms)": median([uploads[0][0]]),
-      "make the enrolment, once (ms)": median([enrolment[0]]),
+      "the same, first in a page (ms)": median([uploads[0][0]]),
+      "make the enrolment, once (ms)": median([enrolment]),
       "upload (bytes)": uploads[0][1],
     };
   } finally {

@@ -179,6 +179,16 @@ test("a device withdraws offline, returns, and is erased", async (t) => {
   assert.equal((await erased.rejoin(site.enrolment("returned"))).stream, "returned");
 });
 
+test("a failure is forgotten once another process has got through", async (t) => {
+  const site = await startSite(t);
+  const [device, other] = [await site.enrolled("twice", { background: true }), await site.open("twice")];
+  site.proxy.decide = () => "lose-request";
+  assert.equal((await device.withdraw()).problem.code, "unreachable");
+  site.proxy.decide = () => "pass";
+  assert.equal((await other.flush()).phase, "withdrawn");
+  await until(async () => (await device.status()).problem === undefined);
+});
+
 test("closing stores the readings under way, and gives up a request", async (t) => {
   const site = await startSite(t);
   const device = await site.enrolled("closing");

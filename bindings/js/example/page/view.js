@@ -17,7 +17,7 @@ const REQUESTS = {
   voucher: ["Voucher request", "Your public key, to the app's own back end."],
   "check-in": ["Check-in", "Your id, to ask what the servers hold."],
   enrolment: ["Enrolment", "A key for each server. Neither key alone shows your age."],
-  upload: ["Report", "Encrypted minutes for every activity, and a proof that they are in range."],
+  upload: ["Report", "Encrypted minutes for every activity, with a proof."],
   withdrawal: ["Withdrawal", "The round from which you no longer count."],
   erasure: ["Erasure", "Your request that both servers delete what you sent."],
 };
@@ -68,7 +68,7 @@ export function showRequest(purpose, hex) {
   const [title, note] = REQUESTS[purpose];
   const amount = `${(hex.length / 2).toLocaleString()} bytes at ${clock(new Date())}`;
   // Requests start alike, so the preview is of the end.
-  const texts = { strong: title, ".note": note, ".amount": amount, code: `…${hex.slice(-96)}`, ".whole": hex };
+  const texts = { strong: title, ".note": note, ".amount": amount, code: hex.slice(-96), ".whole": hex };
   element("requests").prepend(fill("request", texts));
   element("requests").children[SHOWN_REQUESTS]?.remove();
 }
