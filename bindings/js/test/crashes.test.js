@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFile, readdir } from "node:fs/promises";
+import { readdir } from "node:fs/promises";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 
-import { checkMasks } from "./support/masks.js";
+import { checkMasks, wordsIn } from "./support/masks.js";
 import { startSite, until } from "./support/site.js";
 
 const RECORDER = fileURLToPath(new URL("support/recorder.js", import.meta.url));
@@ -120,15 +120,21 @@ test("a process that is stuck in mid-send keeps no reading waiting, and its deat
   checkMasks(site.proxy.requests);
 });
 
-test("the check of masks notices a state that has forgotten what it sent", async (t) => {
+test("a lost receipt costs no reading, and the check of masks notices another value", async (t) => {
   const site = await startSite(t);
-  const [device, { storage }] = [await site.enrolled("copied"), site.options("copied")];
-  await copyFile(storage, `${storage}.old`);
-  for (const taps of [1, 2]) {
-    await copyFile(`${storage}.old`, storage);
-    await device.record({ taps }, { time: site.hoursAgo(5) });
-    site.proxy.nextUpload("lose-request");
-    await assert.rejects(device.flush(), { code: "unreachable" });
-  }
-  assert.throws(() => checkMasks(site.proxy.requests), /served two values/);
+  const device = await site.enrolled("unsure", { roundsPerUpload: 4 });
+  await device.record({ taps: 1 }, { time: site.hoursAgo(10) });
+  await device.record({ taps: 10 }, { time: site.hoursAgo(8) });
+  site.proxy.nextUpload("lose-reply");
+  await assert.rejects(device.flush(), { code: "unreachable" });
+  const { body } = site.proxy.requests.at(-1);
+  // The next upload would otherwise repeat only part of the last.
+  await device.record({ taps: 100 }, { time: site.hoursAgo(12) });
+  assert.equal((await device.flush()).lost, 0);
+  assert.deepEqual(await site.ask("SELECT SUM(taps) FROM readings"), ["111"]);
+  checkMasks(site.proxy.requests);
+
+  const other = Buffer.from(body);
+  other[body.indexOf(wordsIn(body).at(-1).words, 0, "hex")] ^= 1;
+  assert.throws(() => checkMasks([...site.proxy.requests, { body: other }]), /served two values/);
 });

@@ -1,4 +1,4 @@
-//! A [`Reporter`](veilsum_device::reporter::Reporter) as a WebAssembly module, whose only caller is `src/core.ts`.
+//! A [`Reporter`] as a WebAssembly module, whose only caller is `src/core.ts`.
 //!
 //! An instance holds one device and imports nothing. A call takes a list of byte strings and gives another, with numbers
 //! as decimal text. The host fills each [`argument`] in turn, runs [`call`], and reads the results.
