@@ -21,9 +21,12 @@ use super::site::{EXACT, Site};
 const TASK: &str = "name = 't'\nstep = '1d'\ncolumns = { stream = 'id', time = 'day' }\n\
                     attributes.kind.values = ['x', 'y']\nmeasures.v = { range = [0, 999], combine = 'sum' }\n";
 
+/// An enrolment, a measure, a round and a generation.
+type Mask = (EnrolmentId, u16, i64, u32);
+
 thread_local! {
-    /// The words that have left under each enrolment, measure, round and generation.
-    static MASKS: RefCell<HashMap<(EnrolmentId, u16, i64, u32), Vec<u64>>> = RefCell::default();
+    /// The words that have left under each mask.
+    static MASKS: RefCell<HashMap<Mask, Vec<u64>>> = RefCell::default();
 }
 
 /// A site at noon.
