@@ -6,6 +6,7 @@ export type ErrorCode =
   | "bad-profile"
   | "bad-voucher"
   | "being-erased"
+  | "cloned"
   | "closed"
   | "damaged"
   | "expired-voucher"

@@ -10,6 +10,13 @@ import { HOUR, startSite, taskWith, until } from "./support/site.js";
 
 const TOTAL = "SELECT SUM(taps) FROM readings";
 
+/** Node's arguments for running `code` with a `device`. */
+function programWith(options, code) {
+  const entry = JSON.stringify(new URL("../dist/node.js", import.meta.url));
+  const opening = `const device = await (await import(${entry})).open(${JSON.stringify(options)});`;
+  return ["--input-type=module", "--eval", opening + code];
+}
+
 test("numbers reach the analyst as they were meant", async (t) => {
   const site = await startSite(t);
   const device = await site.enrolled("numbers", {}, { since: new Date(site.hoursAgo(20)) });
@@ -152,6 +159,19 @@ test("only the certificate in the profile is trusted, and only the leader's repl
   assert.deepEqual(await site.ask(TOTAL), ["3"]);
 });
 
+test("a profile for a public address goes by Node's authorities", async (t) => {
+  const site = await startSite(t);
+  await site.enrolled("public");
+  const profile = `${site.profile}.public`;
+  await site.run("profile", "devices", "--out", profile, "--leader", site.leader.replace("http:", "https:"));
+  const options = { ...site.options("public"), profile, leader: undefined };
+  await assert.rejects((await site.open("public", options)).flush(), { code: "bad-certificate" });
+
+  const env = { ...process.env, NODE_EXTRA_CA_CERTS: `${site.folder}/leader/tls.crt` };
+  await promisify(execFile)(process.execPath, programWith(options, "await device.flush();"), { env });
+  assert.deepEqual(await site.ask("SELECT COUNT(DISTINCT stream) FROM readings"), ["1"]);
+});
+
 test("a device withdraws offline, returns, and is erased", async (t) => {
   const site = await startSite(t);
   const purposes = new Set();
@@ -206,13 +226,8 @@ test("closing stores the readings under way, and gives up a request", async (t) 
 test("the timer keeps Node running only if it is told to", async (t) => {
   const site = await startSite(t, { task: taskWith("1s") });
   const device = await site.enrolled("daemon", {}, { since: undefined });
-  const program = (options) => [
-    "--input-type=module",
-    "--eval",
-    `const { open } = await import(${JSON.stringify(new URL("../dist/node.js", import.meta.url))});
-     const device = await open(${JSON.stringify({ ...site.options("daemon"), background: true, ...options })});
-     await device.record({ taps: 1 });`,
-  ];
+  const program = (options) =>
+    programWith({ ...site.options("daemon"), background: true, ...options }, "await device.record({ taps: 1 });");
   await promisify(execFile)(process.execPath, program({}), { timeout: 60_000 });
 
   const daemon = spawn(process.execPath, program({ keepAlive: true, scheduled: false }), { stdio: "inherit" });
