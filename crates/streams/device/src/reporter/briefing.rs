@@ -21,7 +21,12 @@ pub(super) fn decoded<T: for<'a> Decode<'a>>(bytes: &[u8]) -> Result<T, Reason> 
 }
 
 impl Reporter {
-    pub(super) fn take_briefing(&mut self, reply: &[u8], nonce: u32, time: Instant) -> Result<(), Reason> {
+    pub(super) fn take_briefing(
+        &mut self,
+        reply: &[u8],
+        (nonce, asked): (u32, Instant),
+        time: Instant,
+    ) -> Result<(), Reason> {
         let Briefing { now, first_kept, version, blueprint, timetable, keys, membership } = decoded(reply)?;
         if author::learn_keys(&mut self.state.servers, keys, &self.state.task) {
             self.touch();
@@ -56,6 +61,7 @@ impl Reporter {
             self.compare(standing.as_ref(), first_kept);
         }
         if self.state.life == Life::Active {
+            self.bring_start_forward(time.max(now));
             self.bring_term_forward(time.max(now));
         }
         let obstacle = match barred {
@@ -64,7 +70,7 @@ impl Reporter {
             None if version != self.state.latest().version => Some(Reason::Amended),
             barred => barred,
         };
-        self.exchange.briefed = Some(Briefed { time, leaders_time: now, standing, obstacle, lease });
+        self.exchange.briefed = Some(Briefed { time: asked, leaders_time: now, standing, obstacle, lease });
         Ok(())
     }
 

@@ -27,10 +27,21 @@ macro_rules! faults {
 
             /// Its cause and its fix, for people. It is in two parts for a refusal.
             pub fn message(self) -> [&'static str; 2] {
-                match self { $(Fault::$name => [$message, ""],)* Fault::Refused(reason) => [reason.cause(), reason.fix()] }
+                match self { $(Fault::$name => [$message, ""],)* Fault::Refused(reason) => [reason.cause(), fix(reason)] }
             }
         }
     };
+}
+
+/// The usual fixes for these are a gateway's.
+fn fix(reason: Reason) -> &'static str {
+    match reason {
+        Reason::NotEnrolled | Reason::AlreadyEnrolled => {
+            "give the device a new voucher, for an id that no other device has"
+        }
+        Reason::Conflict | Reason::Withdrawn => "see that no other copy of the device's state is in use",
+        _ => reason.fix(),
+    }
 }
 
 faults! {

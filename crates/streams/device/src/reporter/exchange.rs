@@ -33,8 +33,8 @@ pub(super) enum Request {
 
 /// A request, and what follows if it is accepted.
 pub(super) enum Sent {
-    /// With its nonce.
-    CheckIn(u32),
+    /// With its nonce, and when it was handed out.
+    CheckIn(u32, Instant),
     Admission(Standing),
     Withdrawal(Round),
     Erasure,
@@ -44,7 +44,7 @@ pub(super) enum Sent {
 
 /// What a check-in has shown, and the receipts since.
 pub(super) struct Briefed {
-    /// When it came, by the device's clock and by the leader's.
+    /// When it was asked for, by the device's clock, and when it was given, by the leader's.
     pub(super) time: Instant,
     pub(super) leaders_time: Instant,
     pub(super) standing: Option<Standing>,
@@ -86,7 +86,12 @@ impl Exchange {
 impl Reporter {
     /// What the host is to do next. `rng` must be fit for keys.
     pub fn poll<R: TryCryptoRng + ?Sized>(&mut self, now: Instant, rng: &mut R) -> Step {
-        self.bring_start_forward(now);
+        // The clock may have been ahead.
+        let next_round = self.state.timetable.rounds.at(now).saturating_add(1);
+        if self.state.life == Life::Active && self.state.next_report > next_round {
+            self.state.next_report = next_round;
+            self.touch();
+        }
         loop {
             if let Some(state) = self.unsaved() {
                 return Step::Store(state);
@@ -113,7 +118,7 @@ impl Reporter {
                     Err(_) => self.fail(Reason::Internal, now),
                 },
                 Ok(Some(_)) if self.unsaved.is_some() => {}
-                Ok(Some(request)) => match self.make(request, rng) {
+                Ok(Some(request)) => match self.make(request, now, rng) {
                     Ok((step, sent)) => {
                         (self.exchange.awaited, self.exchange.has_nonce) = (Some(sent), false);
                         return step;
@@ -138,7 +143,7 @@ impl Reporter {
         let Some(request) = self.exchange.awaited.take() else { return };
         let taken = reply.and_then(|reply| match request {
             _ if matches!(self.state.life, Life::New | Life::Erased) => Ok(()),
-            Sent::CheckIn(nonce) => self.take_briefing(reply, nonce, now),
+            Sent::CheckIn(nonce, asked) => self.take_briefing(reply, (nonce, asked), now),
             _ => match decoded::<Receipt>(reply)?.outcomes[..] {
                 [outcome] => self.take_outcome(request, outcome),
                 _ => Err(Reason::Malformed),
@@ -153,8 +158,10 @@ impl Reporter {
     fn due(&self, now: Instant) -> Option<Instant> {
         let state = &self.state;
         let is_urgent = match state.life {
-            Life::Active if !state.stream.is_empty() => {
-                state.must_withdraw || (!state.is_enrolled && self.enrols_at_once())
+            _ if state.stream.is_empty() => return None,
+            Life::Active => {
+                let starts_later = state.rounds.can_start_at(state.timetable.rounds.at(now));
+                state.must_withdraw || starts_later || (!state.is_enrolled && self.enrols_at_once())
             }
             Life::Erasing => true,
             _ => return None,
@@ -321,6 +328,9 @@ impl Reporter {
                 // Unless the servers have known it, a new voucher may name another stream.
                 if state.rounds.held_end == Round::MIN && reason != UsedVoucher {
                     (state.is_offered, state.must_withdraw, state.stream) = (false, false, Default::default());
+                    if state.life == Life::Erasing {
+                        state.erase(false);
+                    }
                 }
             }
             _ => return Err(reason),
@@ -359,7 +369,12 @@ impl Reporter {
             state.forget_before(rounds.next.saturating_sub(self.options.kept_rounds.into()).min(first_due));
             self.unsaved = Some(false);
         }
-        self.exchange = Exchange { pause, ..Exchange::default() };
+        let done = core::mem::replace(&mut self.exchange, Exchange { pause, ..Exchange::default() });
+        // An exchange that has not helped must not be repeated at once.
+        if self.due(now).is_some_and(|due| due <= now) {
+            self.exchange.failures = done.failures;
+            self.fail(done.briefed.and_then(|briefed| briefed.obstacle).unwrap_or(Reason::Early), now);
+        }
     }
 
     fn fail(&mut self, reason: Reason, now: Instant) {

@@ -152,12 +152,7 @@ impl Reporter {
     pub fn open(profile: &[u8], state: Option<&[u8]>, options: Options) -> Result<Reporter, Error> {
         let profile = Profile::decode(profile).map_err(|error| Fault::of(error, Fault::BadProfile))?;
         let mut device = Reporter { state: State::new(profile), options, unsaved: None, exchange: Exchange::default() };
-        if let Some(state) = state {
-            let newer = core::mem::take(&mut device.state.blueprints);
-            device.reload(state)?;
-            // An app's update may bring versions of the task that the device has yet to hear of.
-            newer.into_iter().for_each(|blueprint| _ = device.state.adopt(blueprint));
-        }
+        state.map(|state| device.reload(state)).transpose()?;
         Ok(device)
     }
 
@@ -178,7 +173,10 @@ impl Reporter {
         if state.mark != self.state.mark {
             self.exchange = Exchange::default();
         }
-        (self.state, self.unsaved) = (state, None);
+        let known = core::mem::replace(&mut self.state, state).blueprints;
+        // An app's update may bring versions of the task that the stored state has yet to hear of.
+        known.into_iter().for_each(|blueprint| _ = self.state.adopt(blueprint));
+        self.unsaved = None;
         Ok(())
     }
 

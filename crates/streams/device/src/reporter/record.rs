@@ -31,7 +31,6 @@ impl Reporter {
     /// With no `time` it goes to the open round. A reading for a round that has left is sent as a revision, which the servers
     /// see. Recording never makes a scheduled device send, or changes when it does.
     pub fn record(&mut self, reading: &[(&str, &str)], time: Option<Instant>, now: Instant) -> Result<Recorded, Error> {
-        self.bring_start_forward(now);
         let (state, left_out) = (&self.state, Recorded { is_left_out: true, ..Recorded::default() });
         let latest = &state.latest().schema;
         let declared = || latest.quantities.iter().filter(|own| !own.name.is_empty());

@@ -10,7 +10,8 @@ use veilsum_core::Secret;
 use veilsum_core::codec::Encode;
 use veilsum_sfss::{Generation, Round};
 use veilsum_wire::{
-    Batch, Blueprint, CheckIn, Enrolment, Entry, Erasure, Quantity, Schema, Standing, Terms, Upload, Withdrawal, routes,
+    Batch, Blueprint, CheckIn, Enrolment, Entry, Erasure, Instant, Quantity, Schema, Standing, Terms, Upload,
+    Withdrawal, routes,
 };
 
 use super::exchange::{Request, Sent};
@@ -25,12 +26,17 @@ pub(super) fn fills(schema: &Schema) -> bool {
 }
 
 impl Reporter {
-    pub(super) fn make<R: TryCryptoRng + ?Sized>(&self, request: Request, rng: &mut R) -> Result<(Step, Sent), Reason> {
+    pub(super) fn make<R: TryCryptoRng + ?Sized>(
+        &self,
+        request: Request,
+        now: Instant,
+        rng: &mut R,
+    ) -> Result<(Step, Sent), Reason> {
         let briefed = self.exchange.briefed.as_ref();
         let last = briefed.and_then(|briefed| briefed.standing.as_ref());
         let (entry, sent) = match (request, briefed.zip(last)) {
             (Request::CheckIn, _) => {
-                let sent = Sent::CheckIn(self.state.lineage.newest());
+                let sent = Sent::CheckIn(self.state.lineage.newest(), now);
                 return Ok((Step::Send { path: routes::CHECK_INS.path, body: self.check_in() }, sent));
             }
             (Request::Admission(round), _) => self.admission(&self.state.span_of(round), last, rng)?,

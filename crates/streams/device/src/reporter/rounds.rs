@@ -86,13 +86,14 @@ impl Rounds {
         }
     }
 
-    /// Starts at an earlier round, unless any has been closed. Returns whether it has.
-    pub(super) fn start_earlier(&mut self, first: Round) -> bool {
-        let is_possible = first < self.start && self.closed_end == self.start;
-        if is_possible {
-            (self.start, self.first_kept, self.next, self.closed_end) = (first, first, first, first);
-        }
-        is_possible
+    /// Whether `first` is before its start, and no round has been closed.
+    pub(super) fn can_start_at(&self, first: Round) -> bool {
+        first < self.start && self.closed_end == self.start
+    }
+
+    /// Starts at a round for which [`Rounds::can_start_at`] holds.
+    pub(super) fn start_at(&mut self, first: Round) {
+        (self.start, self.first_kept, self.next, self.closed_end) = (first, first, first, first);
     }
 
     /// The tallies of `round` and later ones.

@@ -222,9 +222,8 @@ impl Reporter {
     /// Starts at `now`, if it enrolled while the clock was ahead.
     pub(super) fn bring_start_forward(&mut self, now: Instant) {
         let (first, state) = (self.state.timetable.rounds.at(now), &mut self.state);
-        let is_credible = state.life == Life::Active && now >= state.earliest && first >= state.blueprints[0].start;
-        if is_credible && state.rounds.start_earlier(first) {
-            state.next_report = first + 1;
+        if first >= state.blueprints[0].start && state.rounds.can_start_at(first) {
+            state.rounds.start_at(first);
             self.touch();
         }
     }

@@ -1,8 +1,8 @@
-use veilsum_common::Reason;
 use veilsum_common::time::DAY;
+use veilsum_common::{Reason, Transport};
 use veilsum_core::Role;
-use veilsum_device::reporter::{Fault, Options, Phase};
-use veilsum_protocol::Inquiry;
+use veilsum_device::reporter::{Fault, Options, Phase, Step};
+use veilsum_protocol::{Inquiry, routes};
 
 use super::{BY_KIND, Host, Site, TASK, TOTAL, site};
 use crate::rules::site::{EXACT, TODAY};
@@ -245,8 +245,8 @@ fn what_was_done_while_the_clock_was_ahead_holds_once_it_is_right() {
             host.device.enrol(&[("kind", kind)], "", None, site.now() + 30 * DAY, &mut site.servers.rng()).unwrap();
         };
         enrol(&mut host, "x");
-        host.record(&site, 1);
         let mut host = host.vouched(&site, "a");
+        host.record(&site, 1);
         host.next_day(&site);
 
         if withdraws {
@@ -275,4 +275,39 @@ fn a_device_that_withdraws_before_the_helper_has_its_enrolment_sleeps_between_tr
     site.servers.level().unwrap();
     host.next_day(&site);
     assert_eq!(host.device.status().phase, Phase::Withdrawn);
+}
+
+#[test]
+fn a_wrong_clock_neither_invents_rounds_nor_silences_a_device() {
+    let site = site(TASK);
+    let mut host = Host::new(&site, Options::default());
+    host.device.enrol(&[], "", Some(site.now()), site.now() + 300 * DAY, &mut site.servers.rng()).unwrap();
+    let mut host = host.vouched(&site, "a");
+    host.record(&site, 1);
+    host.skew = -300 * DAY;
+    assert!(host.run(&site) > Some(host.now(&site)));
+    host.skew = 0;
+    host.next_day(&site);
+    assert_eq!(site.settled(TOTAL), "1,1");
+}
+
+#[test]
+fn a_device_that_is_erased_while_its_voucher_is_being_refused_is_done() {
+    let site = site(TASK);
+    let mut host = Host::begun(&site, Options::default(), &[], "");
+    host.device.take_voucher(&site.voucher("a", host.device.public_key().unwrap())).unwrap();
+    site.servers.pass(2 * DAY);
+    let enrolment = loop {
+        match host.device.poll(site.now(), &mut site.servers.rng()) {
+            Step::Send { path, body } if path == routes::UPLOADS.path => break body,
+            Step::Send { body, .. } => {
+                host.device.receive(Ok(&site.call(routes::CHECK_INS, &body).unwrap()), site.now())
+            }
+            _ => host.save(),
+        }
+    };
+    host.device.erase();
+    host.device.receive(Ok(&site.call(routes::UPLOADS, &enrolment).unwrap()), site.now());
+    site.servers.pass(DAY);
+    assert_eq!((host.run(&site), host.device.status().phase), (None, Phase::Erased));
 }

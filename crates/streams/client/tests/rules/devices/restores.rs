@@ -2,8 +2,8 @@ use veilsum_common::time::{DAY, HOUR};
 use veilsum_common::{Error, Reason, Route, Transport};
 use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
-use veilsum_device::reporter::{Options, Phase};
-use veilsum_protocol::{Briefing, Membership, Standing};
+use veilsum_device::reporter::{Options, Phase, Step};
+use veilsum_protocol::{Briefing, Membership, Standing, routes};
 
 use super::{BY_KIND, Host, TASK, TOTAL, site, uploads};
 use crate::rules::site::{EXACT, TODAY};
@@ -192,4 +192,21 @@ fn a_device_sends_again_what_both_servers_have_lost() {
         }
         assert_eq!(site.settled(TOTAL), "111,3");
     }
+}
+
+#[test]
+fn a_briefing_that_is_taken_after_its_lease_is_not_used() {
+    let site = site(TASK);
+    let mut host = Host::enrolled(&site, "a");
+    let mut copy = host.copy();
+    host.record(&site, 1);
+    site.servers.pass(DAY);
+    host.step(&site, &site);
+    let Step::Send { body, .. } = host.device.poll(site.now(), &mut site.servers.rng()) else { panic!() };
+    let briefing = site.call(routes::CHECK_INS, &body).unwrap();
+    site.servers.pass(HOUR / 3);
+    assert_eq!(copy.flush(&site), None);
+    host.device.receive(Ok(&briefing), site.now());
+    host.run(&site);
+    assert_eq!(host.device.status().refusal, Some(Reason::Cloned));
 }
