@@ -294,4 +294,15 @@ fn a_restored_folder_replaces_nothing_that_it_has_forgotten() {
     // It now knows the servers' value, and adds to that.
     site.feed(&line("a", "02 10:00", 4), &[]).stdout();
     assert_eq!(site.sums(), "1,1 2,6 3,8");
+
+    // It has forgotten a revision, and a stream's new attributes.
+    copy("d/devices", "copy");
+    site.feed(&line("a", "01 10:00", 16), &[]).stdout();
+    site.upload("a,2020-01-04,y,64\n", &["--re-enrol-from", "2020-01-04"]).stdout();
+    copy("copy", "d/devices");
+    let moved = |time: &str, value: u32| line("a", time, value).replace("\"x\"", "\"y\"");
+    site.feed(&moved("05", 128), &[]).stdout();
+    site.feed(&moved("01 11:00", 32), &[]).assert_refused("already sent with another value");
+    site.feed(&moved("01 11:00", 32), &[]).stdout();
+    assert_eq!(site.sums(), "1,49 2,6 3,8 4,64 5,128");
 }

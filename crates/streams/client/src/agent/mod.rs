@@ -142,10 +142,15 @@ impl Run<'_> {
     fn run(&mut self) -> Result<(), Error> {
         let stop = self.agent.inlet.stop.clone();
         // The first lines may need a category that was added while no agent ran.
-        if let Ok(amendments) = crate::amendments(&Stoppable(&*self.agent.leader, &stop)) {
-            self.amend(&Folder::open(&self.agent.path)?, &amendments)?;
+        let heard = crate::amendments(&Stoppable(&*self.agent.leader, &stop));
+        if let Ok(amendments) = &heard {
+            self.amend(&Folder::open(&self.agent.path)?, amendments)?;
         }
         let mut session = self.open_session()?;
+        // A folder that was put back from a copy would refuse the lines of streams that have since enrolled again.
+        if heard.is_ok() {
+            self.send(&mut session, Ok(&*Arc::clone(&self.agent.leader)), Work { combines: false, sends: true })?;
+        }
         self.schedule.note_sending(Instant::now(), session.gateway.has_unsent()?);
         loop {
             let (messages, other) = self.next_batch();

@@ -31,15 +31,19 @@ impl Run<'_> {
         }
         let (mut taken, attributes) = (Vec::new(), RefCell::default());
         for message in &messages {
-            if let Some((delivery, id)) = message.delivery.as_ref().and_then(|own| Some((own, own.id?))) {
-                let digest = message.digest();
-                if delivery.is_duplicate && session.deliveries.has(id, digest) {
-                    self.totals.redelivered += 1;
-                    continue;
-                }
-                session.deliveries.add(id, digest);
+            let (delivery, first) = (message.delivery.as_ref(), taken.len());
+            let known_by = delivery.and_then(|own| own.id).map(|id| (id, message.digest()));
+            let is_duplicate = delivery.is_some_and(|own| own.is_duplicate);
+            if is_duplicate && known_by.is_some_and(|(id, digest)| session.deliveries.has(id, digest)) {
+                self.totals.redelivered += 1;
+                continue;
             }
             self.read(session, message, &attributes, &mut taken)?;
+            if let Some((id, digest)) = known_by {
+                let streams = Vec::from_iter(taken[first..].iter().map(|(_, _, events)| events.stream.as_str()));
+                let (digest, owner) = session.gateway.owner_of(&streams).map_or((0, 0), |owner| (digest, owner));
+                session.deliveries.add(id, digest, owner);
+            }
         }
         let arrivals = taken.iter().map(|(message, _, events)| Arrival {
             stream: &events.stream,

@@ -236,9 +236,15 @@ impl Gateway {
             let (values, rows) = self.recollect(&sent, &(Round::MIN..Round::MAX).into()).into_parts();
             let readings = Readings::new(&stream, &attributes, &values)
                 .or_re_enrol_from(re_enrol_from)
-                .revising(intent == Intent::Revise);
+                .revising(matches!(intent, Intent::Revise | Intent::Extend));
             let first = transaction.changes.len();
-            self.record_one(device, &Readings { rows: rows.as_deref(), ..readings }, Round::MAX, rng, transaction)?;
+            self.record_one(
+                device,
+                &Readings { rows: rows.as_deref(), extends: intent == Intent::Extend, ..readings },
+                Round::MAX,
+                rng,
+                transaction,
+            )?;
             transaction.restate(first, self.never_sent.contains(&key));
         }
         Ok(())

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use veilsum_common::Error;
+use veilsum_common::{Digest, Error};
 use veilsum_core::message;
 use veilsum_store::{ALL, Change};
 
@@ -14,8 +14,11 @@ use super::{Gateway, tables};
 /// The fewest messages that are remembered: a quarter of MQTT's ids.
 const REMEMBERED: usize = 1 << 14;
 
-/// The ids and digests of one transaction's messages.
-struct StoredDeliveries(Vec<(u16, u64)>);
+/// The owner of a message that is not of one known stream. Any erasure takes its digest.
+const NO_OWNER: u32 = 0;
+
+/// One transaction's messages: each one's id, digest and owner.
+struct StoredDeliveries(Vec<(u16, (u64, u32))>);
 
 message!(StoredDeliveries = Deliveries { 0 });
 
@@ -28,7 +31,7 @@ pub struct Deliveries {
     stored: VecDeque<(u64, Vec<u16>)>,
     count: usize,
     next_key: u64,
-    new: Vec<(u16, u64)>,
+    new: Vec<(u16, (u64, u32))>,
     is_cleared: bool,
 }
 
@@ -40,10 +43,10 @@ impl Deliveries {
         self.last.get(&id).is_some_and(|&(last, _)| last == digest)
     }
 
-    /// Adds a message.
-    pub fn add(&mut self, id: u16, digest: u64) {
+    /// Adds a message, with what [`Gateway::owner_of`] gives for it.
+    pub fn add(&mut self, id: u16, digest: u64, owner: u32) {
         self.last.insert(id, (digest, self.next_key));
-        self.new.push((id, digest));
+        self.new.push((id, (digest, owner)));
     }
 
     /// Forgets them all, as their sender has. Returns whether there were any.
@@ -89,13 +92,42 @@ impl Gateway {
             let (key, stored) = stored?;
             let StoredDeliveries(messages) = veilsum_store::decode(&stored)?;
             deliveries.next_key = key;
-            for (id, digest) in messages {
-                deliveries.add(id, digest);
+            for (id, (digest, owner)) in messages {
+                deliveries.add(id, digest, owner);
             }
             deliveries.close_entry();
         }
         Ok(deliveries)
     }
+
+    /// Whose erasure takes the digest of a message with readings of `streams`. There is none to keep if they are erased.
+    #[doc(hidden)]
+    pub fn owner_of(&self, streams: &[&str]) -> Option<u32> {
+        match streams {
+            [first, others @ ..] if others.iter().all(|other| other == first) => {
+                (!self.is_erased(first)).then(|| owner(&self.enrolment_keys.hash(first)))
+            }
+            _ => Some(NO_OWNER),
+        }
+    }
+
+    /// Blanks the digests of the messages of the stream with this `hash`, as a reading could be guessed from one.
+    pub(super) fn removal_of_deliveries(&self, hash: &Digest) -> Result<Vec<Change>, Error> {
+        let mut changes = Vec::new();
+        for stored in self.store.scan(tables::DELIVERIES, ALL) {
+            let (key, stored) = stored?;
+            let StoredDeliveries(mut messages) = veilsum_store::decode(&stored)?;
+            let own = messages.iter_mut().filter(|(_, (_, own))| [owner(hash), NO_OWNER].contains(own));
+            if own.map(|(_, kept)| std::mem::take(kept)).fold(false, |has_any, (digest, _)| has_any | (digest != 0)) {
+                changes.push(Change::put(tables::DELIVERIES, key, &StoredDeliveries(messages)));
+            }
+        }
+        Ok(changes)
+    }
+}
+
+fn owner(hash: &Digest) -> u32 {
+    u32::from_le_bytes(hash.as_chunks().0[0])
 }
 
 #[cfg(test)]
@@ -106,7 +138,7 @@ mod tests {
     fn an_id_is_forgotten_before_it_comes_round_again() {
         let mut deliveries = Deliveries::default();
         for id in 1..=u16::MAX {
-            deliveries.add(id, 7);
+            deliveries.add(id, 7, NO_OWNER);
             if id % 100 == 0 {
                 deliveries.take_changes();
             }

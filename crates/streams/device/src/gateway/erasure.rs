@@ -56,7 +56,7 @@ impl Gateway {
             Change::remove(tables::OPEN_ROUNDS, number.into()),
             Change::remove(tables::OPEN_ROUNDS, super::registers::key(number)),
         ];
-        changes.extend(self.removal_of_events(number));
+        changes.extend(self.removal_of_events(number).chain(self.removal_of_deliveries(&hash)?));
         device.erase(hash);
         device.terms.retain(|_| tells_servers);
         // Any one erases the whole stream, but the servers may have only some of its enrolments.

@@ -223,7 +223,8 @@ impl Combining<'_> {
         // A round that the store has not sent is no revision, so it never replaces what a restored store has forgotten.
         for (Outgoing { values, rows }, revises) in outgoing.iter().zip([false, true]) {
             if rounds_of(values).count() > 0 {
-                let readings = Readings { values, ..readings }.with_rows(rows, Round::MAX).revising(revises);
+                let readings =
+                    Readings { values, extends: true, ..readings }.with_rows(rows, Round::MAX).revising(revises);
                 gateway.encrypt_new(&mut device, &readings, Attribution::Settled, Round::MAX, &mut self.transaction)?;
             }
         }

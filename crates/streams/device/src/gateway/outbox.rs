@@ -48,9 +48,12 @@ pub(super) enum Intent {
     /// The upload is in the history alone. The servers have values for its rounds in their archive, which may be others. It
     /// is kept only in case they lose those.
     Reserve,
+    /// The upload adds events to what the history has. It replaces only those values, and not what a later state of this
+    /// store has made of them.
+    Extend,
 }
 
-variants!(Intent, "intent" { 0 => Add, 1 => Revise, 2 => Confirm, 3 => Reserve });
+variants!(Intent, "intent" { 0 => Add, 1 => Revise, 2 => Confirm, 3 => Reserve, 4 => Extend });
 
 /// An entry as the history and the outbox store it.
 pub(super) struct StoredEntry {

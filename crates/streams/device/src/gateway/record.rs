@@ -42,6 +42,8 @@ pub struct Readings<'a> {
     pub rejoins: bool,
     /// Whether a value replaces another that was sent for its round. Otherwise its row is refused.
     pub revises: bool,
+    /// Whether its revisions are made from the values that the store remembers.
+    pub(super) extends: bool,
     pub(super) rows: Option<&'a [Vec<Row>]>,
     pub(super) first_open: Round,
     pub(super) registers: &'a [Register],
@@ -58,10 +60,19 @@ impl<'a> Readings<'a> {
             re_enrol_from: None,
             rejoins: false,
             revises: false,
+            extends: false,
             rows: None,
             first_open: Round::MAX,
             registers: &[],
             spans: &[],
+        }
+    }
+
+    fn intent(&self) -> Intent {
+        match (self.revises, self.extends) {
+            (true, true) => Intent::Extend,
+            (true, false) => Intent::Revise,
+            (false, _) => Intent::Add,
         }
     }
 
@@ -266,7 +277,7 @@ impl Gateway {
                 open.set(task, &values, &[]);
                 open.set(task, &waiting, rows);
             }
-            let intent = if readings.revises { Intent::Revise } else { Intent::Add };
+            let intent = readings.intent();
             self.encrypt(device, position, (&values, rows.as_deref()), intent, &mut transaction.changes)?;
         }
         transaction.changes.extend(open.and_then(|open| open.change(task)));
@@ -297,7 +308,7 @@ impl Gateway {
         device: &mut DeviceState,
         position: usize,
         values: Values,
-        (rows, &Readings { revises, spans, .. }): (Option<&[Vec<Row>]>, &Readings<'_>),
+        (rows, readings @ &Readings { revises, spans, .. }): (Option<&[Vec<Row>]>, &Readings<'_>),
         transaction: &mut Transaction,
     ) -> Result<Values, Error> {
         let (term, rounds) = (&device.terms[position], rounds_of(&values));
@@ -339,9 +350,11 @@ impl Gateway {
             device,
             position,
             (&values, all_rows.as_deref().or(rows)),
-            Intent::Revise,
+            readings.intent(),
             &mut transaction.changes,
         )?;
+        // Events that change nothing must not undo what a later state of this store has revised.
+        let repeats = if readings.extends { RoundSet::default() } else { repeats };
         for hull in self.upload_hulls(&repeats) {
             let entry = StoredEntry {
                 intent: Intent::Confirm,

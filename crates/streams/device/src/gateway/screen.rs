@@ -141,7 +141,7 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             upload.runs.iter().any(has)
         };
         match item.entry.intent {
-            Intent::Add | Intent::Revise if is_plain && !has(|_, _| true) => Ok(Some(item)),
+            Intent::Add | Intent::Revise | Intent::Extend if is_plain && !has(|_, _| true) => Ok(Some(item)),
             // With dimensions it replaces whole rounds, of which the servers may have cells that the store lacks.
             Intent::Revise if is_plain && !gateway.has_dimensions() && !has(|theirs, own| theirs >= own) => {
                 Ok(Some(item))
@@ -184,6 +184,10 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
         let theirs =
             theirs.select(|run| if run.fits(task.schema()) { run.rounds().into() } else { RoundSet::default() });
         let (own_values, their_values) = (decrypted(task, enrolled, upload)?, decrypted(task, enrolled, &theirs)?);
+        let mut forgotten = HashSet::new();
+        if gateway.has_dimensions() || intent == Intent::Extend {
+            forgotten = forgotten_rounds((task, enrolled), upload, &earlier, &their_values)?;
+        }
         let (mut verdicts, mut is_behind) = (HashMap::<Place, Verdict>::new(), false);
         for (&place @ (measure, round), &(generation, value)) in &own_values {
             let stored = finding.stored.meeting(measure, &(round..round + 1)).first().map(|theirs| theirs.generation);
@@ -191,7 +195,8 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             let is_same = their_values.get(&place).map(|&(_, theirs)| theirs == value);
             // It may have waited in the outbox when the store was copied, and must not undo what came after it.
             let may_be_stale = !is_new_here && stored > Some(generation);
-            let intent = if may_be_stale { Intent::Add } else { intent };
+            let is_unfounded = intent == Intent::Extend && forgotten.contains(&round);
+            let intent = if may_be_stale || is_unfounded { Intent::Add } else { intent };
             let verdict = if is_replaced { Verdict::Done } else { verdict(intent, generation, stored, is_same) };
             let is_unexpected =
                 verdict != Verdict::Send && (verdict != Verdict::Done || (is_new_here && intent != Intent::Confirm));
@@ -200,10 +205,8 @@ impl<R: TryCryptoRng + ?Sized> Flush<'_, R> {
             let is_lacking = verdict == Verdict::Changed && is_absent(&task.measures()[usize::from(measure)], value);
             verdicts.insert(place, if is_lacking { Verdict::Done } else { verdict });
         }
-        let mut forgotten = HashSet::new();
         if gateway.has_dimensions() {
             send_whole_rounds(&mut verdicts);
-            forgotten = forgotten_rounds((task, enrolled), upload, &earlier, &their_values)?;
         }
         let rounds_with = |wanted: &[Verdict]| -> RoundSet {
             verdicts
@@ -303,11 +306,11 @@ fn verdict(intent: Intent, own: Generation, theirs: Option<Generation>, is_same:
     match (intent, theirs, is_same) {
         (Intent::Confirm, ..) if theirs <= Some(own) => Verdict::Done,
         (_, None, _) => Verdict::Send,
-        (Intent::Revise, ..) if theirs < Some(own) => Verdict::Send,
+        (Intent::Revise | Intent::Extend, ..) if theirs < Some(own) => Verdict::Send,
         (_, _, Some(true)) => Verdict::Done,
         (Intent::Add | Intent::Reserve, _, Some(false)) => Verdict::Changed,
         (Intent::Add | Intent::Reserve, _, None) => Verdict::Skipped,
-        (Intent::Revise | Intent::Confirm, ..) => Verdict::SendAnew,
+        (Intent::Revise | Intent::Extend | Intent::Confirm, ..) => Verdict::SendAnew,
     }
 }
 
