@@ -49,8 +49,7 @@ pub struct VeilsumDevice {
 veilsum_core::opaque_debug!(VeilsumDevice);
 
 pub(crate) struct Device {
-    /// Boxed, so that opening copies it across a small stack fewer times.
-    pub(crate) reporter: Box<Reporter>,
+    pub(crate) reporter: Reporter,
     /// The bytes that the caller is storing, and those that it is sending. It may be doing both.
     pub(crate) state: Option<Secret<Vec<u8>>>,
     pub(crate) request: Option<Vec<u8>>,
@@ -108,8 +107,7 @@ pub unsafe extern "C" fn veilsum_open(
         let (profile, stored) = unsafe { (items(profile, profile_length)?, items(state, state_length)?) };
         // An empty file is damage, and must not pass for a new device.
         let stored = (!state.is_null()).then_some(stored);
-        let reporter =
-            Box::new(Reporter::open(profile, stored, options.copied().unwrap_or_default().into()).map_err(code_of)?);
+        let reporter = Reporter::open(profile, stored, options.copied().unwrap_or_default().into()).map_err(code_of)?;
         let inner = Device {
             reporter,
             state: None,

@@ -53,13 +53,31 @@ impl Encryptor {
     ///
     /// If any of the rounds is spent, nothing is encrypted and no further round is spent.
     pub fn encrypt(&mut self, channel: Channel, first: Round, values: &[i64]) -> Result<Vec<u64>, Error> {
+        let (lane, rounds) = self.place(channel, first, values.len())?;
+        self.spent.entry(channel).or_default().insert(rounds).map_err(Error::Spent)?;
+        Ok(self.masked(lane, channel, first, values))
+    }
+
+    /// [`Encryptor::encrypt`] without the account of spent rounds, for a caller that derives its encryptor anew for each
+    /// upload, and so keeps that account itself. Two values under one channel and round give their difference away.
+    #[doc(hidden)]
+    pub fn encrypt_unaccounted(&self, channel: Channel, first: Round, values: &[i64]) -> Result<Vec<u64>, Error> {
+        let (lane, _) = self.place(channel, first, values.len())?;
+        Ok(self.masked(lane, channel, first, values))
+    }
+
+    /// The lane and the rounds that `count` values would take.
+    fn place(&self, channel: Channel, first: Round, count: usize) -> Result<(usize, Range<Round>), Error> {
         let lane = self.tree.lane(channel.depth)?;
         if channel.generation > MAX_GENERATION {
             return Err(Error::GenerationOverflow);
         }
-        self.spent.entry(channel).or_default().insert(rounds(first, values.len())?).map_err(Error::Spent)?;
+        Ok((lane, rounds(first, count)?))
+    }
+
+    fn masked(&self, lane: usize, channel: Channel, first: Round, values: &[i64]) -> Vec<u64> {
         let pads = self.pads(lane, channel, first, values.len());
-        Ok(values.iter().zip(pads.expose()).map(|(&value, pad)| (value as u64).wrapping_add(*pad)).collect())
+        values.iter().zip(pads.expose()).map(|(&value, pad)| (value as u64).wrapping_add(*pad)).collect()
     }
 
     /// The values of this encryptor's own ciphertexts. With it a device can tell a repeated reading

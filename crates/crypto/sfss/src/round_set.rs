@@ -190,10 +190,10 @@ impl Field<'_> for RoundSet {
         let ranges: Vec<Range<Round>> = reader.get()?;
         let edges = ranges.iter().flat_map(|rounds| [rounds.start, rounds.end]);
         require(edges.is_sorted_by(|one, next| one < next), "order of rounds")?;
-        // They are in order, and `collect` would link a sort into a device's firmware.
+        // They are maximal runs already, and `collect` would link a sort and a merge into a device's firmware.
         let mut set = RoundSet::default();
         for rounds in ranges {
-            set.cover(rounds);
+            set.0.push(Run { rounds, rank: set.count() });
         }
         Ok(set)
     }

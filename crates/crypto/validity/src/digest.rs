@@ -31,7 +31,7 @@ impl Hasher {
     }
 
     /// The same as [`Hasher::of`], for two parts of 32 bytes.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn of_pair(label: &str, [first, second]: [&[u8; 32]; 2]) -> Digest {
         short_sha256::<2>(&[PREFIX, label.as_bytes(), &[0], first, second])
     }
@@ -57,7 +57,7 @@ impl Hasher {
 
 /// SHA-256 of `parts`, which with their padding take `BLOCKS` blocks. For so few bytes, a hasher would spend as long on
 /// its buffer as on hashing.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn short_sha256<const BLOCKS: usize>(parts: &[&[u8]]) -> Digest {
     let (mut blocks, mut len, mut state) = ([[0; 64]; BLOCKS], 0, INITIAL_STATE);
     let bytes = blocks.as_flattened_mut();

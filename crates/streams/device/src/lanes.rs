@@ -65,13 +65,15 @@ impl Lanes {
         Ok((Lanes(trees), keys))
     }
 
-    /// Encrypts one measure's values, which are within its range or absent, for the rounds from `first` on.
+    /// Encrypts one measure's values, which are within its range or absent, for the rounds from `first` on. `mask` is one of
+    /// an encryptor's ways to encrypt.
     pub(crate) fn encrypt(
         &mut self,
         schema: &Schema,
         (measure, generation): (u16, Generation),
         first: Round,
         values: &[i64],
+        mask: impl Fn(&mut Encryptor, Channel, Round, &[i64]) -> Result<Vec<u64>, Error>,
     ) -> Result<EncryptedRun, Error> {
         let (quantity, width) = (schema.quantity(measure), schema.width(measure));
         let mut ciphertexts = vec![0; width * values.len()];
@@ -82,7 +84,7 @@ impl Lanes {
                     Secret::new(values.iter().map(|&value| quantity.part_of(part, value) * weight).collect());
                 for (&depth, word) in spec.tree.lanes().iter().zip(schema.first_word(measure, part, spec)..) {
                     let channel = Channel { depth, value: Quantity::value_number(measure, part), generation };
-                    let column = tree.encryptor.encrypt(channel, first, plain.expose())?;
+                    let column = mask(&mut tree.encryptor, channel, first, plain.expose())?;
                     for (place, word) in ciphertexts[word..].iter_mut().step_by(width).zip(column) {
                         *place = word;
                     }

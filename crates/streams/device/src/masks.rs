@@ -70,7 +70,9 @@ impl Masks {
         values: &[i64],
     ) -> Result<EncryptedRun, Error> {
         let encryptor = match self {
-            Masks::Lanes(lanes) => return lanes.encrypt(task.schema(), (measure, generation), first, values),
+            Masks::Lanes(lanes) => {
+                return lanes.encrypt(task.schema(), (measure, generation), first, values, Encryptor::encrypt);
+            }
             Masks::Lattice(_) if generation > 0 => return Err(Error::GenerationOverflow),
             Masks::Lattice(encryptor) => encryptor,
         };

@@ -44,6 +44,7 @@ mod secrets;
 mod state;
 mod terms;
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -138,7 +139,8 @@ pub struct Status<'a> {
 
 /// One device.
 pub struct Reporter {
-    state: State,
+    /// Boxed, as each move of it would take a kilobyte of a microcontroller's stack.
+    state: Box<State>,
     options: Options,
     /// Whether the state has changed since it was stored, and if so, whether the host has been handed it since.
     unsaved: Option<bool>,
@@ -147,11 +149,19 @@ pub struct Reporter {
 
 veilsum_core::opaque_debug!(Reporter);
 
+/// That of a device that has stored nothing. Its frame is gone before a stored state is read.
+#[inline(never)]
+fn first_state(profile: &[u8]) -> Result<Box<State>, Fault> {
+    Profile::decode(profile)
+        .map(|profile| Box::new(State::new(profile)))
+        .map_err(|error| Fault::of(error, Fault::BadProfile))
+}
+
 impl Reporter {
     /// The device that `veilsum profile` describes, with the state that it last had its host store, if any.
     pub fn open(profile: &[u8], state: Option<&[u8]>, options: Options) -> Result<Reporter, Error> {
-        let profile = Profile::decode(profile).map_err(|error| Fault::of(error, Fault::BadProfile))?;
-        let mut device = Reporter { state: State::new(profile), options, unsaved: None, exchange: Exchange::default() };
+        let mut device =
+            Reporter { state: first_state(profile)?, options, unsaved: None, exchange: Exchange::default() };
         state.map(|state| device.reload(state)).transpose()?;
         Ok(device)
     }
@@ -173,7 +183,7 @@ impl Reporter {
         if state.mark != self.state.mark {
             self.exchange = Exchange::default();
         }
-        let known = core::mem::replace(&mut self.state, state).blueprints;
+        let known = core::mem::replace(&mut *self.state, state).blueprints;
         // An app's update may bring versions of the task that the stored state has yet to hear of.
         known.into_iter().for_each(|blueprint| _ = self.state.adopt(blueprint));
         self.unsaved = None;
@@ -219,7 +229,7 @@ impl Reporter {
 
     /// How it stands.
     pub fn status(&self) -> Status<'_> {
-        let State { life, stream, is_enrolled, voucher, must_withdraw, counts, refusal, .. } = &self.state;
+        let State { life, stream, is_enrolled, voucher, must_withdraw, counts, refusal, .. } = &*self.state;
         let needs_voucher = !is_enrolled && voucher.is_none();
         let phase = match life {
             Life::New => Phase::New,

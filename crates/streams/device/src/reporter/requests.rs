@@ -8,7 +8,7 @@ use rand_core::TryCryptoRng;
 use veilsum_common::Reason;
 use veilsum_core::Secret;
 use veilsum_core::codec::Encode;
-use veilsum_sfss::{Generation, Round};
+use veilsum_sfss::{Encryptor, Generation, Round};
 use veilsum_wire::{
     Batch, Blueprint, CheckIn, Enrolment, Entry, Erasure, Instant, Quantity, Schema, Standing, Terms, Upload,
     Withdrawal, routes,
@@ -112,6 +112,9 @@ impl Reporter {
             self.options.is_scheduled || state.rounds.from(round).first().is_some_and(|tally| tally.round == round)
         };
 
+        // These encryptors are new, so their own account would guard nothing, and it takes 4 kB of flash.
+        let mask =
+            |own: &mut Encryptor, channel, first, values: &[i64]| own.encrypt_unaccounted(channel, first, values);
         let mut upload = Upload { enrolment: state.enrolment_id(span.term, *version), runs: Vec::new() };
         let mut values = Secret::new(Vec::with_capacity(rounds.end.abs_diff(rounds.start) as usize));
         for measure in 0..schema.measures() as u16 {
@@ -125,7 +128,7 @@ impl Reporter {
                 values.expose_mut().extend(value);
                 if value.is_none() && !values.expose().is_empty() {
                     let first = round - values.expose().len() as Round;
-                    let run = lanes.encrypt(schema, (measure, generation), first, values.expose());
+                    let run = lanes.encrypt(schema, (measure, generation), first, values.expose(), mask);
                     upload.runs.push(run.map_err(|_| Reason::Internal)?);
                     values.expose_mut().clear();
                 }

@@ -151,7 +151,7 @@ impl Reporter {
             Life::Active => self.change(attributes, consent, now),
             Life::New | Life::Erased => self.begin(Term::new(Round::MIN, attributes, consent), since, now, rng)?,
         }
-        let State { terms, rounds, timetable, .. } = &self.state;
+        let State { terms, rounds, timetable, .. } = &*self.state;
         Ok(timetable.rounds.start_of(terms[terms.len() - 1].from.max(rounds.first_kept)))
     }
 
