@@ -8,30 +8,35 @@ Each row starts from a reset, so its high-water marks are its own, and include o
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
-from emulated_meter import ADMISSION, FIRMWARE, HOUR, MINUTE, SECTOR, UPLOAD, Meter, Reading, days_ago, site_in, spelt
+from emulated_meter import ADMISSION, FIRMWARE, HOUR, MINUTE, SECTOR, UPLOAD, Command, Meter, Reading, days_ago, site_in, spelt
 
 # qemu counts a nanosecond for each instruction, and the timer runs at 25 MHz.
 INSTRUCTIONS_PER_TICK = 40
 
 
-def measure(meter: Meter, name: str, kind: bytes, until: int) -> None:
-    """Runs the meter until it sleeps past `until`, and prints the figures of its last request of this kind."""
-    ticks = instructions = request = state = 0
+def run_until(meter: Meter, end: int) -> list[Command]:
+    """Runs the meter from a reset until it sleeps past `end`, and returns its commands."""
+    seen = []
     with meter.powered() as commands:
         for command in commands:
-            if command.letter == "M" and command.statement()[:1] == kind:
-                instructions, request = (command.gauges.ticks - ticks) * INSTRUCTIONS_PER_TICK, len(command.fields[1])
-            if command.letter == "P":
-                state = max(state, command.number() % SECTOR + len(command.fields[1]))
-            if command.letter == "Z" and command.number() > until and meter.now >= until - HOUR:
+            seen.append(command)
+            if command.letter == "Z" and command.number() > end and meter.now >= end - HOUR:
                 break
-            ticks = command.gauges.ticks
             meter.answer(command)
-    assert request > 0
-    static, heap, stack, _ = command.gauges
-    figures = [static + heap + stack, static, heap, stack, state, request, instructions]
+    return seen
+
+
+def measure(meter: Meter, name: str, kind: bytes, end: int) -> None:
+    """Prints a run's figures, and those of its last request with this kind of statement."""
+    seen = run_until(meter, end)
+    before, request = [pair for pair in pairwise(seen) if pair[1].letter == "M" and pair[1].statement()[:1] == kind][-1]
+    instructions = (request.gauges.ticks - before.gauges.ticks) * INSTRUCTIONS_PER_TICK
+    state = max(write.number() % SECTOR + len(write.fields[1]) for write in seen if write.letter == "P")
+    static, heap, stack, _ = seen[-1].gauges
+    figures = [static + heap + stack, static, heap, stack, state, len(request.fields[1]), instructions]
     print(f"| {name} | " + " | ".join(f"{figure:,}" for figure in figures) + " |")
 
 
@@ -59,7 +64,11 @@ def main() -> None:
         for role in site.servers:
             site.run("rotate", role)
             site.run("amend", role, "grown.toml", "--from", spelt(start + 50 * HOUR))
-        measure(meter, "New keys and an amended task", ADMISSION, start + 53 * HOUR)
+        meter.pending.extend(Reading(start + hour * HOUR + 30 * MINUTE, "1.234") for hour in range(48, 80))
+        meter.is_online = False
+        run_until(meter, start + 78 * HOUR)
+        meter.is_online = True
+        measure(meter, "Catching up, with new keys and an amended task", ADMISSION, start + 82 * HOUR)
 
 
 if __name__ == "__main__":

@@ -21,12 +21,13 @@ if [ "${1:-}" = --write-header ]; then
 fi
 diff -u "$header" target/c/veilsum.h || { echo "$header is out of date; run $0 --write-header" >&2 && exit 1; }
 
+cargo test --quiet --locked --target-dir target -p veilsum-c
 cargo build --quiet --locked --target-dir target -p veilsum-c
 cross_cargo thumbv7em-none-eabihf rustc --quiet --locked --target-dir target -p veilsum-c --profile firmware \
   --crate-type staticlib -- -D warnings
 # C gets the static library, and Kotlin the shared one.
 gcc -std=c11 -g -Wall -Wextra -Wconversion -Wpedantic -Werror -fanalyzer -I bindings/c/include bindings/c/tests/api.c \
-  target/debug/libveilsum_c.a -lpthread -ldl -lm -o target/c/api
+  target/debug/libveilsum_c.a -lpthread -ldl -lm -Wl,--wrap=free -o target/c/api
 mvn --quiet --batch-mode --file bindings/c/kotlin/pom.xml
 
 python3 scripts/check_c_hosts.py "$veilsum"

@@ -9,7 +9,9 @@ CFLAGS = -std=c11 -Os -Wall -Wextra -Wconversion -Werror -fanalyzer -ffunction-s
 	-mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 -I../include -DVEILSUM_NO_OS
 # No enum crosses the library's interface, so it does not matter that Rust's are wider.
 LDFLAGS = -nostartfiles --specs=nano.specs -T memory.ld -Wl,--gc-sections,--no-enum-size-warning,-z,noexecstack
+# These come from the C library, whose versions are smaller than those in Rust's archive.
+COPYING = $(foreach name,memcpy memmove memset memclr,-Wl,-u,__aeabi_$(name)) -lc
 SOURCES = main.c storage.c board.c startup.c profile.S
 
 $(OUT): $(SOURCES) $(wildcard *.h) ../include/veilsum.h memory.ld $(PROFILE) $(LIBRARY)
-	$(CC) $(CFLAGS) -DPROFILE='"$(PROFILE)"' $(LDFLAGS) $(SOURCES) $(LIBRARY) -o $@
+	$(CC) $(CFLAGS) -DPROFILE='"$(PROFILE)"' $(LDFLAGS) $(SOURCES) $(COPYING) $(LIBRARY) -o $@

@@ -24,7 +24,7 @@ unsafe extern "C" {
     pub(crate) fn veilsum_platform_halt();
 }
 
-/// Sized for 16 kB of RAM, so that a long outage refuses readings before it exhausts the heap.
+/// Small, so that a long outage refuses readings before it exhausts the heap.
 pub(crate) fn default_options() -> Options {
     let mut options = Options::default();
     (options.rounds_per_upload, options.kept_rounds, options.capacity) = (1, 4, 24);

@@ -80,11 +80,15 @@ pub(crate) fn export(call: impl FnOnce() -> Outcome) -> VeilsumCode {
 pub(crate) unsafe fn with(device: *const VeilsumDevice, call: impl FnOnce(&mut Device) -> Outcome) -> VeilsumCode {
     // SAFETY: the caller promises it.
     let Some(VeilsumDevice { lock, inner }) = (unsafe { device.as_ref() }) else { return VEILSUM_NULL };
+    // SAFETY: the lock admits one call at a time.
+    locked(lock, || call(unsafe { &mut *inner.get() }))
+}
+
+fn locked(lock: &AtomicI32, call: impl FnOnce() -> Outcome) -> VeilsumCode {
     if let Err(code) = lock.compare_exchange(VEILSUM_OK, VEILSUM_IN_USE, Ordering::Acquire, Ordering::Relaxed) {
         return code;
     }
-    // SAFETY: the lock admits one call at a time.
-    let code = export(|| call(unsafe { &mut *inner.get() }));
+    let code = export(call);
     // A panic may have left half a change, which must be neither stored nor sent.
     lock.store(if code == VEILSUM_BROKEN { code } else { VEILSUM_OK }, Ordering::Release);
     code
@@ -127,5 +131,25 @@ pub unsafe extern "C" fn veilsum_close(device: *mut VeilsumDevice) {
     if !device.is_null() {
         // SAFETY: `veilsum_open` leaked this box, and the caller gives it up.
         drop(unsafe { Box::from_raw(device) });
+    }
+}
+
+// C cannot cause these two at will. tests/api.c has the rest.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_during_another_is_refused() {
+        let lock = AtomicI32::new(VEILSUM_OK);
+        assert_eq!(locked(&lock, || Err(locked(&lock, || Ok(())))), VEILSUM_IN_USE);
+        assert_eq!(locked(&lock, || Ok(())), VEILSUM_OK);
+    }
+
+    #[test]
+    fn a_panic_ends_the_device_and_not_the_program() {
+        let lock = AtomicI32::new(VEILSUM_OK);
+        assert_eq!(locked(&lock, || panic!("a bug")), VEILSUM_BROKEN);
+        assert_eq!(locked(&lock, || Ok(())), VEILSUM_BROKEN);
     }
 }

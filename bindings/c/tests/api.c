@@ -31,6 +31,20 @@ static _Noreturn void fail(const char *condition, int line) {
     exit(1);
 }
 
+// The linker sends the library's calls of `free` here, so that a block can be seen as it is given back.
+static VeilsumStep watched;
+void __real_free(void *block);
+
+void __wrap_free(void *block) {
+    if (block == watched.bytes) {
+        for (size_t byte = 0; byte < watched.length; byte++) {
+            CHECK(watched.bytes[byte] == 0);
+        }
+        watched = (VeilsumStep){0};
+    }
+    __real_free(block);
+}
+
 static void read_file(const char *name, Buffer *buffer) {
     FILE *file = fopen(name, "rb");
     CHECK(file != NULL);
@@ -73,6 +87,22 @@ static VeilsumStep step_of(VeilsumDevice *device, int32_t kind) {
     return step;
 }
 
+static void store(VeilsumDevice *device, const VeilsumStep *step) {
+    CHECK(step->length <= sizeof disk.bytes);
+    memcpy(disk.bytes, step->bytes, disk.length = step->length);
+    OK(veilsum_stored(device));
+}
+
+// Stores until the device has something else to do, which must be of this kind.
+static VeilsumStep after_storing(VeilsumDevice *device, int32_t kind) {
+    VeilsumStep step;
+    while (veilsum_poll(device, now, &step) == VEILSUM_OK && step.kind == VEILSUM_STORE) {
+        store(device, &step);
+    }
+    CHECK(step.kind == kind);
+    return step;
+}
+
 static void post(VeilsumDevice *device, const VeilsumStep *step, const char *path) {
     static Buffer reply;
     VeilsumText url, certificate;
@@ -99,9 +129,7 @@ static int64_t run(VeilsumDevice *device) {
         } else if (step.kind == VEILSUM_SEND) {
             post(device, &step, step.path);
         } else {
-            CHECK(step.length <= sizeof disk.bytes);
-            memcpy(disk.bytes, step.bytes, disk.length = step.length);
-            OK(veilsum_stored(device));
+            store(device, &step);
         }
     }
 }
@@ -229,30 +257,27 @@ static void steps_keep_their_order(void) {
     // A request outlasts a store, and a second voucher. Valgrind sees if its bytes are gone.
     const char *voucher = voucher_for(device, "unsent");
     OK(veilsum_take_voucher(device, voucher));
-    step_of(device, VEILSUM_STORE);
-    OK(veilsum_stored(device));
-    VeilsumStep request = step_of(device, VEILSUM_SEND);
+    VeilsumStep request = after_storing(device, VEILSUM_SEND);
     CHECK(strcmp(request.path, "/v1/check-ins") == 0 && step_of(device, VEILSUM_SLEEP).wake == VEILSUM_NEVER);
     OK(veilsum_take_voucher(device, voucher));
-    step_of(device, VEILSUM_STORE);
-    OK(veilsum_stored(device));
-    step_of(device, VEILSUM_SLEEP);
+    after_storing(device, VEILSUM_SLEEP);
     post(device, &request, request.path);
 
     OK(veilsum_flush(device));
-    request = step_of(device, VEILSUM_SEND);
+    request = after_storing(device, VEILSUM_SEND);
     post(device, &request, "/v1/elsewhere");
     CHECK(has_slug(status_of(device).refusal, "no-route") && step_of(device, VEILSUM_SLEEP).wake > now);
     const int32_t http_statuses[] = {0, 502, 200};
     for (size_t reply = 0; reply < 3; reply++) {
         OK(veilsum_flush(device));
-        step_of(device, VEILSUM_SEND);
+        after_storing(device, VEILSUM_SEND);
         OK(veilsum_receive(device, http_statuses[reply], (const uint8_t *)"<html>", 6, now));
         CHECK(has_slug(status_of(device).refusal, http_statuses[reply] == 200 ? "malformed" : "try-again"));
     }
     OK(veilsum_flush(device));
-    step_of(device, VEILSUM_SEND);
+    watched = after_storing(device, VEILSUM_SEND);
     veilsum_close(device);
+    CHECK(watched.bytes == NULL);
 }
 
 static void words_fit_their_buffer(void) {

@@ -1,7 +1,7 @@
-//! A device with no operating system, for `scripts/check_portability.sh`.
+//! The device's cryptography with no operating system, for `scripts/check_portability.sh`. A whole device is in `bindings/c`.
 //!
-//! It has a fixed heap and a serial line, which brings its settings, its readings and its randomness. Each entry point
-//! is linked alone, to measure its code.
+//! It has a fixed heap and a serial line, which brings each test vector's settings, readings and randomness. [`sum`] is
+//! also linked alone, to measure its code.
 
 #![no_std]
 // Only to name the entry points and the line for the linker.
