@@ -282,7 +282,8 @@ VeilsumCode veilsum_withdraw(struct VeilsumDevice *device, int64_t from, int64_t
 // Forgets the readings and attributes at once, and has the servers erase the stream. Poll until VEILSUM_PHASE_ERASED.
 VeilsumCode veilsum_erase(struct VeilsumDevice *device);
 
-// Finds the leader's URL and its certificate, in PEM. Both point into `profile`.
+// Finds the leader's URL and, in PEM, the one certificate to trust there. If that is empty, trust the platform's
+// authorities. Both point into `profile`.
 VeilsumCode veilsum_leader(const uint8_t *profile,
                            size_t profile_length,
                            struct VeilsumText *url,
