@@ -9,7 +9,7 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
-from emulated_meter import site_in
+from meter_site import site_in
 
 TARGET = Path(__file__).resolve().parent.parent / "target"
 VALGRIND = "valgrind --quiet --error-exitcode=1 --leak-check=full --errors-for-leak-kinds=definite,indirect".split()

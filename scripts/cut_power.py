@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
-from emulated_meter import ADMISSION, HOUR, MINUTE, SECTOR, UPLOAD, Command, Meter, Reading, Site, days_ago, site_in, spelt
+from emulated_meter import ADMISSION, SECTOR, UPLOAD, Command, Meter, Reading
+from meter_site import HOUR, MINUTE, Site, days_ago, site_in, spelt
 
 METERS = 3
 HOURS = 12
@@ -54,6 +55,7 @@ class Trial:
         self.site, self.rng, self.start = site, random.Random(seed), days_ago(3)
         self.masks: dict[Mask, bytes] = {}
         self.events: Counter[str] = Counter()
+        self.drops_next_request = False
 
     def reading_in(self, hour: int) -> Reading:
         return Reading(hour * HOUR + self.rng.randrange(HOUR), f"{self.rng.randrange(1, 3000) / 1000:.3f}")
@@ -90,6 +92,8 @@ class Trial:
                     self.events[f"cuts: {moment}"] += 1
                     break
                 meter.is_online = not self.outage <= meter.now < self.outage + 150 * MINUTE
+                if command.letter == "M" and self.drops_next_request:
+                    meter.is_online = self.drops_next_request = False
                 meter.answer(command)
         return False
 
@@ -110,6 +114,8 @@ class Trial:
                 # The sensor's first reading may be stored and not yet acknowledged, so it keeps its place.
                 due = sum(reading.time <= meter.now for reading in meter.pending)
                 meter.pending.insert(due, self.reading_in(hour))
+                # Otherwise it would send the round again before it looks at its sensor.
+                self.drops_next_request = True
 
     def capture(self, statement: bytes) -> None:
         for mask, words in ciphertexts(statement) if statement[:1] == UPLOAD else []:

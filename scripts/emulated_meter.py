@@ -10,20 +10,14 @@ import random
 import ssl
 import struct
 import subprocess
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from pathlib import Path
 from typing import NamedTuple
 
-from deployment import Server, deployed, run
+from meter_site import Site
 
-FIRMWARE = Path(__file__).resolve().parent.parent / "bindings/c/firmware"
-MINUTE = 60_000_000
-HOUR = 60 * MINUTE
 SECTOR = 4096
 # The board's PSRAM stands in for flash, and qemu insists on its real size.
 PSRAM = 16 << 20
@@ -59,43 +53,6 @@ class Command:
         count, length = struct.unpack_from("<II", self.fields[1], 34)
         assert count == 1
         return self.fields[1][42 : 42 + length]
-
-
-@dataclass
-class Site:
-    """A deployment of the example's task, whose profile is the file `meter.profile`."""
-
-    veilsum: str
-    folder: Path
-    servers: dict[str, Server]
-
-    def run(self, *arguments: str) -> str:
-        return run(self.veilsum, self.folder, *arguments)[0]
-
-    def query(self, sql: str) -> list[list[str]]:
-        return [line.split(",") for line in self.run("query", "analyst", "--format=csv", "--sql", sql).splitlines()[1:]]
-
-    def build_firmware(self) -> Path:
-        image = self.folder / "meter.elf"
-        subprocess.run(["make", "-sC", FIRMWARE, f"PROFILE={self.folder}/meter.profile", f"OUT={image}"], check=True)
-        return image
-
-
-@contextmanager
-def site_in(veilsum: str, folder: Path) -> Iterator[Site]:
-    with deployed(veilsum, folder, (FIRMWARE / "task.toml").read_text()) as servers:
-        site = Site(veilsum, folder, servers)
-        site.run("profile", "devices", "--out", "meter.profile")
-        yield site
-
-
-def days_ago(days: int) -> int:
-    """The start of an hour in the past. A meter whose clock starts there need not wait for its rounds to end."""
-    return (time.time_ns() // 1000 // HOUR - 24 * days) * HOUR
-
-
-def spelt(time: int) -> str:
-    return f"{datetime.fromtimestamp(time // 10**6, UTC):%F %T}"
 
 
 def number(value: int) -> bytes:

@@ -11,7 +11,8 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from emulated_meter import ADMISSION, FIRMWARE, HOUR, MINUTE, SECTOR, UPLOAD, Command, Meter, Reading, days_ago, site_in, spelt
+from emulated_meter import ADMISSION, SECTOR, UPLOAD, Command, Meter, Reading
+from meter_site import FIRMWARE, HOUR, MINUTE, days_ago, site_in, spelt
 
 # qemu counts a nanosecond for each instruction, and the timer runs at 25 MHz.
 INSTRUCTIONS_PER_TICK = 40
