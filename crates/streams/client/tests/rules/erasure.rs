@@ -156,3 +156,18 @@ fn an_enrolment_that_only_the_helper_refused_leaves_the_logs_too() {
         site.servers.pass(7 * DAY + HOUR);
     }
 }
+
+#[test]
+fn an_erasure_takes_the_digests_of_the_streams_messages() {
+    let site = site();
+    let mut gateway = site.gateway.borrow_mut();
+    let mut deliveries = gateway.deliveries().unwrap();
+    for (id, streams) in [(1, &[HOME][..]), (2, &["b"]), (3, &["b", HOME])] {
+        deliveries.add(id, 7, gateway.owner_of(streams).unwrap());
+    }
+    let rng = &mut site.servers.rng();
+    gateway.append(&[], &mut deliveries, rng).unwrap();
+    gateway.erase(&site, HOME, rng, &mut Report::default()).unwrap();
+    assert_eq!([1, 2, 3].map(|id| gateway.deliveries().unwrap().has(id, 7)), [false, true, false]);
+    assert_eq!(gateway.owner_of(&[HOME]), None);
+}
