@@ -13,13 +13,17 @@ use veilsum_http::Connection;
 use veilsum_protocol::routes;
 
 use crate::report::{Report, Row};
+use crate::service::side_by_side;
 use crate::service::site::{Site, send};
-use crate::service::{CONNECTIONS, side_by_side};
 use crate::{Outcome, check, timing};
 
 const TASK: &str = "name = 'bench'\nstep = '1d'\ncolumns = { stream = 'id', time = 'time' }\ndevices = 'verified'\n\
-                    attributes.region.range = [0, 15]\nmeasures.value.range = [0, 65535]\nprivacy.mode = 'exact'\n";
+                    attributes.region.range = [0, 15]\nmeasures.value.range = [0, 65535]\n\
+                    privacy = { mode = 'exact', min_streams = 10 }\n";
 const DEVICES: usize = 20_000;
+
+/// Enough that some requests are being checked while others wait for a disk.
+const CONNECTIONS: usize = 256;
 
 struct Fleet {
     profile: Vec<u8>,

@@ -20,7 +20,7 @@ use site::{DEVICES, Site, send};
 use wire::Relay;
 
 const TURNS: usize = 10;
-pub(crate) const CONNECTIONS: usize = 64;
+const CONNECTIONS: usize = 64;
 const SQLITE: &str = "SQLite in the clear";
 
 pub(crate) fn run(report: &Report) -> Outcome {
