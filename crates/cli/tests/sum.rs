@@ -42,6 +42,26 @@ fn noise_needs_a_range_and_is_announced() {
 }
 
 #[test]
+fn a_new_group_with_noise_needs_a_lifetime() {
+    let (folder, group) = (Folder::new(), std::fs::read_to_string(example("sum/group.toml")).unwrap());
+    let run = || folder.veilsum(&["sum", "run", &example("sum/hospitals.csv"), "--group=group.toml"]);
+    let setup = || folder.veilsum(&["sum", "setup", "group.toml", "--dir=d", "--party=east"]);
+    let check = || folder.veilsum(&["sum", "check", "group.toml", "--format=csv"]);
+    folder.write("group.toml", &format!("{group}epsilon = 0.1\n"));
+    folder.veilsum(&["sum", "deploy", "group.toml", "--dir=d"]).assert_refused("`lifetime = 3`");
+    setup().assert_refused("`lifetime = 3`");
+    assert!(!folder.path("d").exists() && check().stderr.contains("`lifetime = 3`") && run().status == 0);
+
+    folder.write("group.toml", &format!("{group}epsilon = 0.1\nlifetime = 0.09"));
+    run().assert_refused("does not pay for one label");
+    folder.write("group.toml", &format!("{group}epsilon = 0.1\nlifetime = 3"));
+    assert!(run().stderr.contains("epsilon 0.1 of its lifetime of 3") && check().stdout().contains("\nlabels,30,"));
+    assert!(setup().stderr.contains("at most 30 labels"));
+    assert!(folder.veilsum(&["sum", "status", "d", "--format=csv"]).stdout().contains("labels_left,30\n"));
+    assert!(!folder.path("d/veilsum.db").exists());
+}
+
+#[test]
 fn nothing_is_skipped_clipped_or_misread() {
     for (rows, cause) in [
         ("id,a\nx,1\ny,11\n", "line 3, column \"a\": 11 is outside the range [0, 10]"),

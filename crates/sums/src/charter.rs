@@ -10,6 +10,8 @@ use veilsum_common::time::{DAY, MINUTE};
 use veilsum_core::tile::Backend;
 use veilsum_psa::{Beacon, Group, Terms};
 
+use crate::Budget;
+
 const MAX_LABEL_BYTES: usize = 256;
 
 /// All that a group's file says. Keys are bound to the group and the names; the rest may change.
@@ -20,6 +22,7 @@ pub struct Charter {
     name: String,
     parties: Vec<String>,
     values: Option<Vec<String>>,
+    pub(crate) budget: Option<Budget>,
     /// Whether a party's files have values outside the range moved to its nearest end, and not refused.
     pub clamps: bool,
     /// Whether rounding that changes what a column says is refused.
@@ -52,6 +55,7 @@ impl Charter {
         terms.name = names.map(|name| format!("{}:{name}", name.len())).collect();
         let group = Group::new(terms, Backend::fastest())?;
         Ok(Charter {
+            budget: Budget::new(group.terms().epsilon, None)?,
             group,
             name,
             parties,
@@ -74,6 +78,11 @@ impl Charter {
     /// The group's checked terms.
     pub fn group(&self) -> &Group {
         &self.group
+    }
+
+    /// Each party's budget across labels, if the totals have noise.
+    pub fn budget(&self) -> Option<Budget> {
+        self.budget
     }
 
     /// Where its terms give less than their reader may expect.

@@ -69,6 +69,8 @@ impl Sender {
 
     /// Takes part in any set-up and in the round, until that is closed or it can have no part in it. `watch` is told of
     /// each step, and with `None` of each request that is about to be made or repeated.
+    ///
+    /// A new label that would pass the group's `lifetime` is refused as `over-budget`, before anything is sent.
     pub fn send(
         &mut self,
         label: &str,
@@ -99,6 +101,15 @@ impl Sender {
             }
         }
     }
+}
+
+/// How many labels the party whose folder this is has spent. No [`Sender`] may have the folder open.
+pub fn labels_sent(folder: &GroupFolder) -> Result<u64, Error> {
+    // Making the database would fix the cards that the folder trusts.
+    if !folder.directory().has(file::DATABASE) {
+        return Ok(0);
+    }
+    Sender::open(folder, Duration::ZERO)?.participant.labels_sent()
 }
 
 struct Watched<'a>(&'a Connection, &'a dyn Fn(Option<&RoundStatus>));

@@ -12,7 +12,7 @@ use veilsum_common::time::{MINUTE, SECOND, duration};
 use veilsum_common::toml_text::{number_text, parse_toml};
 use veilsum_psa::{Beacon, Graph, Scheme, Terms, Variant};
 
-use crate::Charter;
+use crate::{Budget, Charter};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,6 +46,7 @@ struct File {
     batch: Option<u32>,
     ring_degree: Option<u32>,
     epsilon: Option<f64>,
+    lifetime: Option<f64>,
     max_l1: Option<Spanned<Value>>,
 }
 
@@ -107,6 +108,7 @@ impl Charter {
         let mut charter = Charter::new(terms, file.parties, file.values)?;
         (charter.clamps, charter.decimal_mark) = (file.out_of_range == OutOfRange::Clamp, file.decimal_mark);
         charter.rounding = file.rounding;
+        charter.budget = Budget::new(file.epsilon, file.lifetime)?;
         for (key, text, length) in [("wait", file.wait, &mut charter.wait), ("epoch", file.epoch, &mut charter.epoch)] {
             *length = text.map_or(Ok(*length), |text| duration(&text)).map_err(|problem| problem.at(key))?;
         }

@@ -98,12 +98,15 @@ pub struct GroupFolder {
 }
 
 impl GroupFolder {
-    /// Makes secrets and a card in a new or empty folder.
+    /// Makes secrets and a card in a new or empty folder. A group with `epsilon` needs a `lifetime`.
     pub fn create(path: &Path, group_text: &str, owner: Owner<'_>) -> Result<GroupFolder, Error> {
         GroupFolder::create_for(path, group_text, &Charter::parse(group_text)?, owner)
     }
 
     fn create_for(path: &Path, group_text: &str, charter: &Charter, owner: Owner<'_>) -> Result<GroupFolder, Error> {
+        if let Some(budget) = charter.budget() {
+            budget.check_capped(0)?;
+        }
         if let Owner::Party(name) = owner {
             charter.number(name)?;
         }
@@ -164,7 +167,7 @@ impl GroupFolder {
             .map_err(|problem| problem.at(show(&group_path)))?;
         let card = GroupCard::read(path)?;
         if card.group != charter.group().digest() {
-            let fix = "undo the change; only `wait`, `epoch`, `out_of_range`, `rounding` and `decimal_mark` can change";
+            let fix = "undo the change; only `lifetime`, `wait`, `epoch`, `out_of_range`, `rounding` and `decimal_mark` can change";
             return Err(Error::new("this is not the group that the folder was made for", fix).at(show(&group_path)));
         }
         Ok(GroupFolder { directory, charter, card })
@@ -178,6 +181,11 @@ impl GroupFolder {
     /// The group that the folder belongs to.
     pub fn charter(&self) -> &Charter {
         &self.charter
+    }
+
+    /// The folder's own card.
+    pub fn card(&self) -> &GroupCard {
+        &self.card
     }
 
     /// A party's signing key.

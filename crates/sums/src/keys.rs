@@ -86,6 +86,11 @@ impl Spent {
         store.load(tables::SPENT_LABELS, place(label))
     }
 
+    /// How many labels have ever been spent, in any epoch.
+    pub(crate) fn count(store: &dyn Store) -> Result<u64, Error> {
+        store.scan(tables::SPENT_LABELS, ALL).map(|row| row.map(|_| 1)).sum()
+    }
+
     pub(crate) fn change(&self, label: &str) -> Change {
         Change::put(tables::SPENT_LABELS, place(label), self)
     }

@@ -19,6 +19,7 @@
 //! ```
 
 mod aggregator;
+mod budget;
 mod charter;
 #[cfg(feature = "https")]
 mod client;
@@ -41,6 +42,7 @@ mod server;
 mod tables;
 
 pub use aggregator::{Aggregator, Awaited, Status};
+pub use budget::{Budget, Loss};
 pub use charter::{Charter, check_label};
 pub use label_order::sort_by_label;
 pub use message::Step;
@@ -52,7 +54,7 @@ pub use run::Run;
 pub use veilsum_common::Error;
 #[cfg(feature = "https")]
 pub use {
-    client::{Operator, Sender, SumStatus, Waiting},
+    client::{Operator, Sender, SumStatus, Waiting, labels_sent},
     drand::Drand,
     folder::{AggregatorSettings, GroupCard, GroupFolder, Holder, Owner},
     server::serve,

@@ -10,7 +10,7 @@ use veilsum_store::{ALL, Change, Durability, Store};
 
 use crate::keys::{Keys, Spent, Stage, place};
 use crate::message::{Ask, Directive, Instruction, Request};
-use crate::{Charter, Checked, Outcome, Relay, Step, check_label, routes, tables};
+use crate::{Budget, Charter, Checked, Outcome, Relay, Step, check_label, routes, tables};
 
 /// What a party's step needs from outside.
 #[derive(Clone, Copy)]
@@ -55,12 +55,16 @@ pub enum RoundStatus {
 pub struct Participant {
     members: Members,
     signer: Signer,
+    name: String,
+    budget: Option<Budget>,
     /// How long it keeps keys, whatever the aggregator says.
     key_life: i64,
     checked: Checked,
     store: Box<dyn Store>,
     /// What the store holds, unless a step failed and it must be read again.
     keys: Option<Option<Keys>>,
+    /// The number of spent labels in the store, unless it must be counted again.
+    labels_sent: Option<u64>,
 }
 
 veilsum_core::opaque_debug!(Participant, Surroundings<'_>);
@@ -84,10 +88,11 @@ impl Participant {
         checked: &Checked,
         mut store: Box<dyn Store>,
     ) -> Result<Participant, Error> {
-        members.number(&signer)?;
+        let name = charter.names(&[members.number(&signer)?]).cloned().collect();
         store.claim(&[members.digest(), signer.public_key()])?;
         let (members, key_life) = (members.clone(), charter.epoch.saturating_mul(2));
-        Ok(Participant { members, signer, key_life, checked: checked.clone(), store, keys: None })
+        let (budget, checked) = (charter.budget(), checked.clone());
+        Ok(Participant { members, signer, name, budget, key_life, checked, store, keys: None, labels_sent: None })
     }
 
     /// The party's number among the members.
@@ -95,8 +100,15 @@ impl Participant {
         self.members.number(&self.signer).expect("`open` checked it")
     }
 
+    /// How many labels it has encrypted a vector under, whether or not that was counted.
+    pub fn labels_sent(&mut self) -> Result<u64, Error> {
+        let count = self.labels_sent.map_or_else(|| Spent::count(&*self.store), Ok)?;
+        Ok(*self.labels_sent.insert(count))
+    }
+
     /// Does the next thing towards having `values` counted under `label`, or with no `round` towards having keys.
     /// Call it again with the same arguments, also after an error or a restart, until it is over.
+    /// A new label that its [`Budget`] cannot pay for is refused with [`Reason::Overspent`].
     pub fn step<R: TryCryptoRng + ?Sized>(
         &mut self,
         round: Option<(&str, &[i64])>,
@@ -120,6 +132,8 @@ impl Participant {
         if round.is_some() {
             check_label(label)?;
             self.members.group().check(values)?;
+            // Before it polls, or it would help to open a round on which the others then spend in vain.
+            self.check_budget(label)?;
         }
         let (now, key_life) = ((around.clock)(), self.key_life);
         let is_fresh = |keys: &Keys| now.saturating_sub(keys.since) <= key_life;
@@ -156,6 +170,16 @@ impl Participant {
             Err(refusal) if refusal.reason() == Reason::OutOfTurn => Ok(RoundStatus::Waiting(step)),
             progress => progress,
         }
+    }
+
+    /// A label that is spent has been paid for, and only its stored message is ever sent again.
+    fn check_budget(&mut self, label: &str) -> Result<(), Error> {
+        let Some(budget) = self.budget.filter(|budget| budget.lifetime().is_some()) else { return Ok(()) };
+        if Spent::load(&*self.store, label)?.is_some() {
+            return Ok(());
+        }
+        let labels_sent = self.labels_sent()?;
+        budget.check_room(&self.name, labels_sent)
     }
 
     fn take<R: TryCryptoRng + ?Sized>(
@@ -254,7 +278,10 @@ impl Participant {
             _ => party.release(label, payload)?,
         };
         changes.push(keys.change());
+        // A commit that fails may still have reached the disk, so the count is then taken again.
+        let labels_sent = self.labels_sent.take();
         self.store.commit(&changes, Durability::Now)?;
+        self.labels_sent = labels_sent.map(|count| count + u64::from(step == Step::Send));
         Ok(Reaction::Send((message, None)))
     }
 

@@ -17,7 +17,7 @@ pub(crate) const TOTALS: Table = Table::stored_as("totals");
 /// A party's keys for one epoch.
 pub(crate) const KEYS: Table = Table::stored_as("state");
 
-/// Every label under which a party has encrypted a vector.
+/// Every label under which a party has encrypted a vector. Its budget counts the rows, so none is ever removed.
 pub(crate) const SPENT_LABELS: Table = Table::stored_as("spent");
 
 /// A party's masked vectors of rounds that are open.

@@ -1,6 +1,9 @@
 //! An aggregator and its parties under a fake clock, with lost messages, power cuts, full disks and deaths.
 
+mod budget;
+
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -25,10 +28,18 @@ struct Site {
     faults: f64,
     /// The step that the aggregator has just taken, even if its reply was lost.
     taken: Cell<Option<Step>>,
+    /// Each request with a masked vector that has left a party, even if it was lost.
+    sent: RefCell<BTreeSet<Vec<u8>>>,
 }
 
 fn signer(number: usize) -> Signer {
     Signer::new(&Secret::new([number as u8; 32]))
+}
+
+fn charter(count: usize, keys: &str) -> Charter {
+    let names: Vec<String> = (0..count).map(|number| format!("p{number}")).collect();
+    let text = format!("name = 't'\nparties = {names:?}\nlength = 2\nrange = [-999, 999]\nbeacon = 'commit-reveal'\n");
+    Charter::parse(&(text + keys)).unwrap()
 }
 
 fn vector(party: usize, label: &str) -> [i64; 2] {
@@ -38,25 +49,20 @@ fn vector(party: usize, label: &str) -> [i64; 2] {
 impl Transport for Site {
     fn call(&self, _: Route, body: &[u8]) -> Result<Vec<u8>, Error> {
         let lost = || if self.happens() { Err(Error::from(Reason::TryAgain)) } else { Ok(()) };
+        let step = body.get(2).and_then(|ask| Step::ALL.get(usize::from(ask.checked_sub(4)?))).copied();
+        if step == Some(Step::Send) {
+            self.sent.borrow_mut().insert(body.into());
+        }
         lost()?;
         let reply = self.aggregator.borrow().handle(body, self.now.get());
-        self.taken.set(
-            body.get(2)
-                .and_then(|ask| Step::ALL.get(usize::from(ask.checked_sub(4)?)))
-                .copied()
-                .filter(|_| reply.is_ok()),
-        );
+        self.taken.set(step.filter(|_| reply.is_ok()));
         lost().and(reply)
     }
 }
 
 impl Site {
     fn new(count: usize, keys: &str, seed: u64, faults: f64) -> Site {
-        let names: Vec<String> = (0..count).map(|number| format!("p{number}")).collect();
-        let text = format!(
-            "name = 't'\nparties = {names:?}\nlength = 2\nrange = [-999, 999]\nbeacon = 'commit-reveal'\n{keys}"
-        );
-        let charter = Charter::parse(&text).unwrap();
+        let charter = charter(count, keys);
         let members =
             Members::new(charter.group(), &Vec::from_iter((0..count).map(|number| signer(number).public_key())))
                 .unwrap();
@@ -73,6 +79,7 @@ impl Site {
             rng,
             faults,
             taken: None.into(),
+            sent: RefCell::default(),
         };
         site.parties.replace((0..count).map(|number| site.open(number)).collect());
         site
@@ -150,11 +157,10 @@ impl Site {
                 let counted = (0..self.disks.len() - 1).filter(|&party| !outcome.missing.contains(&(party as u32)));
                 let plain =
                     counted.fold([0, 0], |sum, party| [0, 1].map(|index| sum[index] + vector(party, label)[index]));
-                assert_eq!(
-                    outcome.totals,
-                    if outcome.fate == Fate::Finished { &plain[..] } else { &[] },
-                    "{outcome:?}"
-                );
+                if self.charter.budget().is_none() {
+                    let expected = if outcome.fate == Fate::Finished { &plain[..] } else { &[] };
+                    assert_eq!(outcome.totals, expected, "{outcome:?}");
+                }
                 return outcome;
             }
         }

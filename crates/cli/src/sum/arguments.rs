@@ -47,19 +47,19 @@ pub(crate) enum Command {
         #[arg(long, value_enum, default_value_t = Format::Table)]
         format: Format,
     },
-    /// Show a running aggregator's epoch, and whom it waits for
+    /// Show a running aggregator's epoch and whom it waits for, or what a party has spent
     #[command(after_help = "Example:\n  veilsum sum status trial/aggregator")]
     Status {
-        /// The aggregator's folder
+        /// The aggregator's folder, or a party's
         folder: PathBuf,
         /// How to print it
         #[arg(long, value_enum, default_value_t = Format::Table)]
         format: Format,
     },
-    /// Show what a group's terms come to: committees, bytes and noise
+    /// Show what a group's terms come to: committees, bytes, noise and budget
     #[command(after_help = "Example:\n  veilsum sum check group.toml")]
     Check {
-        /// The group's file
+        /// The group's file, or a party's folder to see what it has spent too
         group: PathBuf,
         /// How to print the figures
         #[arg(long, value_enum, default_value_t = Format::Table)]

@@ -27,13 +27,20 @@ pub(crate) fn run(command: &Command) -> Outcome {
             aggregator.as_ref().map_or(Owner::Party(party.as_deref().unwrap_or_default()), Owner::Aggregator),
         ),
         Command::Trust { folder, cards } => setup::trust(&GroupFolder::open(folder)?, cards),
-        Command::Check { group, format } => setup::check(&read_group(group)?.1, *format),
+        Command::Check { group, format } if group.is_dir() => setup::check_folder(&GroupFolder::open(group)?, *format),
+        Command::Check { group, format } => setup::check(&read_group(group)?.1, None, *format),
         Command::Serve { folder } => Ok(veilsum_sum::serve(&GroupFolder::open(folder)?)?),
         Command::Send(arguments) => party::send(arguments),
         Command::Totals { folder, label, format } => {
             operator::totals(&GroupFolder::open(folder)?, label.as_deref(), *format)
         }
-        Command::Status { folder, format } => operator::status(&GroupFolder::open(folder)?, *format),
+        Command::Status { folder, format } => {
+            let folder = GroupFolder::open(folder)?;
+            match folder.card().name() {
+                Some(name) => party::status(&folder, name, *format),
+                None => operator::status(&folder, *format),
+            }
+        }
     }
 }
 
@@ -42,10 +49,21 @@ fn read_group(path: &Path) -> Result<(String, Charter), Error> {
     let file = Source::open(path)?;
     let text = file.read_text()?;
     let charter = Charter::parse(&text).map_err(|problem| problem.at(file.name()))?;
+    warn_of_terms(&charter);
+    Ok((text, charter))
+}
+
+fn warn_of_terms(charter: &Charter) {
     for warning in charter.warnings() {
         tell("warning", &warning.to_string());
     }
-    Ok((text, charter))
+}
+
+/// Only a group that 0.1.0 set up can run with noise and no cap.
+fn warn_if_uncapped(charter: &Charter, labels_sent: u64) {
+    if let Some(Err(problem)) = charter.budget().map(|budget| budget.check_capped(labels_sent)) {
+        tell("warning", &problem.to_string());
+    }
 }
 
 /// Reads a file of a group's vectors, and checks them all.

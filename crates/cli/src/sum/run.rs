@@ -45,6 +45,11 @@ pub(super) fn run(arguments: &Run) -> Outcome {
     for note in outcome.notes(&charter).iter() {
         tell("note", note);
     }
+    if let Some(budget) = charter.budget() {
+        let cap = budget.lifetime().map(|lifetime| format!(" of its lifetime of {lifetime}")).unwrap_or_default();
+        let cost = format!("this run costs each party epsilon {}{cap}", budget.epsilon());
+        tell("note", &format!("{cost}; `run` keeps no budget from one call to the next"));
+    }
     let columns = vectors.header.into_iter().map(|name| (name, Kind::Number));
     show(&Table::of_cells(columns, vec![cells(&charter, &outcome.totals).collect()]), arguments.format)
 }

@@ -2,17 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
+use veilsum_common::text::counted;
 use veilsum_common::{Error, fixed_point};
 use veilsum_party::{Address, file};
 use veilsum_psa::Beacon;
 use veilsum_sql::{Cell, Kind, Table};
-use veilsum_sum::{Charter, GroupCard, GroupFolder, Owner};
+use veilsum_sum::{Charter, GroupCard, GroupFolder, Owner, labels_sent};
 
-use super::read_group;
+use super::{read_group, warn_if_uncapped, warn_of_terms};
 use crate::output::{Format, shell_word};
 use crate::{Outcome, say, show, tell};
 
-pub(super) fn check(charter: &Charter, format: Format) -> Outcome {
+pub(super) fn check_folder(folder: &GroupFolder, format: Format) -> Outcome {
+    warn_of_terms(folder.charter());
+    check(folder.charter(), folder.card().name().map(|_| labels_sent(folder)).transpose()?, format)
+}
+
+/// `labels_sent` are those of the party that asks, if one does.
+pub(super) fn check(charter: &Charter, labels_sent: Option<u64>, format: Format) -> Outcome {
+    warn_if_uncapped(charter, labels_sent.unwrap_or(0));
     let (group, terms) = (charter.group(), charter.group().terms());
     let design = group.design(terms.parties).map_err(Error::from)?;
     let (of_sharing, sizes) = (Some(design).filter(|design| design.dropouts > 0), group.parameters());
@@ -20,6 +28,10 @@ pub(super) fn check(charter: &Charter, format: Format) -> Outcome {
         .noise_variance(&design, terms.parties)
         .map(|variance| fixed_point::format(variance.sqrt().round(), terms.decimals));
     let text = |number: u32| Some(number.to_string());
+    let budget = charter.budget();
+    let lifetime = budget.and_then(|budget| budget.lifetime()).map(|lifetime| lifetime.to_string());
+    let spent = budget.zip(labels_sent).map(|(budget, sent)| budget.spent(sent).to_string());
+    let left_after = |sent: u64| Some(budget?.labels_left(sent)?.to_string());
     let lines = [
         ("parties", text(terms.parties), "the group's members"),
         ("smallest roster", text(group.min_roster()), "the fewest that get keys, and that a total can have"),
@@ -33,6 +45,11 @@ pub(super) fn check(charter: &Charter, format: Format) -> Outcome {
         ("batch", sizes.and_then(|sizes| text(sizes.batch() as u32)), "the values in each coefficient"),
         ("vector bytes", Some((8 * group.words()).to_string()), "sent by each party in each round"),
         ("noise", noise, "its standard deviation in each total of all the parties"),
+        ("epsilon", budget.map(|budget| budget.epsilon().to_string()), "what each label costs a party"),
+        ("lifetime", lifetime, "the most that a party loses over all labels"),
+        ("labels", left_after(0), "the most that a party sends"),
+        ("spent", spent, "this party's loss so far"),
+        ("labels left", labels_sent.and_then(left_after), "the new ones that this party can still send"),
     ];
     let row = |(item, value, meaning): (&str, Option<String>, &str)| {
         Some(vec![Cell::Text(item.into()), Cell::Number(value?), Cell::Text(meaning.into())])
@@ -60,6 +77,13 @@ pub(super) fn deploy(group: &Path, dir: &Path, address: &Address) -> Outcome {
 
 pub(super) fn setup(group: &Path, dir: &Path, owner: Owner<'_>) -> Outcome {
     let folder = GroupFolder::create(dir, &read_group(group)?.0, owner)?;
+    // The fingerprint does not cover the cap, so a party is shown the one that it got.
+    if let (Owner::Party(_), Some(budget)) = (owner, folder.charter().budget())
+        && let Some(labels) = budget.labels_left(0)
+    {
+        let (loss, labels) = (budget.spent(labels), counted(labels, "label"));
+        tell("note", &format!("this party will send at most {labels}, and so lose at most epsilon {loss}"));
+    }
     let [card, dir] = [folder.directory().file(file::CARD), dir.into()].map(shell_word);
     Ok(say(&format!(
         "Give {card} to all the others, and no other file.\nWith their cards, run: veilsum sum trust {dir} CARD..."

@@ -188,6 +188,10 @@ fn groups_keep_their_totals_and_go_on() {
         stored.run(&format!("sum send {scheme}/parties/b row.csv")).stdout();
         let totals = stored.run(&format!("sum totals {scheme}/aggregator --format csv")).stdout();
         assert!(totals.ends_with("monday,2,42\ntuesday,2,10\n"), "{totals}");
+        // A budget counts these, and the first release sent one of them.
+        assert!(
+            stored.run(&format!("sum status {scheme}/parties/b --format csv")).stdout().contains("labels_sent,2\n")
+        );
     }
 }
 

@@ -119,3 +119,36 @@ fn parties_set_up_apart_and_the_routes_are_guarded() {
     let document: Value = serde_json::from_slice(&site.get(AGGREGATOR, "/openapi.json").body).unwrap();
     assert!(document["paths"].as_object().unwrap().keys().all(|path| site.get(AGGREGATOR, path).status != 404));
 }
+
+#[test]
+fn a_party_stops_at_its_lifetime_and_shows_what_it_has_spent() {
+    let text = group(2, "scheme = 'pairwise'\nepsilon = 0.1\nlifetime = 0.3");
+    let mut site = Site::empty(&text);
+    site.run(&["sum", "deploy", "task.toml", "--dir", "d", "--aggregator", &site.address(AGGREGATOR)]).stdout();
+    serve(&mut site, "1h");
+    // As the first release left its folders.
+    site.folder.write("d/parties/p0/group.toml", &text.replace("lifetime = 0.3", ""));
+    assert!([0, 1].map(|party| send(&site, party, &[1, 2])).into_iter().all(|party| finish(party).0));
+    let again = site.run(&["sum", "send", "d/parties/p0", "0.csv"]);
+    assert!(again.status == 0 && again.stderr.contains("`lifetime = 3.2`"), "{again:?}");
+
+    site.folder.write("d/parties/p0/group.toml", &text);
+    let status = site.run(&["sum", "status", "d/parties/p0", "--format=json"]).stdout();
+    assert_eq!(
+        serde_json::from_str::<Value>(&status).unwrap(),
+        json!({"group": "t", "party": "p0", "labels_sent": 2, "labels_left": 1, "epsilon": 0.1, "spent": 0.2, "lifetime": 0.3})
+    );
+    for (is_done, said) in [0, 1].map(|party| send(&site, party, &[2, 3, 4])).map(finish) {
+        let end = "day 3: counted, among 2 parties\nday 4: not sent; the party's budget is spent\n";
+        assert!(!is_done && said.ends_with(end), "{said}");
+    }
+    site.folder.write("0.csv", "day,x,y\nday 0,1,0\nday 3,1,-3\n");
+    let refused = site.run(&["sum", "send", "d/parties/p0", "0.csv"]);
+    assert!(refused.status == 1 && refused.stdout.contains("day 3: counted as it was first sent"), "{refused:?}");
+    assert!(
+        refused.stderr.contains("\"p0\" has spent epsilon 0.3 on 3 labels") && refused.stderr.contains("over-budget")
+    );
+    let checked = site.run(&["sum", "check", "d/parties/p0", "--format=csv"]).stdout();
+    assert!(checked.contains("\nspent,0.3,") && checked.contains("\nlabels left,0,"), "{checked}");
+    assert_eq!(site.metric(AGGREGATOR, "finished_rounds"), 3);
+}
