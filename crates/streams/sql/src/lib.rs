@@ -20,6 +20,7 @@ mod like;
 mod plan;
 mod plausible;
 mod select;
+mod series;
 mod spending;
 mod table;
 mod temporal;
@@ -33,6 +34,7 @@ pub use balance::balance;
 pub use check::{Check, check};
 #[doc(hidden)]
 pub use plan::window::{NoWindow, Window};
+pub use series::Series;
 pub use table::{Cell, Column, Kind, Table};
 pub use veilsum_protocol::Inquiry;
 

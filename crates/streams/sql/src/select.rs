@@ -9,6 +9,8 @@ use crate::value::Type;
 #[derive(Debug)]
 pub(crate) struct Select {
     pub(crate) explain: bool,
+    /// Whether it uses `now()` or the like.
+    pub(crate) reads_clock: bool,
     pub(crate) outputs: Vec<Output>,
     /// `WHERE`, split into its conditions on attributes, on time and on dimensions. One that mixes a dimension with
     /// the others is part of each aggregate's term instead.

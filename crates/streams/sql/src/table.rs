@@ -64,7 +64,8 @@ impl Column {
         }
     }
 
-    pub(crate) fn plain(name: String, kind: Kind) -> Column {
+    #[doc(hidden)]
+    pub fn plain(name: String, kind: Kind) -> Column {
         Column {
             name,
             kind,
@@ -160,7 +161,8 @@ impl Table {
         )
     }
 
-    pub(crate) fn new(columns: Vec<Column>, rows: Vec<Vec<Cell>>, zone: Zone, notes: Vec<String>) -> Table {
+    #[doc(hidden)]
+    pub fn new(columns: Vec<Column>, rows: Vec<Vec<Cell>>, zone: Zone, notes: Vec<String>) -> Table {
         Table { columns, rows, zone, notes }
     }
 

@@ -2,4 +2,5 @@
 
 mod plans;
 mod plausible;
+mod series;
 mod window;

@@ -6,7 +6,7 @@ use veilsum_sfss::RoundSet;
 use veilsum_sql::{NoWindow, Query};
 use veilsum_task::Task;
 
-fn task(step: &str, zone: &str) -> Task {
+pub(crate) fn task(step: &str, zone: &str) -> Task {
     let rest = "columns = { stream = 'id', time = 'at' }\nattributes.kind.range = [0, 1]\nmeasures.v.range = [0, 9]";
     Task::parse(&format!("name = 't'\nstep = '{step}'\ntimezone = '{zone}'\n{rest}")).unwrap()
 }

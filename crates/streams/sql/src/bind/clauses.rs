@@ -54,8 +54,21 @@ impl Binder<'_> {
         self.restrict_aggregates(mixed)?;
         self.check_stream_counts(keys.iter().chain([&filter.dimensions]).any(Expr::has_dimension))?;
         let (aggregates, notes) = (mem::take(&mut self.aggregates), mem::take(&mut self.notes));
-        let explain = statement.explain;
-        Ok(Select { explain, outputs, filter, keys, row_count, aggregates, having, order, offset, limit, notes })
+        let (explain, reads_clock) = (statement.explain, self.reads_clock);
+        Ok(Select {
+            explain,
+            reads_clock,
+            outputs,
+            filter,
+            keys,
+            row_count,
+            aggregates,
+            having,
+            order,
+            offset,
+            limit,
+            notes,
+        })
     }
 
     fn outputs(&mut self, position: usize, item: &SelectItem) -> Result<Vec<Output>, Error> {

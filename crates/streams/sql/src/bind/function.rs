@@ -95,6 +95,7 @@ impl Binder<'_> {
 
     fn scalar(&mut self, name: &str, call: &Call<'_>) -> Result<Typed, Error> {
         let now = Typed::constant(Value::Time(self.now), Type::Time);
+        self.reads_clock |= matches!(name, "now" | "current_timestamp" | "today" | "current_date");
         let (op, operand, ty) = match (name, &call.arguments[..]) {
             ("now" | "current_timestamp", []) => return Ok(now),
             ("today" | "current_date", []) => (Op::ToDate, now, Type::Date),

@@ -6,11 +6,13 @@ mod clauses;
 mod expression;
 mod function;
 mod literal;
+mod splice;
 mod syntax;
 mod typing;
 
 pub(crate) use buckets::edge_text;
 pub(crate) use function::Call;
+pub(crate) use splice::Splice;
 
 use crate::eval::Scope;
 use crate::expr::{Expr, Op};
@@ -32,6 +34,7 @@ pub(crate) fn statement(task: &Task, sql: &str, now: Instant) -> Result<Select, 
     let mut binder = Binder {
         task,
         now,
+        reads_clock: false,
         table: statement.table_name.clone(),
         aliases: Vec::new(),
         aggregates: Vec::new(),
@@ -70,6 +73,7 @@ impl Typed {
 pub(crate) struct Binder<'a> {
     task: &'a Task,
     now: Instant,
+    reads_clock: bool,
     /// What may stand before a dot.
     table: String,
     aliases: Vec<(String, Typed)>,
