@@ -101,7 +101,7 @@ impl Asking {
 }
 
 /// Insisting on the extension also keeps a slip from overwriting the data.
-fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
+pub(crate) fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
     let is_svg = Path::new(text).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
     if is_svg { Ok(text.into()) } else { Err("charts are SVG, so the name must end in .svg") }
 }

@@ -26,11 +26,13 @@ pub use getrandom::SysRng;
 /// A [`Deployment`](streams::Deployment) plays every role in one process. With real servers, open a party's
 /// [`Folder`](streams::Folder), [`connect`](streams::connect) to the leader, and then [`upload`](streams::upload) files,
 /// record readings through a [`Gateway`](streams::Gateway), sign vouchers as an [`Issuer`](streams::Issuer), or ask as an [`Analyst`](streams::Analyst).
+/// [`Views`](streams::Views) keeps an analyst's answers, one bucket of time after the other.
 #[cfg(feature = "streams")]
 pub mod streams {
     #[doc(inline)]
     pub use {
         veilsum_client::{Admitted, Amended, Analyst, Preview, UploadOptions, Uploaded},
+        veilsum_client::{Refreshed, View, Views},
         veilsum_client::{
             admit, amend, connect, erase, open_gateway, round_of, stream_id, upload, upload_with, withdraw,
         },

@@ -111,16 +111,13 @@ fn show(table: &Table, format: output::Format) -> Outcome {
 
 fn present(table: &Table, task: &Task, arguments: &Asking) -> Outcome {
     show(table, arguments.format)?;
-    if let Some(path) = &arguments.plot {
-        let svg = plot::svg(table, task.name(), &arguments.sql)?;
-        std::fs::write(path, svg).map_err(|error| {
-            Error::new(
-                format!("cannot write {}: {error}", path.display()),
-                "check that its folder exists and is writable",
-            )
-        })?;
-    }
-    Ok(())
+    arguments.plot.as_ref().map_or(Ok(()), |path| draw(table, task.name(), &arguments.sql, path))
+}
+
+fn draw(table: &Table, title: &str, sql: &str, path: &Path) -> Outcome {
+    Ok(std::fs::write(path, plot::svg(table, title, sql)?).map_err(|error| {
+        Error::new(format!("cannot write {}: {error}", path.display()), "check that its folder exists and is writable")
+    })?)
 }
 
 /// Writes to standard output. A reader that stops early, as `head` does, is not a failure.

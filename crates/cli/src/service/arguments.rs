@@ -40,6 +40,9 @@ pub(crate) enum Command {
     /// Show what is left of each period's privacy budget, for a task in dp mode
     #[command(after_help = "Example:\n  veilsum budget trial/analyst")]
     Budget(Budget),
+    /// Keep a query's rows for each day, week or month, and read them at no cost
+    #[command(subcommand, after_help = "Start with: veilsum view add --help")]
+    View(super::views::Command),
     /// Show a running server's state, and the queries that run or wait
     #[command(after_help = "Example:\n  veilsum status trial/leader")]
     Status {

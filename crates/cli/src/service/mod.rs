@@ -7,6 +7,7 @@ mod devices;
 mod makers;
 mod operator;
 mod setup;
+mod views;
 
 use veilsum_folder::Folder;
 use veilsum_task::Task;
@@ -29,6 +30,7 @@ pub(crate) fn run(command: &Command) -> Outcome {
         Command::Amend { folder, new_task, from } => operator::amend(&Folder::open(folder)?, new_task, from),
         Command::Query(arguments) => analyst::query(arguments),
         Command::Budget(arguments) => analyst::budget(arguments),
+        Command::View(command) => views::run(command),
         Command::Serve { folder } => Ok(veilsum_server::serve(&Folder::open(folder)?)?),
         Command::Status { folder, format } => operator::status(&Folder::open(folder)?, *format),
         Command::Cancel { folder, id } => operator::cancel(&Folder::open(folder)?, id),

@@ -23,3 +23,4 @@ mod sums;
 mod uploads;
 mod usage;
 mod verification;
+mod views;

@@ -135,6 +135,11 @@ impl Preview<'_> {
         &self.window.rounds
     }
 
+    /// The rounds that are past grace and not purged, by the leader's clock.
+    pub(crate) fn available(&self) -> std::ops::Range<Round> {
+        self.preview.setting.available.clone()
+    }
+
     /// In words, the rounds that [`Preview::answer`] would seal, in exact mode. A later change to them is then held until
     /// both operators admit it.
     pub fn would_seal(&self) -> Option<String> {

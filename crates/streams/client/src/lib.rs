@@ -20,6 +20,7 @@ mod spelling;
 mod status;
 mod turns;
 mod upload;
+mod views;
 
 use std::time::Duration;
 
@@ -34,6 +35,7 @@ use veilsum_core::codec::Decode;
 use veilsum_folder::Folder;
 use veilsum_http::{Connection, Retry};
 use veilsum_protocol::{Amendments, routes};
+pub use views::{Refreshed, View, Views};
 
 /// A connection to the leader that a gateway or an analyst trusts. A request that fails for a
 /// passing reason is repeated for up to `patience`.

@@ -20,3 +20,4 @@ mod service;
 mod site;
 mod source_rows;
 mod verified;
+mod views;
