@@ -3,20 +3,21 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::convert::identity;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 use veilsum_common::Error;
 use veilsum_common::fixed_point::OutOfRange;
 use veilsum_common::text::{quote_list, thousands};
 use veilsum_common::time::Instant;
-use veilsum_protocol::Protection;
 use veilsum_task::Code;
 
 use crate::Prepared;
 use crate::aggregate::Needs;
 use crate::eval::Scope;
 use crate::expr::{Expr, Side};
-use crate::interval::{Uncertain, reach};
+use crate::interval::Uncertain;
 use crate::select::{Output, Select, SortKey};
 use crate::table::{Cell, Column, Table};
 use crate::totals::Totals;
@@ -95,9 +96,13 @@ pub(crate) fn table(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Table
     let shared_cells = |output: &Output| groups.shared(&output.expr, |value| Cell::new(value, output.ty));
     let outputs: Vec<Option<Shared<Cell>>> = select.outputs.iter().map(shared_cells).collect();
 
+    let any_null = AtomicBool::new(false);
     let row = |aggregates: &mut Vec<Value>, number: usize| {
         aggregates.clear();
         aggregates.extend((0..select.aggregates.len()).map(|own| totals.aggregate(own, number, totals.of_row(number))));
+        if !any_null.load(Relaxed) && aggregates.contains(&Value::Null) {
+            any_null.store(true, Relaxed);
+        }
         let scope = Scope { aggregates, ..groups.scope(number) };
         let cell = |(output, shared): (&Output, &Option<Shared<Cell>>)| match shared {
             Some(shared) => shared.of_row(number).clone(),
@@ -117,50 +122,28 @@ pub(crate) fn table(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Table
     rows.truncate(select.limit);
 
     let mut columns: Vec<Column> = select.outputs.iter().map(Column::new).collect();
-    if let Protection::Noise { noise, .. } = &prepared.planned.plan.protection {
-        let reaches: Vec<i64> = noise.iter().copied().map(reach).collect();
+    if totals.noises.is_some() {
         let is_noisy = |output: &Output| output.expr.has_aggregate() && matches!(output.ty, Type::Number(_));
         for (position, output) in select.outputs.iter().enumerate().filter(|(_, output)| is_noisy(output)) {
             Column::add_interval(&mut columns, position);
             rows.par_iter_mut()
                 .with_min_len(ROWS_AT_ONCE)
-                .for_each(|row| add_interval(prepared, &totals, &reaches, output, (groups.scope(row.number), row)));
+                .for_each(|row| add_interval(prepared, &totals, output, groups.scope(row.number), row));
         }
     }
-    Ok(Table::new(columns, rows.into_iter().map(|row| row.cells).collect(), zone.clone(), notes(prepared, &totals)))
+    let notes = notes(prepared, &totals, any_null.into_inner());
+    Ok(Table::new(columns, rows.into_iter().map(|row| row.cells).collect(), zone.clone(), notes))
 }
 
-fn add_interval(
-    prepared: &Prepared<'_>,
-    totals: &Totals<'_>,
-    reaches: &[i64],
-    output: &Output,
-    (group, row): (Scope<'_>, &mut Row),
-) {
-    let recipes = prepared.planned.recipes_of(row.number);
-    let value = |expr: &Expr, words: &[i64]| {
-        let mut aggregates = vec![Value::Null; recipes.len()];
-        for position in expr.aggregates() {
-            aggregates[position] = totals.aggregate(position, row.number, words);
-        }
-        Scope { aggregates: &aggregates, ..group }.eval(expr).into_number()
-    };
-    let in_this_row = |(total, &reach): (usize, &i64)| if totals.has_weight(row.number, total) { reach } else { 0 };
-    let reaches: Vec<i64> = reaches.iter().enumerate().map(in_this_row).collect();
-    let ends = Uncertain {
-        task: prepared.query.task,
-        totals: totals.of_row(row.number),
-        reaches: &reaches,
-        recipes,
-        value: &value,
-    }
-    .interval(&output.expr);
+fn add_interval(prepared: &Prepared<'_>, totals: &Totals<'_>, output: &Output, group: Scope<'_>, row: &mut Row) {
+    let (aggregates, recipes) = (&prepared.query.select.aggregates, prepared.planned.recipes_of(row.number));
+    let ends = Uncertain { totals, row: row.number, group, aggregates, recipes }.interval(&output.expr);
     row.cells.extend(
         ends.map_or([Value::Null, Value::Null], |ends| ends.map(Value::Number)).map(|end| Cell::new(end, output.ty)),
     );
 }
 
-fn notes(prepared: &Prepared<'_>, totals: &Totals<'_>) -> Vec<String> {
+fn notes(prepared: &Prepared<'_>, totals: &Totals<'_>, has_null_aggregate: bool) -> Vec<String> {
     let (task, mut notes) = (prepared.query.task, Vec::new());
     if let Some(least) = task.min_streams() {
         notes.push(format!(
@@ -187,6 +170,13 @@ fn notes(prepared: &Prepared<'_>, totals: &Totals<'_>) -> Vec<String> {
         return vec!["the query selects no round or no group, so it has no noise and costs nothing".into()];
     }
     notes.push(format!("values are noisy, at epsilon {}, and come with 95% intervals", spending.epsilon));
+    if has_null_aggregate {
+        notes.push(
+            "a mean, variance or quantile is NULL where its count cannot be told from zero; \
+             larger groups, fewer rows or a higher epsilon show more"
+                .into(),
+        );
+    }
     let summed = aggregates.iter().filter(|own| matches!(own.function.needs(), Needs::Values | Needs::Buckets));
     let summed: BTreeSet<u16> = summed.filter_map(|own| own.measure).collect();
     let names: Vec<&str> = summed

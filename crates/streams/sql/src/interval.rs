@@ -3,7 +3,9 @@
 //! Each total is moved by the most that its noise does 95% of the time, up and then down, and the
 //! effects on the expression are added in squares. That is exact for one total, and close for sums
 //! and ratios of several. It would miss a turning point, as `abs` has, so such an operation is applied to
-//! its operands' intervals.
+//! its operands' intervals. A mean, a variance or a quantile has an interval of its own, and is moved as a whole to its ends.
+
+mod noises;
 
 use std::collections::BTreeSet;
 use std::f64::consts::SQRT_2;
@@ -11,20 +13,27 @@ use std::f64::consts::SQRT_2;
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 use veilsum_core::noise::Noise;
-use veilsum_task::Task;
 
 use crate::eval::Scope;
 use crate::expr::{Expr, Op};
 use crate::plan::Recipe;
+use crate::select::Aggregate;
+use crate::totals::{RowTotals, Totals};
+use crate::value::Value;
+pub(crate) use noises::{Noises, last_where};
 
 const MISSES: f64 = 0.05;
 
 /// The standard normal distribution is within this of zero 95% of the time.
 const NORMAL_REACH: f64 = 1.959_963_984_540_054;
 
+fn scale(noise: Noise) -> f64 {
+    noise.scale().numerator() as f64 / f64::from(noise.scale().denominator())
+}
+
 /// The least that both servers' noise together stays within 95% of the time.
 pub(crate) fn reach(noise: Noise) -> i64 {
-    let scale = noise.scale().numerator() as f64 / f64::from(noise.scale().denominator());
+    let scale = scale(noise);
     if let Noise::Gaussian(_) = noise {
         return (NORMAL_REACH * SQRT_2 * scale - 0.5).ceil() as i64;
     }
@@ -48,15 +57,61 @@ pub(crate) fn in_squares(mut effects: Vec<BigRational>) -> Option<BigRational> {
     BigRational::from_float(effects.iter().try_fold(0.0, |joint: f64, effect| Some(joint.hypot(effect.to_f64()?)))?)
 }
 
-/// One row's noisy totals.
+/// How far below and above `middle` the values at two ends are.
+fn fall_and_rise(middle: &BigRational, ends: [BigRational; 2]) -> [BigRational; 2] {
+    let [one, other] = ends.map(|end| end - middle);
+    let mut effects = [one, other, BigRational::zero()];
+    effects.sort();
+    let [fall, _, rise] = effects;
+    [-fall, rise]
+}
+
+/// The joint fall and rise from several independent ones.
+fn joint(effects: Vec<[BigRational; 2]>) -> Option<[BigRational; 2]> {
+    let (falls, rises) = effects.into_iter().map(|[fall, rise]| (fall, rise)).unzip();
+    Some([in_squares(falls)?, in_squares(rises)?])
+}
+
+/// The interval around a ratio's `value`, from what each total's noise does to its `estimate`. It is cut to what is
+/// `possible`, and is all of that if the count could be zero.
+pub(crate) fn within(
+    row: &RowTotals<'_>,
+    value: &BigRational,
+    possible: [BigRational; 2],
+    estimate: impl Fn(&RowTotals<'_>) -> Option<BigRational>,
+) -> [BigRational; 2] {
+    let spread = || {
+        let (middle, stretch, mut moved) = (estimate(row)?, row.stretch()?, row.words.to_vec());
+        let mut effects = Vec::new();
+        for total in BTreeSet::from_iter(row.recipe.terms().map(|term| term.total)) {
+            let in_count = row.count_terms().find(|term| term.total == total);
+            let [down, up] = match in_count.map(|term| term.factor.is_positive()) {
+                Some(true) => [stretch, 1.0],
+                Some(false) => [1.0, stretch],
+                None => [1.0, 1.0],
+            };
+            let mut at = |reaches: f64| {
+                moved[total] = row.words[total].saturating_add((reaches * row.reach(total)).round() as i64);
+                estimate(&row.with_words(&moved))
+            };
+            effects.push(fall_and_rise(&middle, [at(-down)?, at(up)?]));
+            moved[total] = row.words[total];
+        }
+        joint(effects)
+    };
+    let Some([fall, rise]) = spread() else { return possible };
+    let [low, high] = possible;
+    [(value - fall).max(low), (value + rise).min(high)]
+}
+
+/// One row of a noisy result.
 pub(crate) struct Uncertain<'a> {
-    pub(crate) task: &'a Task,
-    pub(crate) totals: &'a [i64],
-    /// For each total, how far its noise reaches 95% of the time.
-    pub(crate) reaches: &'a [i64],
+    pub(crate) totals: &'a Totals<'a>,
+    pub(crate) row: usize,
+    /// An example of the row's attributes, time and categories.
+    pub(crate) group: Scope<'a>,
+    pub(crate) aggregates: &'a [Aggregate],
     pub(crate) recipes: &'a [Recipe],
-    /// The value of an expression, were the totals these.
-    pub(crate) value: &'a dyn Fn(&Expr, &[i64]) -> Option<BigRational>,
 }
 
 impl Uncertain<'_> {
@@ -74,7 +129,7 @@ impl Uncertain<'_> {
             Expr::Apply(op, operands) if expr.parts().any(|part| self.turns(part)) => {
                 let ends: Vec<[BigRational; 2]> =
                     operands.iter().map(|operand| self.ends(operand)).collect::<Option<_>>()?;
-                Scope::new(self.task).extremes(*op, &ends)
+                self.group.extremes(*op, &ends)
             }
             _ => self.spread(expr),
         }
@@ -93,25 +148,52 @@ impl Uncertain<'_> {
     }
 
     fn used(&self, expr: &Expr) -> BTreeSet<usize> {
-        expr.aggregates().flat_map(|aggregate| self.recipes[aggregate].terms()).map(|term| term.total).collect()
+        expr.aggregates().flat_map(|aggregate| self.totals_of(aggregate)).collect()
+    }
+
+    fn totals_of(&self, aggregate: usize) -> impl Iterator<Item = usize> {
+        self.recipes[aggregate].terms().map(|term| term.total)
     }
 
     fn spread(&self, expr: &Expr) -> Option<[BigRational; 2]> {
-        let (middle, mut moved) = ((self.value)(expr, self.totals)?, self.totals.to_vec());
-        let (mut falls, mut rises) = (Vec::new(), Vec::new());
-        for total in self.used(expr) {
-            let mut effect = |by: i64| {
-                moved[total] = self.totals[total].saturating_add(by);
-                Some((self.value)(expr, &moved)? - &middle)
-            };
-            let mut effects = [effect(-self.reaches[total])?, effect(self.reaches[total])?, BigRational::zero()];
-            effects.sort();
-            let [fall, _, rise] = effects;
-            falls.push(fall);
-            rises.push(rise);
-            moved[total] = self.totals[total];
+        let (words, used) = (self.totals.of_row(self.row), BTreeSet::from_iter(expr.aggregates()));
+        let (ratios, sums): (Vec<usize>, Vec<usize>) =
+            used.iter().partition(|&&own| self.aggregates[own].function.is_ratio());
+        let mut values = vec![Value::Null; self.aggregates.len()];
+        for &own in &used {
+            values[own] = self.totals.aggregate(own, self.row, words);
         }
-        Some([&middle - in_squares(falls)?, middle + in_squares(rises)?])
+        let eval = |aggregates: &[Value]| Scope { aggregates, ..self.group }.eval(expr).into_number();
+        let (middle, mut moved) = (eval(&values)?, words.to_vec());
+
+        let (mut independent, mut dependent) = (Vec::new(), Vec::new());
+        let totals = BTreeSet::from_iter(sums.iter().flat_map(|&own| self.totals_of(own)));
+        for total in totals.into_iter().filter(|&total| self.totals.has_weight(self.row, total)) {
+            let (reach, mut values) = (self.totals.noises.as_ref()?.reaches[total], values.clone());
+            let mut at = |by: i64| {
+                moved[total] = words[total].saturating_add(by);
+                for &own in &sums {
+                    values[own] = self.totals.aggregate(own, self.row, &moved);
+                }
+                eval(&values)
+            };
+            independent.push(fall_and_rise(&middle, [at(-reach)?, at(reach)?]));
+            moved[total] = words[total];
+        }
+        for &own in &ratios {
+            let mut values = values.clone();
+            let [low, high] = self.totals.interval(own, self.row, &values[own].clone().into_number()?)?.map(|end| {
+                values[own] = Value::Number(end);
+                eval(&values)
+            });
+            let mut others = used.iter().filter(|&&other| other != own).flat_map(|&other| self.totals_of(other));
+            let shares_noise = others.any(|other| self.totals_of(own).any(|total| total == other));
+            (if shares_noise { &mut dependent } else { &mut independent }).push(fall_and_rise(&middle, [low?, high?]));
+        }
+        // Errors that share their noise may all go the same way.
+        dependent.push(joint(independent)?);
+        let [fall, rise] = [0, 1].map(|side| dependent.iter().map(|own| &own[side]).sum::<BigRational>());
+        Some([&middle - fall, middle + rise])
     }
 }
 

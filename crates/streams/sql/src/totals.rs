@@ -1,5 +1,7 @@
 //! Two shares to each row's totals, and totals to aggregates.
 
+pub(crate) mod ranges;
+
 use num_integer::Integer;
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive};
@@ -9,10 +11,12 @@ use veilsum_core::codec::Decode;
 use veilsum_protocol::{CountThresholds, Plan, Protection, Share, Total};
 use veilsum_task::{Measure, Task};
 
+use crate::interval::Noises;
 use crate::plan::{Planned, Recipe, Term};
 use crate::select::Select;
 use crate::value::Value;
 use crate::{Prepared, bad_reply, plausible};
+use ranges::Cases;
 
 /// The plan's totals in every row, as the servers released them. A `row` is one of the result's, and several of those share
 /// a `plan_row` if the query groups by a dimension.
@@ -24,6 +28,9 @@ pub(crate) struct Totals<'a> {
     words: Vec<i64>,
     /// For each total, the rows in which it has any weight, unless that is all of them.
     weighted_rows: Vec<Option<Vec<bool>>>,
+    /// Present in dp mode.
+    pub(crate) noises: Option<Noises>,
+    cases: Cases,
 }
 
 impl<'a> Totals<'a> {
@@ -37,6 +44,11 @@ impl<'a> Totals<'a> {
             rows: planned.rows(),
             words: add_shares(prepared, shares)?,
             weighted_rows,
+            noises: match &plan.protection {
+                Protection::Noise { noise, .. } => Some(Noises::new(noise, planned.rows())),
+                _ => None,
+            },
+            cases: Cases::new(prepared),
         };
         plausible::check(prepared, &totals.words)?;
         // The query itself makes these zero, so they are known without their noise.
@@ -109,6 +121,11 @@ impl<'a> Totals<'a> {
         has_rounds.then(value).flatten().map_or(Value::Null, Value::Number)
     }
 
+    /// The interval of the noisy aggregate at this position, if it is a ratio and has this `value`.
+    pub(crate) fn interval(&self, position: usize, row: usize, value: &BigRational) -> Option<[BigRational; 2]> {
+        self.select.aggregates[position].function.interval(&self.of_aggregate(position, row, self.of_row(row)), value)
+    }
+
     fn of_aggregate<'r>(&'r self, position: usize, row: usize, words: &'r [i64]) -> RowTotals<'r> {
         let (recipe, measure) =
             (&self.planned.recipes_of(row)[position], self.select.aggregates[position].measure_in(self.task));
@@ -130,22 +147,69 @@ impl<'a> Totals<'a> {
 }
 
 /// What one aggregate is worked out from, in one row.
+#[derive(Clone, Copy)]
 pub(crate) struct RowTotals<'a> {
     totals: &'a Totals<'a>,
     row: usize,
-    words: &'a [i64],
+    pub(crate) words: &'a [i64],
     pub(crate) recipe: &'a Recipe,
     pub(crate) measure: Option<&'a Measure>,
 }
 
-impl RowTotals<'_> {
+impl<'a> RowTotals<'a> {
     /// The sum of `terms`, unless one is hidden: the rest would add up to a wrong number.
     pub(crate) fn total(&self, terms: &[Term]) -> Option<BigRational> {
         (!terms.iter().any(|term| self.totals.is_hidden(self.row, term.total))).then(|| add(terms, self.words))
     }
 
+    /// The terms that count the argument's values.
+    pub(crate) fn count_terms(&self) -> impl Iterator<Item = &'a Term> + use<'a> {
+        self.recipe.count().iter().chain(self.recipe.buckets.iter().flatten())
+    }
+
+    /// How many values the argument has, unless that is hidden or not above zero.
     pub(crate) fn positive_count(&self) -> Option<BigRational> {
-        self.total(self.recipe.count()).filter(Signed::is_positive)
+        let add_bucket = |count: BigRational, terms: &Vec<Term>| Some(count + self.total(terms)?);
+        self.recipe.buckets.iter().try_fold(self.total(self.recipe.count())?, add_bucket).filter(Signed::is_positive)
+    }
+
+    /// The same, unless noise alone could have made it.
+    pub(crate) fn clear_count(&self) -> Option<BigRational> {
+        let is_clear = |count: &BigRational| {
+            self.count_noise().is_none_or(|(noises, scale)| count.to_f64() > Some(noises.cutoff(scale)))
+        };
+        self.positive_count().filter(is_clear)
+    }
+
+    /// The [`Noises::stretch`] of a count that is clear.
+    pub(crate) fn stretch(&self) -> Option<f64> {
+        let (noises, scale) = self.count_noise()?;
+        Some(noises.stretch(self.positive_count()?.to_f64()?, scale))
+    }
+
+    /// Several totals' noise is taken as one of the same variance, whose tails are no lighter.
+    fn count_noise(&self) -> Option<(&Noises, f64)> {
+        let noises = self.totals.noises.as_ref()?;
+        let terms = self.count_terms().filter(|term| self.totals.has_weight(self.row, term.total));
+        let scales = terms.filter_map(|term| Some(term.factor.to_f64()? * noises.scales[term.total]));
+        Some((noises, scales.fold(0.0, f64::hypot)))
+    }
+
+    /// The [`Noises::smooth_reach`] of a total in this row.
+    pub(crate) fn reach(&self, total: usize) -> f64 {
+        let noises = self.totals.noises.as_ref().filter(|_| self.totals.has_weight(self.row, total));
+        noises.map_or(0.0, |noises| noises.smooth_reach(total))
+    }
+
+    /// In dp mode, the least and the most that the argument of a mean or a variance can be in this row.
+    pub(crate) fn range(&self) -> Option<[&'a BigRational; 2]> {
+        self.totals.noises.as_ref()?;
+        self.totals.cases.range(self.recipe, self.totals.planned.plan_row(self.row))
+    }
+
+    /// The same row, were its totals `words`.
+    pub(crate) fn with_words<'w>(&'w self, words: &'w [i64]) -> RowTotals<'w> {
+        RowTotals { words, ..*self }
     }
 
     /// Whether the argument has any value, as far as the released totals tell.

@@ -2,5 +2,6 @@
 
 mod plans;
 mod plausible;
+mod ratios;
 mod series;
 mod window;

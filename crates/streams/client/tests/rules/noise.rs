@@ -96,8 +96,6 @@ fn intervals_cover_the_truth_95_percent_of_the_time() {
     let cases = [
         ("SUM(a)", -1200.0),
         ("COUNT(*)", 40.0),
-        ("AVG(a)", -30.0),
-        ("AVG(b)", 9.0),
         ("SUM(b) * 5 - SUM(a)", 3000.0),
         ("SUM(a + 100)", 2800.0),
         ("COUNT(*) FILTER (WHERE c >= 2)", 30.0),
@@ -116,8 +114,10 @@ fn intervals_cover_the_truth_95_percent_of_the_time() {
             let covered = covered(aggregate, truth);
             assert!((928..=978).contains(&covered), "{aggregate} {delta}: {covered} of {DAYS}");
         }
-        // Around a turning point they may be wider, or a little narrower.
+        // Around a turning point they may be wider, or a little narrower. A mean's are wider near the noise.
         for (expression, truth) in [
+            ("AVG(a)", -30.0),
+            ("AVG(b)", 9.0),
             ("abs(SUM(b) - 360)", 0.0),
             ("(COUNT(*) - 40) * (COUNT(*) - 40)", 0.0),
             ("greatest(SUM(b), -SUM(a) - 840)", 360.0),
@@ -133,15 +133,19 @@ fn intervals_cover_the_truth_95_percent_of_the_time() {
 }
 
 #[test]
-fn a_mean_is_null_or_unbounded_by_its_noisy_count_alone() {
-    let table = daily(&site(""), "1", "SELECT AVG(a), COUNT(a), 1 / COUNT(a)", "kind = 1");
-    let mut kinds = [0; 3];
+fn a_mean_is_null_by_its_noisy_count_alone_and_a_plain_quotient_is_unbounded() {
+    let table = daily(&site(""), "1", "SELECT AVG(a), COUNT(a), 1 / COUNT(a)", "kind = 0");
+    let (mut most_hidden, mut least_shown, mut unbounded) = (f64::MIN, f64::MAX, 0);
     for row in table.rows() {
         let [mean, count, _, mean_low, _, count_low, count_high, inverse_low, _] = &row[..] else { panic!("{row:?}") };
         let [count, low, high] = [count, count_low, count_high].map(|cell| number(cell).unwrap());
-        assert_eq!([*mean == Cell::Null, *mean_low == Cell::Null], [count <= 0.0, low <= 0.0]);
+        assert_eq!(*mean == Cell::Null, *mean_low == Cell::Null);
         assert_eq!(*inverse_low == Cell::Null, low <= 0.0 && high >= 0.0);
-        kinds[usize::from(count > 0.0) + usize::from(low > 0.0)] += 1;
+        unbounded += usize::from(*inverse_low == Cell::Null);
+        match number(mean) {
+            Some(_) => least_shown = least_shown.min(count),
+            None => most_hidden = most_hidden.max(count),
+        }
     }
-    assert!(kinds.iter().all(|&rows| rows > 10), "{kinds:?}");
+    assert!(0.0 < most_hidden && most_hidden < least_shown && unbounded > 0, "{most_hidden} {least_shown} {unbounded}");
 }

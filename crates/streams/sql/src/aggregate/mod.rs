@@ -52,6 +52,17 @@ pub(crate) trait Function: Debug + Send + Sync {
     /// For `EXPLAIN` in dp mode, the size of the noise and what that size means. The argument has `decimals`.
     fn noise(&self, recipe: &Recipe, decimals: u32, noise_of: NoiseOf<'_>) -> (String, String);
 
+    /// Whether it divides by a count. In dp mode it is then NULL unless that stands out from its noise, stays within what
+    /// is possible, and has an [`interval`](Function::interval) of its own.
+    fn is_ratio(&self) -> bool {
+        false
+    }
+
+    /// The ends of the 95% interval around a ratio's noisy `value`.
+    fn interval(&self, _row: &RowTotals<'_>, _value: &BigRational) -> Option<[BigRational; 2]> {
+        None
+    }
+
     /// The type of the result, given that of the argument.
     fn result_type(&self, _argument: Type) -> Type {
         Type::Number(Scale::Ratio)

@@ -10,6 +10,7 @@ use veilsum_task::{Measure, Task};
 use super::{Entry, Function, Needs, NoiseOf};
 use crate::bind::{Binder, Call, Typed, edge_text, excerpt};
 use crate::expr::Expr;
+use crate::interval::within;
 use crate::plan::{Recipe, RecipeBuilder};
 use crate::totals::RowTotals;
 use crate::value::{Scale, Type, Value, power_of_ten};
@@ -37,16 +38,10 @@ fn bind(binder: &mut Binder<'_>, _: &str, call: &Call<'_>) -> Result<Typed, Erro
     }
 }
 
-impl Function for Quantile {
-    fn recipe(&self, builder: &mut RecipeBuilder<'_>) -> Result<Recipe, Error> {
-        let (measure, buckets) = (builder.measure, builder.aggregate.buckets(builder.task) as u16);
-        let count = |bucket: u16| builder.where_present(Statistic::Buckets(measure, [bucket, bucket + 1]));
-        Ok(Recipe { buckets: (0..buckets).map(count).collect::<Result<_, _>>()?, ..Recipe::default() })
-    }
-
-    /// Takes the values to be spread evenly within each bucket. The true quantile is in the same bucket, so the result
-    /// stays below the next edge. Noisy counts may be negative.
-    fn value(&self, row: &RowTotals<'_>) -> Option<BigRational> {
+impl Quantile {
+    /// The quantile if values were spread evenly within each bucket, and the last value of its bucket. Noisy counts may be
+    /// negative.
+    fn estimate(&self, row: &RowTotals<'_>) -> Option<[BigRational; 2]> {
         let measure = row.measure?;
         let counts: Vec<BigRational> =
             row.recipe.buckets.iter().map(|terms| row.total(terms)).collect::<Option<_>>()?;
@@ -55,13 +50,40 @@ impl Function for Quantile {
             if count.is_positive() && rank <= *count {
                 let [start, end] = [ends[0], ends[1]].map(|units| BigRational::from_integer(units.into()));
                 let last = BigRational::from_integer((ends[1] - i64::from(position < measure.edges.len())).into());
-                return Some(
-                    (&start + (end - &start) * rank / count).min(last) / power_of_ten(measure.decimals as i32),
-                );
+                let even = &start + (end - &start) * rank / count;
+                return Some([even, last].map(|units| units / power_of_ten(measure.decimals as i32)));
             }
             rank -= count;
         }
         None
+    }
+}
+
+impl Function for Quantile {
+    fn recipe(&self, builder: &mut RecipeBuilder<'_>) -> Result<Recipe, Error> {
+        let (measure, buckets) = (builder.measure, builder.aggregate.buckets(builder.task) as u16);
+        let count = |bucket: u16| builder.where_present(Statistic::Buckets(measure, [bucket, bucket + 1]));
+        Ok(Recipe { buckets: (0..buckets).map(count).collect::<Result<_, _>>()?, ..Recipe::default() })
+    }
+
+    /// The true quantile is in the same bucket, so the result stays below the next edge.
+    fn value(&self, row: &RowTotals<'_>) -> Option<BigRational> {
+        row.clear_count()?;
+        self.estimate(row)?.into_iter().min()
+    }
+
+    fn is_ratio(&self) -> bool {
+        true
+    }
+
+    fn interval(&self, row: &RowTotals<'_>, value: &BigRational) -> Option<[BigRational; 2]> {
+        let measure = row.measure?;
+        let range = [*measure.range.start(), *measure.range.end()]
+            .map(|units| BigRational::from_integer(units.into()) / power_of_ten(measure.decimals as i32));
+        // The value itself stands still just below an edge, which would hide what noise does there.
+        let even = |row: &RowTotals<'_>| self.estimate(row).map(|[even, _]| even);
+        let [low, high] = within(row, &even(row)?, range, even);
+        Some([low.min(value.clone()), high])
     }
 
     fn noise(&self, recipe: &Recipe, _: u32, noise_of: NoiseOf<'_>) -> (String, String) {

@@ -7,9 +7,10 @@ use veilsum_common::text::{printable, quote};
 use veilsum_task::Task;
 
 use super::{Entry, Function, NoiseOf};
+use crate::interval::within;
 use crate::plan::{Recipe, RecipeBuilder};
 use crate::select::Aggregate;
-use crate::totals::RowTotals;
+use crate::totals::{RowTotals, ranges};
 use crate::value::power_of_ten;
 
 /// Far more than are shown.
@@ -30,20 +31,53 @@ struct Variance {
     is_root: bool,
 }
 
+impl Variance {
+    fn freedom(&self, count: &BigRational) -> Option<BigRational> {
+        Some(count - BigRational::from_integer(u8::from(self.is_sample).into())).filter(Signed::is_positive)
+    }
+
+    /// The variance as the totals give it, which noise can make negative or too large.
+    fn estimate(&self, row: &RowTotals<'_>) -> Option<BigRational> {
+        let (count, sum, squares) =
+            (row.positive_count()?, row.total(&row.recipe.sum)?, row.total(&row.recipe.squares)?);
+        Some((squares - &sum * &sum / &count) / self.freedom(&count)?)
+    }
+
+    /// In dp mode, the variance with half of the values at each end of their range.
+    fn most(&self, row: &RowTotals<'_>) -> Option<BigRational> {
+        let ([low, high], count) = (row.range()?, row.positive_count()?);
+        Some((high - low).pow(2) * &count / (self.freedom(&count)? * BigRational::from_integer(4.into())))
+    }
+
+    fn possible(&self, row: &RowTotals<'_>) -> Option<BigRational> {
+        let variance = self.estimate(row)?.max(BigRational::zero());
+        Some(if let Some(most) = self.most(row) { variance.min(most) } else { variance })
+    }
+
+    fn finish(&self, variance: BigRational) -> BigRational {
+        if self.is_root { square_root(&variance) } else { variance }
+    }
+}
+
 impl Function for Variance {
     fn recipe(&self, builder: &mut RecipeBuilder<'_>) -> Result<Recipe, Error> {
         let (count, sum) = (Some(builder.sum_of_powers(0)?), builder.sum_of_powers(1)?);
-        Ok(Recipe { count, sum, squares: builder.sum_of_powers(2)?, ..Recipe::default() })
+        let squares = builder.sum_of_powers(2)?;
+        Ok(Recipe { count, sum, squares, ranges: ranges::of_cases(builder), ..Recipe::default() })
     }
 
-    /// Noise can make a variance negative, which is read as zero.
     fn value(&self, row: &RowTotals<'_>) -> Option<BigRational> {
-        let (count, sum, squares) =
-            (row.positive_count()?, row.total(&row.recipe.sum)?, row.total(&row.recipe.squares)?);
-        let freedom =
-            Some(&count - BigRational::from_integer(u8::from(self.is_sample).into())).filter(Signed::is_positive)?;
-        let variance = ((squares - &sum * &sum / count) / freedom).max(BigRational::zero());
-        Some(if self.is_root { square_root(&variance) } else { variance })
+        row.clear_count()?;
+        Some(self.finish(self.possible(row)?))
+    }
+
+    fn is_ratio(&self) -> bool {
+        true
+    }
+
+    fn interval(&self, row: &RowTotals<'_>, _: &BigRational) -> Option<[BigRational; 2]> {
+        let ends = within(row, &self.possible(row)?, [BigRational::zero(), self.most(row)?], |row| self.estimate(row));
+        Some(ends.map(|end| self.finish(end)))
     }
 
     fn noise(&self, recipe: &Recipe, decimals: u32, noise_of: NoiseOf<'_>) -> (String, String) {

@@ -48,6 +48,8 @@ pub(crate) struct Recipe {
     pub(crate) buckets: Vec<Vec<Term>>,
     /// For a sum in exact mode, the terms that are left out of `count`.
     pub(crate) zeros: Vec<Zeros>,
+    /// For a mean or a variance in dp mode, the argument's range in each case.
+    pub(crate) ranges: Vec<crate::totals::ranges::Range>,
 }
 
 /// Terms of a sum that the query itself makes zero. They only decide between 0 and NULL, for which it is enough to know
@@ -153,8 +155,8 @@ pub(crate) struct RecipeBuilder<'a> {
     /// The totals of all the query's aggregates so far.
     totals: &'a mut Numbered,
     /// At zero and at one unit; or if the term is stepped, in each bucket.
-    present: Vec<Vec<Value>>,
-    missing: Vec<Value>,
+    pub(crate) present: Vec<Vec<Value>>,
+    pub(crate) missing: Vec<Value>,
 }
 
 impl<'a> RecipeBuilder<'a> {
