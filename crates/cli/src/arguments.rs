@@ -8,6 +8,7 @@ use clap_complete::Shell;
 use veilsum_sql::Inquiry;
 use veilsum_task::Epsilon;
 
+use crate::check::Check;
 use crate::files::Files;
 use crate::init::Init;
 use crate::output::Format;
@@ -30,15 +31,10 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  veilsum init readings.csv --streams homes.csv > task.toml\n  \
                             veilsum init export.csv --id \"Supply point\" --timezone Europe/Paris > task.toml")]
     Init(Box<Init>),
-    /// Show a task's key size, bytes per reading and cost of a query, and what to change
-    #[command(after_help = "Example:\n  veilsum check task.toml")]
-    Check {
-        /// The task file
-        task: PathBuf,
-        /// How to print the figures
-        #[arg(long, value_enum, default_value_t = Format::Table)]
-        format: Format,
-    },
+    /// Show a task's sizes and costs, or compare ranges for dp mode on a sample
+    #[command(after_help = "Examples:\n  veilsum check task.toml\n  \
+                            veilsum check task.toml readings.csv --streams homes.csv --fleet 5000")]
+    Check(Check),
     /// Encrypt some files and answer a query over them, with every role in this process
     #[command(after_help = "Example:\n  veilsum run task.toml readings.csv --streams homes.csv \\\n    \
                             --sql \"SELECT tariff, SUM(kwh) FROM readings GROUP BY tariff\"")]
@@ -116,6 +112,7 @@ pub(crate) fn parse() -> Command {
     let command = Arguments::parse().command;
     let (task, readings, streams) = match &command {
         Command::Init(init) => (None, &init.files.readings, &init.files.reading.streams),
+        Command::Check(check) => (Some(&check.task), &check.readings, &check.reading.streams),
         Command::Run(Run { task, files, .. }) => (Some(task), &files.readings, &files.reading.streams),
         Command::Service(service::Command::Upload(upload)) => (None, &upload.readings, &upload.reading.streams),
         _ => return command,

@@ -1,6 +1,7 @@
 //! The `veilsum` command: it parses arguments, calls the libraries, and prints.
 
 mod arguments;
+mod check;
 mod demo;
 mod files;
 mod hss;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 use veilsum_common::Error;
 use veilsum_common::text::printable;
 use veilsum_local::Deployment;
-use veilsum_sql::{Check, Query, Table};
+use veilsum_sql::{Query, Table};
 use veilsum_tabular::Source;
 use veilsum_task::Task;
 
@@ -42,7 +43,7 @@ fn main() -> ExitCode {
     let outcome = match arguments::parse() {
         Command::Demo => demo::run(),
         Command::Init(arguments) => init::run(&arguments),
-        Command::Check { task, format } => check(&task, format),
+        Command::Check(arguments) => check::run(&arguments),
         Command::Run(arguments) => run(&arguments),
         Command::Sum(command) => sum::run(&command),
         Command::Hss(command) => hss::run(&command),
@@ -62,24 +63,6 @@ fn main() -> ExitCode {
     }
 }
 
-fn check(path: &Path, format: output::Format) -> Outcome {
-    let (_, task) = read_task(path)?;
-    let Check { table, warnings, mut faults, .. } = veilsum_sql::check(&task)?;
-    show(&table, format)?;
-    for warning in warnings.iter() {
-        tell("warning", &warning.to_string());
-    }
-    let unverifiable = task.checks().err().filter(|_| task.lattice().is_none());
-    for problem in task.check_deployable().err().iter().chain(&unverifiable) {
-        tell("note", &problem.to_string());
-    }
-    let last = faults.pop();
-    for fault in faults.iter() {
-        tell("error", &fault.to_string());
-    }
-    last.map_or(Ok(()), |fault| Err(fault.into()))
-}
-
 fn run(arguments: &Run) -> Outcome {
     let (_, task) = read_task(&arguments.task)?;
     // Before the files, so that a slip in the SQL costs no time.
@@ -91,7 +74,7 @@ fn run(arguments: &Run) -> Outcome {
     let table = deployment.answer(&query, &bar)?;
     drop(bar);
 
-    for note in deployment.notes_on(&query).iter() {
+    for note in deployment.notes_on(&query).iter().chain(&deployment.notes_on_ranges(&query)) {
         tell("note", note);
     }
     present(&table, &task, &arguments.asking)

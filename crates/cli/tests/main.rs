@@ -4,6 +4,7 @@ mod common;
 mod hss;
 mod layers;
 mod oprf;
+mod ranges;
 mod run;
 mod service;
 mod sum;

@@ -39,6 +39,15 @@ pub struct Stream {
     pub registers: Vec<Remembered>,
     /// With those, the times whose rises each register's rows give in full.
     pub spans: Vec<Range<Instant>>,
+    /// Empty unless it would differ from `readings`.
+    unclamped: Vec<Vec<(Round, i64)>>,
+}
+
+impl Stream {
+    /// After [`Dataset::keep_unclamped`], the readings as they were before any was clamped to its range.
+    pub fn unclamped(&self) -> &[Vec<(Round, i64)>] {
+        if self.unclamped.is_empty() { &self.readings } else { &self.unclamped }
+    }
 }
 
 veilsum_core::opaque_debug!(Stream, Dataset<'_>);
@@ -73,6 +82,7 @@ pub struct Dataset<'a> {
     pub(crate) streams: VecDeque<Gathered>,
     pub(crate) notes: Notes,
     keeps_rows: bool,
+    keeps_unclamped: bool,
     upload: Option<Upload>,
     roster: Option<Roster>,
 }
@@ -120,7 +130,7 @@ impl<'a> Dataset<'a> {
     /// One with no rows yet.
     pub(crate) fn with_notes(task: &'a Task, notes: Notes) -> Self {
         let (files, streams) = Default::default();
-        Dataset { task, files, streams, notes, keeps_rows: false, upload: None, roster: None }
+        Dataset { task, files, streams, notes, keeps_rows: false, keeps_unclamped: false, upload: None, roster: None }
     }
 
     /// Rows that are combined are not rounded, so for their measures it is the rounds' values that count.
@@ -187,6 +197,11 @@ impl<'a> Dataset<'a> {
     /// Makes later batches fill in [`Stream::rows`].
     pub fn keep_rows(&mut self) {
         self.keeps_rows = true;
+    }
+
+    /// Makes later batches keep [`Stream::unclamped`].
+    pub fn keep_unclamped(&mut self) {
+        self.keeps_unclamped = true;
     }
 
     /// Finds now any problem that [`Dataset::next_batch`] would, for callers whose work cannot be undone.
@@ -284,14 +299,21 @@ impl<'a> Dataset<'a> {
                 rows.push(entries.iter().map(|entry| (entry.time, entry.amount.in_billionths())).collect());
             }
         }
+        let mut unclamped = Vec::new();
+        if self.keeps_unclamped && adjustments.iter().any(|own| own.clamped > 0) {
+            for (position, entries) in entries.iter().enumerate() {
+                let mut unbounded = measures[position].clone();
+                unbounded.range = i64::MIN..=i64::MAX;
+                let rounds = settle::rounds(calendar, &unbounded, entries, &mut Adjustments::default());
+                unclamped.push(rounds.map_err(|conflict| self.describe(&stream.id, position, &conflict))?);
+            }
+        }
         let (registers, spans) = registers.into_iter().map(|sequel| (sequel.remembered, sequel.span)).unzip();
         let last = readings.iter().filter_map(|values| values.last()).map(|&(round, _)| round).max();
         if let Some((_, problem)) = stream.lack.as_ref().filter(|(start, _)| last >= Some(*start)) {
             return Err(Error::clone(problem));
         }
-        Ok((
-            Stream { id: stream.id.clone(), attributes: stream.attributes.clone(), readings, rows, registers, spans },
-            adjustments,
-        ))
+        let (id, attributes) = (stream.id.clone(), stream.attributes.clone());
+        Ok((Stream { id, attributes, readings, rows, registers, spans, unclamped }, adjustments))
     }
 }

@@ -13,7 +13,7 @@ use veilsum_device::{Device, Enrolments};
 use veilsum_engine::{Draft, Pending};
 use veilsum_ingest::Dataset;
 use veilsum_protocol::Work;
-use veilsum_sql::{Prepared, Query, Table};
+use veilsum_sql::{Prepared, Query, Sample, Table};
 use veilsum_tabular::Source;
 use veilsum_task::{Code, Round, Task};
 use veilsum_twoparty::play_both;
@@ -47,6 +47,8 @@ pub struct Deployment {
     streams: u64,
     has_budget: bool,
     notes: Vec<String>,
+    /// In dp mode, for advice on the ranges.
+    sample: Option<Sample>,
 }
 
 impl Deployment {
@@ -64,7 +66,16 @@ impl Deployment {
 
         let mut deployment = Deployment::empty(task)?;
         let total = dataset.streams_left() as u64;
+        if task.budget().is_some() {
+            dataset.keep_unclamped();
+            deployment.sample = Some(Sample::new(task));
+        }
         while let Some(batch) = dataset.next_batch()? {
+            if let Some(sample) = &mut deployment.sample {
+                for stream in &batch {
+                    sample.add(stream.unclamped());
+                }
+            }
             let sent = batch
                 .into_par_iter()
                 .map(|stream| Sent::by_device(task, &stream.id, &stream.attributes, &stream.readings));
@@ -86,6 +97,12 @@ impl Deployment {
             "`run` keeps no record of the budget, and draws new noise each time; only a deployment enforces it";
         let unkept = (self.has_budget && !query.is_explain()).then(|| unkept.to_owned());
         self.notes.iter().chain(query.notes()).cloned().chain(unkept).collect()
+    }
+
+    /// In dp mode, what clamping does to the measures that `query` adds up, and any better ranges.
+    #[doc(hidden)]
+    pub fn notes_on_ranges(&self, query: &Query<'_>) -> Vec<String> {
+        self.sample.as_ref().map(|sample| sample.notes_on(query)).unwrap_or_default()
     }
 
     /// Answers, or explains, a query over the same task. In dp mode the budget lasts as long as
@@ -119,6 +136,7 @@ impl Deployment {
             streams: 0,
             has_budget: task.budget().is_some(),
             notes: Vec::new(),
+            sample: None,
         })
     }
 

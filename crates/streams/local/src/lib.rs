@@ -28,6 +28,8 @@
 
 pub mod demo;
 mod deployment;
+mod sample;
 mod server;
 
 pub use deployment::Deployment;
+pub use sample::read_sample;

@@ -6,6 +6,7 @@
 //!
 //! `docs/sql.md` describes the language.
 
+mod advice;
 mod aggregate;
 mod balance;
 mod bind;
@@ -30,6 +31,7 @@ mod value;
 use std::ops::Range;
 use std::time::Duration;
 
+pub use advice::Sample;
 pub use balance::balance;
 pub use check::{Check, check};
 #[doc(hidden)]

@@ -33,6 +33,7 @@ mod offsets;
 mod privacy;
 mod service;
 mod stream_id;
+mod trial;
 mod verification;
 mod versions;
 
