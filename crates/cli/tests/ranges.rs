@@ -88,9 +88,18 @@ fn the_recommended_lines_make_a_task_that_needs_no_more_advice() {
 }
 
 #[test]
+fn a_low_bound_far_below_the_values_is_raised() {
+    let folder = sample("measures.v.range = [-4000, 4000]");
+    let advice = || marked(&check(&folder, &["--fleet", "100000"]), "recommended")["range"].clone();
+    assert_eq!(advice(), "[0, 200]");
+    folder.write("sample.csv", "id,day,v\na,2026-01-01,-9\nb,2026-01-01,-3\n");
+    assert_eq!(advice(), "[-10, 0]");
+}
+
+#[test]
 fn rounds_of_any_length_and_dimensions_are_totalled() {
     let rows = "id,day,screen,v\na,2026-01-05 01:00,x,4\na,2026-01-05 01:00,y,2\na,2026-01-05 02:00,x,4\n";
-    for (step, row) in [("1h", "day"), ("1w", "round"), ("12mo", "round")] {
+    for (step, row) in [("1h", "day"), ("1w", "round"), ("12mo", "round"), ("3660d", "round")] {
         let folder = Folder::new();
         let rest = "dimensions.screen.values = ['x', 'y']\nmeasures.v = { range = [0, 3], combine = 'sum' }";
         folder.write("task.toml", &format!("{}{rest}", TASK.replace("1d", step)));

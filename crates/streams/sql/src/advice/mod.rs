@@ -17,8 +17,8 @@ use crate::table::{Cell, Column, Kind, Table};
 pub use sample::Sample;
 use trials::{Setting, Trial, Trials, yearly_loss};
 
-/// The first three that are no shorter than a round are tried.
-const PERIODS: [&str; 6] = ["1d", "7d", "1mo", "3mo", "12mo", "120mo"];
+/// The first three that are no shorter than a round are tried, or failing those the round itself.
+const PERIODS: [&str; 5] = ["1d", "7d", "1mo", "3mo", "12mo"];
 
 /// A total that is off by no more than this part is worth having.
 const USEFUL: f64 = 0.1;
@@ -80,7 +80,7 @@ impl Sample {
         if useful.is_none() {
             notes.push(format!(
                 "no choice brings every measure within {}%, so ask for totals over longer times, or gather more streams",
-                percent(USEFUL)
+                100.0 * USEFUL
             ));
         }
         notes.extend([DISCLOSURE.into(), recommendation(task, &measures, chosen)]);
@@ -130,6 +130,9 @@ fn periods(setting: &Setting<'_>, measures: &[(u16, &Measure)]) -> Result<Vec<Pe
     let budget = |text: &str| setting.task.with_budget(setting.epsilon, text).ok()?.budget().cloned();
     let own = setting.task.budget().and_then(|own| budget(&own.period_text()));
     let mut budgets: Vec<Budget> = PERIODS.into_iter().filter_map(budget).take(3).collect();
+    if budgets.is_empty() {
+        budgets.extend(budget(&setting.task.calendar().to_string()));
+    }
     budgets.extend(own.filter(|own| budgets.iter().all(|usual| usual.period_text() != own.period_text())));
     budgets.sort_by_key(|budget| budget.rounds_of(budget.period_of(0)).count());
     let period = |budget: Budget| {

@@ -24,7 +24,7 @@ const MOST_TRIED_BIAS: f64 = 0.3;
 /// Nor is one recommended that takes more than this, however large the noise: bias is in no interval, and never averages out.
 const MOST_ADVISED_BIAS: f64 = 0.1;
 
-/// The task's low bound is kept unless it adds more than this.
+/// The task's low bound is lowered if it adds more than this.
 const MOST_LOW_BIAS: f64 = 0.01;
 
 /// The task's range is kept unless another takes away this part of its error, and this part of the total as well.
@@ -164,14 +164,18 @@ fn day_of(task: &Task, round: i64) -> i64 {
 fn ranges(measure: &Measure, values: &Values) -> Vec<RangeInclusive<i64>> {
     let (figures, own_low) = (round_figures(), *measure.range.start());
     let mut lows = [own_low].into_iter().chain(figures.range(..own_low).rev().copied());
-    let low = lows.find(|&low| values.clamping(&(low..=i64::MAX)).added <= MOST_LOW_BIAS).unwrap_or(own_low);
+    let added = |low: i64| values.clamping(&(low..=i64::MAX)).added;
+    // A stream can always add zero, so a bound saves noise only on its way there.
+    let tighter = figures.range(..=0).rev().copied().take_while(|&low| low > own_low).find(|&low| added(low) == 0.0);
+    let low = tighter.or_else(|| lows.find(|&low| added(low) <= MOST_LOW_BIAS)).unwrap_or(own_low);
+    let least_high = (low + 1).max(0);
     let removed = |high: i64| values.clamping(&(low..=high)).removed;
-    let top = figures.range(low + 1..).copied().find(|&high| removed(high) == 0.0).unwrap_or(i64::MAX);
+    let top = figures.range(least_high..).copied().find(|&high| removed(high) == 0.0).unwrap_or(i64::MAX);
     let is_tried = |&high: &i64| {
         let squares_fit = !measure.has_squares || low.abs().max(high.abs()) <= 1 << 31;
         squares_fit && removed(high) <= MOST_TRIED_BIAS && (measure.register.is_none() || high >= top / JUMP)
     };
-    let mut ranges: Vec<_> = figures.range(low + 1..=top).copied().filter(is_tried).map(|high| low..=high).collect();
+    let mut ranges: Vec<_> = figures.range(least_high..=top).copied().filter(is_tried).map(|high| low..=high).collect();
     ranges.push(measure.range.clone());
     ranges.sort_by_key(|range| (*range.end(), *range.start()));
     ranges.dedup();
