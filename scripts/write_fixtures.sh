@@ -38,7 +38,7 @@ stop
 printf '%s\n' id,day,kind,consent,v b,2024-01-04,x,'study|bill',7 | veilsum upload exact/devices - --retry-for 1s || true
 
 # A charge, and the noisy answer that it bought. These servers stop with no checkpoint.
-{ task 'ignore = ["consent"]'; echo 'privacy = { mode = "dp", epsilon = 1, period = "1mo" }'; } >dp.toml
+{ task 'ignore = ["consent"]'; echo 'privacy = { mode = "dp", epsilon = 1, period = "1mo", lifetime = 12 }'; } >dp.toml
 veilsum deploy dp.toml --dir dp
 veilsum serve dp/leader & veilsum serve dp/helper &
 veilsum upload dp/devices readings.csv

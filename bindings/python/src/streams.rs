@@ -1,6 +1,7 @@
 //! The main job: `run`, a gateway and an analyst.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -9,7 +10,7 @@ use veilsum_common::time::DAY;
 use veilsum_common::{Error, Transport};
 use veilsum_folder::{Folder, Issuer, Party};
 use veilsum_local::Deployment;
-use veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Table};
+use veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Table, Tolerance};
 use veilsum_tabular::Source;
 
 use crate::failure::Failure;
@@ -46,15 +47,22 @@ impl Tables {
     }
 }
 
-/// SQL, a request and epsilon.
+/// SQL, a request, epsilon, an error in its place, and the weights of a split.
 #[derive(FromPyObject)]
-pub(crate) struct Asking(String, Option<String>, Option<String>);
+pub(crate) struct Asking(String, Option<String>, Option<String>, Option<String>, Option<String>);
+
+fn parsed<T: FromStr<Err = Error>>(text: &Option<String>) -> Result<Option<T>, Failure> {
+    text.as_deref().map(str::parse).transpose().map_err(Failure::of_query)
+}
 
 impl Asking {
     fn inquiry(&self) -> Result<Inquiry, Failure> {
-        let epsilon =
-            self.2.as_deref().map(str::parse).transpose().map_err(|problem: Error| Failure::of_query(problem))?;
-        Ok(Inquiry::from(&self.0).with_epsilon(epsilon).with_request(self.1.as_deref()))
+        let inquiry = Inquiry::from(&self.0).with_epsilon(parsed(&self.2)?).with_request(self.1.as_deref());
+        Ok(inquiry.with_split(parsed(&self.4)?.unwrap_or_default()))
+    }
+
+    fn tolerance(&self) -> Result<Option<Tolerance>, Failure> {
+        parsed(&self.3)
     }
 }
 
@@ -95,10 +103,18 @@ fn answer(table: &Table, mut notes: Vec<String>) -> Answer {
 pub(crate) fn run(py: Python<'_>, task: Input, tables: Tables, asking: Asking) -> PyResult<Answer> {
     wait_for(py, move |interrupt| {
         let (_, task) = task.open().and_then(|file| veilsum_ingest::read_task(&file)).map_err(Failure::of_task)?;
-        let query = Query::parse(&task, asking.inquiry()?, veilsum_common::time::now()).map_err(Failure::of_query)?;
+        let (inquiry, tolerance) = (asking.inquiry()?, asking.tolerance()?);
+        let checked =
+            if tolerance.is_some() { Tolerance::at_most(&task, inquiry.clone()) } else { Ok(inquiry.clone()) };
+        let query = checked.and_then(|checked| Query::parse(&task, checked, veilsum_common::time::now()));
+        let query = query.map_err(Failure::of_query)?;
         let (readings, streams) = tables.open()?;
         let deployment = Deployment::load(&task, &readings, streams.as_ref(), interrupt)?;
-        Ok(answer(&deployment.answer(&query, interrupt).map_err(Failure::of_query)?, deployment.notes_on(&query)))
+        let table = match tolerance {
+            Some(tolerance) => deployment.answer_within(inquiry, tolerance, interrupt),
+            None => deployment.answer(&query, interrupt),
+        };
+        Ok(answer(&table.map_err(Failure::of_query)?, deployment.notes_on(&query)))
     })
 }
 
@@ -229,7 +245,12 @@ pub(crate) fn query(py: Python<'_>, path: PathBuf, retry_for: f64, asking: Askin
     wait_for(py, move |interrupt| {
         let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
         let analyst = Analyst::open(&folder)?;
-        let preview = analyst.preview(&leader, asking.inquiry()?.fresh(is_fresh)).map_err(Failure::of_query)?;
+        let inquiry = asking.inquiry()?.fresh(is_fresh);
+        if let Some(tolerance) = asking.tolerance()? {
+            let table = analyst.answer_within(&leader, inquiry, tolerance, &mut getrandom::SysRng);
+            return Ok(answer(&table.map_err(Failure::of_query)?, Vec::new()));
+        }
+        let preview = analyst.preview(&leader, inquiry).map_err(Failure::of_query)?;
         let table = preview.answer(&leader, &mut getrandom::SysRng).map_err(Failure::of_query)?;
         Ok(answer(
             &table,
@@ -239,9 +260,10 @@ pub(crate) fn query(py: Python<'_>, path: PathBuf, retry_for: f64, asking: Askin
 }
 
 #[pyfunction]
-pub(crate) fn budget(py: Python<'_>, path: PathBuf, retry_for: f64) -> PyResult<Answer> {
+pub(crate) fn budget(py: Python<'_>, path: PathBuf, retry_for: f64, queries: bool) -> PyResult<Answer> {
     wait_for(py, move |interrupt| {
         let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
-        Ok(answer(&Analyst::open(&folder)?.budget(&leader)?, Vec::new()))
+        let analyst = Analyst::open(&folder)?;
+        Ok(answer(&if queries { analyst.purchases(&leader) } else { analyst.budget(&leader) }?, Vec::new()))
     })
 }

@@ -113,7 +113,7 @@ def test_a_back_end_issues_the_voucher_that_the_command_does(site):
 
 
 def test_an_analyst_spends_a_budget(site):
-    site.deploy(TASK[: TASK.index("[privacy]")] + '[privacy]\nmode = "dp"\nepsilon = 1\nperiod = "1mo"')
+    site.deploy(TASK[: TASK.index("[privacy]")] + '[privacy]\nmode = "dp"\nepsilon = 1\nperiod = "1mo"\nlifetime = 12')
     site.serve("d/helper")
     site.serve("d/leader")
     analyst = veilsum.Analyst(site.folder / "d/analyst")
@@ -122,6 +122,9 @@ def test_an_analyst_spends_a_budget(site):
     assert Decimal("0.25") in analyst.budget().to_pylist()[0].values()
     with pytest.raises(veilsum.RefusedError, match="over-budget"):
         analyst.query(sql, epsilon=0.5)
+    analyst.query(sql.replace("SUM(kwh)", "SUM(kwh), COUNT(*)"), error=1e9, split=[3, 1])
+    first, second = analyst.budget(queries=True).to_pylist()
+    assert (first["sql"], first["epsilon"]) == (sql, Decimal("0.75")) and second["epsilon"] < Decimal("0.001")
 
 
 def test_ctrl_c_ends_an_upload_and_loses_nothing(site):

@@ -30,6 +30,8 @@ def run(
     request: str | int | None = None,
     *,
     epsilon: float | Decimal | None = None,
+    error: str | float | Decimal | None = None,
+    split: Sequence[float | Decimal] | None = None,
     stream: str | None = None,
 ) -> pa.Table:
     """Encrypts `readings` and answers `sql`, with every role in this process, as `veilsum run` does.
@@ -37,8 +39,9 @@ def run(
     `task` is a task file's path, or its text. `readings` and `streams` are paths of tables, or frames.
     `stream` is the id of the one stream that the readings are of, where they have no column for it.
     `request` is the purpose that is put to the streams' consent, and `epsilon` what the query spends in dp mode.
+    In its place, `error` such as "2%" or 500 spends the least that reaches it. `split` weights each aggregate's share.
     """
-    file, asking = _task(task), _asking(sql, request, epsilon)
+    file, asking = _task(task), _asking(sql, request, epsilon, error, split)
     return table(_native.run(file, tables(readings, streams, stream), asking))
 
 
@@ -118,10 +121,17 @@ class Analyst:
         _native.check_folder(folder, True, retry_for)
 
     def query(
-        self, sql: str, *, request: str | int | None = None, epsilon: float | Decimal | None = None, fresh: bool = False
+        self,
+        sql: str,
+        *,
+        request: str | int | None = None,
+        epsilon: float | Decimal | None = None,
+        error: str | float | Decimal | None = None,
+        split: Sequence[float | Decimal] | None = None,
+        fresh: bool = False,
     ) -> pa.Table:
         """Answers `sql`. In dp mode a repeated question gets its earlier answer, and `fresh` pays for a new one."""
-        return table(_native.query(*self._place, _asking(sql, request, epsilon), fresh))
+        return table(_native.query(*self._place, _asking(sql, request, epsilon, error, split), fresh))
 
     def would_seal(
         self, sql: str, *, request: str | int | None = None, epsilon: float | Decimal | None = None
@@ -129,9 +139,9 @@ class Analyst:
         """In words, the rounds in which later changes would be held, if there are new ones. It changes nothing."""
         return _native.would_seal(*self._place, _asking(sql, request, epsilon))
 
-    def budget(self) -> pa.Table:
-        """What each period has spent and has left, in dp mode."""
-        return table(_native.budget(*self._place))
+    def budget(self, *, queries: bool = False) -> pa.Table:
+        """What each period has spent and has left, in dp mode; or with `queries`, which queries spent what."""
+        return table(_native.budget(*self._place, queries))
 
 
 @dataclass(frozen=True)
@@ -168,10 +178,21 @@ def _task(task: Path) -> _Input:
     return ("the task", task.encode()) if isinstance(task, str) and "\n" in task else task
 
 
-def _asking(sql: str, request: str | int | None, epsilon: float | Decimal | None) -> _Asking:
+def _asking(
+    sql: str,
+    request: str | int | None,
+    epsilon: float | Decimal | None,
+    error: str | float | Decimal | None = None,
+    split: Sequence[float | Decimal] | None = None,
+) -> _Asking:
     if not isinstance(sql, str):
         raise TypeError(f"sql must be text, not {type(sql).__name__}")
-    return sql, None if request is None else str(request), None if epsilon is None else str(epsilon)
+    weights = None if split is None else ",".join(map(str, split))
+    return sql, _text(request), _text(epsilon), _text(error), weights
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _parts(stream: StreamId) -> list[str]:

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use veilsum_sql::Inquiry;
+use veilsum_sql::{Inquiry, Split, Tolerance};
 use veilsum_task::Epsilon;
 
 use crate::check::Check;
@@ -82,6 +82,12 @@ pub(crate) struct Asking {
     /// For a task in dp mode, what to spend from the budget of each period that the query touches
     #[arg(long, value_name = "E", allow_negative_numbers = true, value_parser = str::parse::<Epsilon>)]
     pub(crate) epsilon: Option<Epsilon>,
+    /// In place of --epsilon, spend the least that keeps 95% of values within this error, such as 2% or 500
+    #[arg(long, value_name = "SIZE", conflicts_with = "epsilon", allow_negative_numbers = true, value_parser = str::parse::<Tolerance>)]
+    pub(crate) error: Option<Tolerance>,
+    /// In dp mode, a weight for each selected aggregate's share of epsilon, such as 3,1
+    #[arg(long, value_name = "WEIGHTS", allow_hyphen_values = true, value_parser = str::parse::<Split>)]
+    pub(crate) split: Option<Split>,
     /// How to print the result; notes always go to standard error
     #[arg(long, value_enum, default_value_t = Format::Table)]
     pub(crate) format: Format,
@@ -92,7 +98,10 @@ pub(crate) struct Asking {
 
 impl Asking {
     pub(crate) fn inquiry(&self) -> Inquiry {
-        Inquiry::from(&self.sql).with_epsilon(self.epsilon).with_request(self.request.as_deref())
+        Inquiry::from(&self.sql)
+            .with_epsilon(self.epsilon)
+            .with_request(self.request.as_deref())
+            .with_split(self.split.clone().unwrap_or_default())
     }
 }
 

@@ -40,7 +40,7 @@ pub mod streams {
         veilsum_folder::{Folder, Issuer},
         veilsum_http::{Connection, Retry},
         veilsum_local::Deployment,
-        veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Table},
+        veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Split, Table, Tolerance},
         veilsum_tabular::Source,
         veilsum_task::{Devices, Epsilon, Task},
     };

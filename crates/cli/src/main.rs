@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use veilsum_common::Error;
 use veilsum_common::text::printable;
 use veilsum_local::Deployment;
-use veilsum_sql::{Query, Table};
+use veilsum_sql::{Query, Table, Tolerance};
 use veilsum_tabular::Source;
 use veilsum_task::Task;
 
@@ -66,12 +66,17 @@ fn main() -> ExitCode {
 fn run(arguments: &Run) -> Outcome {
     let (_, task) = read_task(&arguments.task)?;
     // Before the files, so that a slip in the SQL costs no time.
-    let query = Query::parse(&task, arguments.asking.inquiry(), veilsum_common::time::now())?;
+    let (inquiry, tolerance) = (arguments.asking.inquiry(), arguments.asking.error);
+    let checked = if tolerance.is_some() { Tolerance::at_most(&task, inquiry.clone())? } else { inquiry.clone() };
+    let query = Query::parse(&task, checked, veilsum_common::time::now())?;
     let (readings, streams) = arguments.files.open()?;
 
     let bar = Bar::new();
     let deployment = Deployment::load(&task, &readings, streams.as_ref(), &bar)?;
-    let table = deployment.answer(&query, &bar)?;
+    let table = match tolerance {
+        Some(tolerance) => deployment.answer_within(inquiry, tolerance, &bar)?,
+        None => deployment.answer(&query, &bar)?,
+    };
     drop(bar);
 
     for note in deployment.notes_on(&query).iter().chain(&deployment.notes_on_ranges(&query)) {

@@ -4,13 +4,21 @@ use veilsum_client::Analyst;
 use veilsum_folder::Folder;
 
 use super::arguments::{Budget, Query};
+use crate::output::Format;
 use crate::progress::spinner;
 use crate::{Outcome, present, show, tell};
 
 pub(super) fn query(arguments: &Query) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
     let (analyst, leader) = (Analyst::open(&folder)?, veilsum_client::connect(&folder, arguments.retry_for)?);
-    let preview = analyst.preview(&leader, arguments.asking.inquiry().fresh(arguments.fresh))?;
+    let inquiry = arguments.asking.inquiry().fresh(arguments.fresh);
+    if let Some(tolerance) = arguments.asking.error {
+        let waiting = spinner("answering");
+        let table = analyst.answer_within(&leader, inquiry, tolerance, &mut getrandom::SysRng)?;
+        drop(waiting);
+        return present(&table, folder.task(), &arguments.asking);
+    }
+    let preview = analyst.preview(&leader, inquiry)?;
     for note in
         preview.notes().iter().chain(&preview.spending_note()).chain(&preview.sealing_note().filter(|_| !arguments.yes))
     {
@@ -24,6 +32,16 @@ pub(super) fn query(arguments: &Query) -> Outcome {
 
 pub(super) fn budget(arguments: &Budget) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
-    let table = Analyst::open(&folder)?.budget(&veilsum_client::connect(&folder, arguments.retry_for)?)?;
-    show(&table, arguments.format)
+    let (analyst, leader) = (Analyst::open(&folder)?, veilsum_client::connect(&folder, arguments.retry_for)?);
+    if !arguments.queries {
+        show(&analyst.budget(&leader)?, arguments.format)?;
+    }
+    // A program's output is one table.
+    if arguments.queries || matches!(arguments.format, Format::Table) {
+        let purchases = analyst.purchases(&leader)?;
+        if arguments.queries || !purchases.rows().is_empty() {
+            show(&purchases, arguments.format)?;
+        }
+    }
+    Ok(())
 }

@@ -198,6 +198,9 @@ pub(crate) struct Query {
 pub(crate) struct Budget {
     /// The analyst's folder
     pub(crate) folder: PathBuf,
+    /// List only the queries and what each spent; CSV and JSON otherwise have only the periods
+    #[arg(long)]
+    pub(crate) queries: bool,
     /// How to print it
     #[arg(long, value_enum, default_value_t = Format::Table)]
     pub(crate) format: Format,

@@ -13,7 +13,7 @@ use crate::{Outcome, read_task, say, tell};
 
 pub(super) fn deploy(arguments: &Deploy) -> Outcome {
     let (text, task) = read_task(&arguments.task)?;
-    let epsilon = if task.budget().is_some() { "--epsilon E " } else { "" };
+    let epsilon = if task.budget().is_some() { "--error 5% " } else { "" };
     let streams = if task.attributes().is_empty() && task.consent().is_none() { "" } else { " [--streams FILE]" };
     let request = if task.consent().is_some() { "--request VALUE " } else { "" };
     veilsum_folder::deploy(&arguments.dir, &text, [&arguments.leader, &arguments.helper], &arguments.requests)?;

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use crate::service::site::{HELPER, LEADER, Process, Site, TASK, wait_until};
 
 fn site() -> Site {
-    let site =
-        Site::running(&TASK.replace("mode = 'exact', min_streams = 1", "mode = 'dp', epsilon = 1, period = '1mo'"));
+    let site = Site::running(
+        &TASK.replace("mode = 'exact', min_streams = 1", "mode = 'dp', epsilon = 1, period = '1mo', lifetime = 12"),
+    );
     site.upload("a,2024-01-01,x,5\n", &[]).stdout();
     site
 }

@@ -23,8 +23,9 @@ fn site(slow: usize) -> Site {
 }
 
 fn site_of(slow: usize, task: &str, rollups: &str) -> Site {
-    let mut site =
-        Site::deployed(&task.replace("mode = 'exact', min_streams = 1", "mode = 'dp', epsilon = 1, period = '1mo'"));
+    let mut site = Site::deployed(
+        &task.replace("mode = 'exact', min_streams = 1", "mode = 'dp', epsilon = 1, period = '1mo', lifetime = 12"),
+    );
     site.folder.write("executor", "#!/bin/sh\necho $$ >executor.pid\nexec cat 3>&1 >request\n");
     std::fs::set_permissions(site.folder.path("executor"), PermissionsExt::from_mode(0o755)).unwrap();
     let path = format!("{}/settings.toml", FOLDERS[slow]);

@@ -59,7 +59,7 @@ operations_3() {
 }
 
 privacy_1() {
-  { sed '/^\[privacy/,$d' examples/task.toml; printf '[privacy]\nmode = "dp"\nepsilon = 4\nperiod = "1mo"'; } >task.toml
+  { sed '/^\[privacy/,$d' examples/task.toml; printf '[privacy]\nmode = "dp"\nepsilon = 4\nperiod = "1mo"\nlifetime = 48'; } >task.toml
   veilsum deploy task.toml --dir .
   serve .
   veilsum upload devices examples/readings.csv --streams examples/homes.csv

@@ -93,7 +93,8 @@ fn the_operator_can_give_up_on_a_gateway_that_is_gone() {
 
 #[test]
 fn restored_servers_refund_no_budget() {
-    let mut site = Site::running(&TASK.replace("'exact', min_streams = 1", "'dp', epsilon = 1, period = '1mo'"));
+    let mut site =
+        Site::running(&TASK.replace("'exact', min_streams = 1", "'dp', epsilon = 1, period = '1mo', lifetime = 12"));
     site.upload("a,2024-01-01,x,1\n", &[]).stdout();
     back_up_both(&site);
     let sql = "SELECT SUM(v) FROM readings WHERE time >= '2024-01-01' AND time < '2024-02-01'";

@@ -11,10 +11,12 @@ use veilsum_core::codec::{Decode, Encode};
 use veilsum_core::{Role, Secret};
 use veilsum_folder::{Folder, Party};
 use veilsum_party::{Identity, PublicKey};
-use veilsum_protocol::{Answer, Batch, Entry, Opener, Purpose, QueryPreview, Question, Statement, routes};
+use veilsum_protocol::{
+    Answer, Batch, Charge, Coverage, Entry, Opener, Purpose, QueryPreview, Question, Spending, Statement, routes,
+};
 use veilsum_sfss::RoundSet;
-use veilsum_sql::{Inquiry, Query, Table, Window};
-use veilsum_task::{Round, Task};
+use veilsum_sql::{Inquiry, Query, Table, Tolerance, Window};
+use veilsum_task::{Budget, Round, Task};
 
 /// A task, and a credential that both servers trust.
 #[derive(Debug)]
@@ -101,7 +103,8 @@ impl Analyst {
         if preview.version > self.task().version() {
             self.fetch_amendments(leader)?;
         }
-        let task = self.task().as_of(preview.version);
+        let (task, mut inquiry) = (self.task().as_of(preview.version), inquiry);
+        inquiry.is_first_release = preview.is_first_release;
         preview.zone.check(task, "analyst")?;
         let mut query = Query::parse(task, inquiry.clone(), preview.setting.now)?;
         let window = query.window(&preview.setting.available).map_err(|_| unfitting("the leader's preview"))?;
@@ -109,18 +112,59 @@ impl Analyst {
         Ok(Preview { analyst: self, task, inquiry, query, window, preview })
     }
 
+    /// Answers in dp mode at the least epsilon that keeps the error within `tolerance`. The table's notes say what was spent.
+    pub fn answer_within<R: TryCryptoRng + ?Sized>(
+        &self,
+        leader: &dyn Transport,
+        inquiry: impl Into<Inquiry>,
+        tolerance: Tolerance,
+        rng: &mut R,
+    ) -> Result<Table, Error> {
+        self.fetch_amendments(leader)?;
+        let inquiry = Tolerance::at_most(self.task(), inquiry.into())?;
+        let is_explain = Query::parse(self.task(), inquiry.clone(), veilsum_common::time::now())?.is_explain();
+        // Explaining needs no budget, and tells where the leader would cut the window.
+        let mut explained = inquiry.clone();
+        explained.sql.insert_str(0, if is_explain { "" } else { "EXPLAIN " });
+        let Preview { task, preview: QueryPreview { setting, .. }, .. } = self.preview(leader, explained)?;
+        let mut query = Query::parse(task, inquiry.clone(), setting.now)?;
+        query.end_before(setting.available.end);
+        tolerance.answer((&query, &inquiry), &mut |inquiry| {
+            let preview = self.preview(leader, inquiry)?;
+            let mut table = preview.answer(leader, rng)?;
+            preview.notes().into_iter().chain(preview.spending_note()).for_each(|note| table.add_note(note));
+            Ok(table)
+        })
+    }
+
     /// What each period has spent and has left, in dp mode. Both servers keep the same record of it.
     pub fn budget(&self, leader: &dyn Transport) -> Result<Table, Error> {
+        let spending = self.spending(leader)?;
+        Ok(veilsum_sql::balance(self.task(), self.own_budget()?, &spending))
+    }
+
+    /// Which queries spent what, of every analyst.
+    pub fn purchases(&self, leader: &dyn Transport) -> Result<Table, Error> {
+        let spending = self.spending(leader)?;
+        Ok(veilsum_sql::purchases(self.task(), self.own_budget()?, &spending))
+    }
+
+    /// The record behind [`Analyst::budget`].
+    #[doc(hidden)]
+    pub fn spending(&self, leader: &dyn Transport) -> Result<Spending, Error> {
+        self.own_budget()?;
+        let spending = Spending::decode(&leader.call(routes::BUDGET, &self.request(&Statement::Balance))?)?;
+        self.fetch_amendments(leader).map(|()| spending)
+    }
+
+    fn own_budget(&self) -> Result<&Budget, Error> {
         let no_budget = || {
             Error::new(
                 "the task is not in dp mode, so it has no budget",
                 "query without --epsilon; docs/privacy.md has the modes",
             )
         };
-        self.task().budget().ok_or_else(no_budget)?;
-        let spending = leader.call(routes::BUDGET, &self.request(&Statement::Balance))?;
-        self.fetch_amendments(leader)?;
-        veilsum_sql::balance(self.task(), self.task().budget().ok_or_else(no_budget)?, &spending)
+        self.task().budget().ok_or_else(no_budget)
     }
 
     fn request(&self, statement: &Statement) -> Vec<u8> {
@@ -144,6 +188,13 @@ impl Preview<'_> {
     /// both operators admit it.
     pub fn would_seal(&self) -> Option<String> {
         self.task.calendar().describe(&self.preview.unsealed).filter(|_| !self.query.is_explain())
+    }
+
+    /// What [`Preview::answer`] would be charged, in dp mode, unless it repeats an earlier answer.
+    #[doc(hidden)]
+    pub fn charge(&self) -> Option<Charge> {
+        self.preview.budget_status.filter(|status| status.due > 0 && !self.query.is_explain())?;
+        self.query.plan(&Coverage::default().encode()).ok()?.charge()
     }
 
     /// A sentence on what [`Preview::answer`] would take from the budget, in dp mode.

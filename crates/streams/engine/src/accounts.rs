@@ -1,9 +1,10 @@
 //! dp mode: what each period has spent, and which questions are paid for.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use veilsum_common::{Digest, Error, Reason};
-use veilsum_protocol::{Answered, BudgetStatus, Charge, Spending};
+use veilsum_party::PublicKey;
+use veilsum_protocol::{Answered, BudgetStatus, Charge, Purchase, Spending};
 use veilsum_task::{Cost, Period, Task};
 
 /// One server's record of the privacy budget.
@@ -11,6 +12,11 @@ use veilsum_task::{Cost, Period, Task};
 pub struct Accounts {
     task: Task,
     spent: BTreeMap<Period, Cost>,
+    /// What a stream has lost over all periods.
+    lost: Cost,
+    /// The latest charges, for analysts to see.
+    recent: VecDeque<Charge>,
+    has_first_release: bool,
     /// For each [`Charge::question`], its last payment that bought an answer.
     paid: HashMap<Digest, Payment>,
     /// The question and the data of every charge that counts, even if its data was lost with both servers' logs.
@@ -18,7 +24,7 @@ pub struct Accounts {
 }
 
 /// What a question was answered on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Payment {
     pub(crate) data: Digest,
     pub(crate) answered: Option<Answered>,
@@ -34,7 +40,8 @@ pub struct Paid {
 impl Accounts {
     /// Accounts with nothing spent. A task that is not in dp mode has nothing to spend.
     pub fn new(task: &Task) -> Accounts {
-        Accounts { task: task.clone(), spent: BTreeMap::new(), paid: HashMap::new(), taken: HashSet::new() }
+        let (spent, recent, paid, taken) = Default::default();
+        Accounts { task: task.clone(), spent, lost: 0, recent, has_first_release: false, paid, taken }
     }
 
     /// Takes up an amended task's budget. What is spent stays spent.
@@ -51,7 +58,18 @@ impl Accounts {
     pub(crate) fn status_if(&self, charge: &Charge, is_repeat: bool) -> BudgetStatus {
         let limit = self.task.budget().map_or(0, |budget| budget.accounting().cost(budget.epsilon()));
         let left = self.fullest(charge).map_or(limit, |(_, spent)| limit.saturating_sub(spent));
-        BudgetStatus { periods: charge.price.periods.count(), left, due: if is_repeat { 0 } else { charge.price.cost } }
+        let (due, lifetime_due) = if is_repeat { (0, 0) } else { (charge.price.cost, self.lifetime_cost(charge)) };
+        let cap = self.task.budget().and_then(|budget| Some(budget.accounting().cost(budget.lifetime()?)));
+        BudgetStatus { periods: charge.price.periods.count(), left, due, lost: self.lost, lifetime_due, cap }
+    }
+
+    fn lifetime_cost(&self, charge: &Charge) -> Cost {
+        self.task.budget().map_or(0, |budget| charge.lifetime_cost(budget.accounting()))
+    }
+
+    /// Whether release 0.1.0 has answered any question.
+    pub(crate) fn has_first_release(&self) -> bool {
+        self.has_first_release
     }
 
     /// Checks that a question on data that never changes is paid for, or can be.
@@ -59,11 +77,11 @@ impl Accounts {
         if self.payment(&charge.question()).is_some() { Ok(()) } else { self.check_affordable(charge) }
     }
 
-    /// Checks that every period has the price left.
+    /// Checks that every period, and the lifetime, has the price left.
     pub(crate) fn check_affordable(&self, charge: &Charge) -> Result<(), Error> {
-        let BudgetStatus { left, due, .. } = self.status_if(charge, false);
+        let status @ BudgetStatus { left, due, .. } = self.status_if(charge, false);
         if due <= left {
-            return Ok(());
+            return self.check_lifetime(&status);
         }
         let first = charge.price.periods.hull().map(|periods| (periods.start, 0));
         let (budget, (period, _)) = self.task.budget().zip(self.fullest(charge).or(first)).ok_or(Reason::Overspent)?;
@@ -78,11 +96,26 @@ impl Accounts {
         })
     }
 
+    fn check_lifetime(&self, status: &BudgetStatus) -> Result<(), Error> {
+        let Some((budget, cap)) = self.task.budget().zip(status.cap).filter(|_| !status.is_within_cap()) else {
+            return Ok(());
+        };
+        let [due, left] =
+            [status.lifetime_due, cap.saturating_sub(status.lost)].map(|cost| budget.accounting().affordable(cost));
+        let cause =
+            format!("over its whole window the query loses epsilon {due}, and the task's lifetime has {left} left");
+        Err(Error::refused(Reason::Overspent, cause).with_fix(if left.is_zero() {
+            "the deployment answers no new question; those that were answered before, and views, are still free"
+        } else {
+            "lower --epsilon, or shorten the window; `veilsum budget` shows what has been spent"
+        }))
+    }
+
     /// Takes the price from each period, unless the question is paid for already. The data must never change.
     pub fn pay(&mut self, charge: &Charge) -> Result<Paid, Error> {
         self.check(charge)?;
         let question = charge.question();
-        if let Some(Payment { data, .. }) = self.payment(&question) {
+        if let Some(&Payment { data, .. }) = self.payment(&question) {
             return Ok(Paid { question, data });
         }
         self.record(charge);
@@ -91,7 +124,7 @@ impl Accounts {
 
     /// Adds a charge that has been checked, and is new.
     pub(crate) fn record(&mut self, charge: &Charge) {
-        self.paid.insert(charge.question(), Payment { data: charge.data, answered: charge.answered });
+        self.paid.insert(charge.question(), Payment { data: charge.data, answered: charge.answered.clone() });
         self.forfeit(charge);
     }
 
@@ -104,18 +137,40 @@ impl Accounts {
     /// difference exactly.
     pub(crate) fn forfeit(&mut self, charge: &Charge) {
         self.taken.insert((charge.question(), charge.data));
+        self.lost = self.lost.saturating_add(self.lifetime_cost(charge));
+        self.has_first_release |= charge.lifetime.is_none();
+        self.recent.push_back(charge.clone());
+        if self.recent.len() > Spending::MAX_PURCHASES {
+            self.recent.pop_front();
+        }
         for period in charge.price.periods.ranges().flatten() {
             let spent = self.spent.entry(period).or_default();
             *spent = spent.saturating_add(charge.price.cost);
         }
     }
 
-    pub(crate) fn payment(&self, question: &Digest) -> Option<Payment> {
-        self.paid.get(question).copied()
+    pub(crate) fn payment(&self, question: &Digest) -> Option<&Payment> {
+        self.paid.get(question)
     }
 
-    pub(crate) fn spending(&self) -> Spending {
-        Spending(self.spent.iter().map(|(&period, &spent)| (period, spent)).collect())
+    /// `name_of` gives the name on an analyst's card.
+    pub(crate) fn spending(&self, name_of: impl Fn(&PublicKey) -> Option<String>) -> Spending {
+        let purchase = |charge: &Charge| {
+            let answered = charge.answered.as_ref();
+            Purchase {
+                price: charge.price.clone(),
+                lifetime: self.lifetime_cost(charge),
+                time: answered.map(|own| own.time),
+                analyst: answered.and_then(|own| name_of(&own.analyst)).unwrap_or_default(),
+                sql: answered.map(|own| own.sql.clone()).unwrap_or_default(),
+            }
+        };
+        Spending {
+            periods: self.spent.iter().map(|(&period, &spent)| (period, spent)).collect(),
+            lifetime: self.lost,
+            purchases: self.recent.iter().map(purchase).collect(),
+            unlisted: self.taken.len().saturating_sub(self.recent.len()) as u64,
+        }
     }
 
     /// The first of the charge's periods that has spent most, if any has spent at all.

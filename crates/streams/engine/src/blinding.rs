@@ -52,7 +52,7 @@ impl Blinding {
             role,
             plan,
             entries: self.entries,
-            answered: self.answered,
+            answered: self.answered.clone(),
             witness: *prf(&self.key, "witness", &[&plan]).expose(),
             keys: prf(&self.key, "pad", &[&plan]),
         }

@@ -74,9 +74,15 @@ impl Draft {
             Protection::CountThresholds(_) if !words.expose().is_empty() => {
                 Draft::Ungated(Ungated { pad, words, plan })
             }
-            Protection::Noise { noise, price } if !words.expose().is_empty() => {
+            Protection::Noise { noise, price, lifetime } if !words.expose().is_empty() => {
                 Draft::AwaitingCharge(Box::new(AwaitingCharge {
-                    charge: Charge { plan: pad.plan, price: price.clone(), data: pad.entries, answered: pad.answered },
+                    charge: Charge {
+                        plan: pad.plan,
+                        price: price.clone(),
+                        lifetime: *lifetime,
+                        data: pad.entries,
+                        answered: pad.answered.clone(),
+                    },
                     pad,
                     words,
                     noise: noise.clone(),

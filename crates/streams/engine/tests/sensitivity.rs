@@ -94,11 +94,120 @@ fn worst_loss(task: &Task, query: &Query<'_>, worlds: &[[Standalone; 2]]) -> f64
     answers.iter().flat_map(|one| answers.iter().map(|other| loss(one, other, &noise))).fold(0.0, f64::max)
 }
 
+const DELTAS: [&str; 2] = ["", "delta = 1e-6"];
+
+/// What epsilon 0.5 costs.
+fn charged(task: &Task) -> f64 {
+    task.budget().unwrap().accounting().cost("0.5".parse().unwrap()) as f64 / 1e24
+}
+
+fn parse<'a>(task: &'a Task, sql: &str) -> Query<'a> {
+    Query::parse(task, Inquiry::from(sql).with_epsilon("0.5".parse().ok()), 0).unwrap()
+}
+
+#[track_caller]
+fn assert_tight(loss: f64, charged: f64, what: &str) {
+    assert!((0.999..1.0 + 1e-9).contains(&(loss / charged)), "{what}: loses {loss}, and is charged {charged}");
+}
+
+#[test]
+fn without_groups_only_the_selected_rounds_count_and_each_once() {
+    let windows = [WINDOW, "time = '2000-01-04'", "time >= '2000-01-04' AND time < '2000-01-08'"];
+    let aggregates = [
+        "SUM(up)",
+        "SUM(both)",
+        "SUM(up * -2.5)",
+        "SUM(up + 3)",
+        "COUNT(*)",
+        "COUNT(DISTINCT stream)",
+        "COUNT(*) FILTER (WHERE up >= 5)",
+        "AVG(up)",
+        "STDDEV(up)",
+        "histogram(up)",
+        "SUM(both * CASE WHEN dayofweek(time) = 2 THEN 9 ELSE 1 END)",
+    ];
+    for delta in DELTAS {
+        let task = Task::parse(&format!("{TASK}{delta}")).unwrap();
+        let worlds = worlds(&task, 0, "");
+        for (window, grouping) in
+            windows.iter().flat_map(|own| ["", "GROUP BY time", "GROUP BY kind"].map(|by| (own, by)))
+        {
+            for aggregates in aggregates {
+                let sql = format!("SELECT {aggregates} FROM readings WHERE kind = 1 AND {window} {grouping}");
+                assert_tight(
+                    worst_loss(&task, &parse(&task, &sql), &worlds),
+                    charged(&task),
+                    &format!("{sql} {delta}"),
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn factors_of_both_signs_and_a_split_are_paid_for_in_full() {
+    for delta in DELTAS {
+        let task = Task::parse(&format!("{TASK}{delta}")).unwrap();
+        // The stream is at one end of its range on Tuesday, and at the other on the other days.
+        let contrary = |kind: u64, [tuesday, other]: [i64; 2]| {
+            let up = (0..4).map(|round| (round, if round == 1 { tuesday } else { other })).collect();
+            engines(&task, kind, "", &[Vec::new(), up])
+        };
+        let mut worlds = worlds(&task, 0, "");
+        worlds.extend((0..2).flat_map(|kind| [[0, 7], [7, 0]].map(|values| contrary(kind, values))));
+        let by_day = "SUM(up * CASE WHEN dayofweek(time) = 2 THEN -2 ELSE 1 END)";
+        let by_kind = "SUM(up * CASE WHEN kind = 0 THEN 5 ELSE -4 END)";
+        for (aggregates, grouping) in [(by_day, ""), (by_day, "GROUP BY kind"), (by_kind, "")] {
+            let sql = format!("SELECT {aggregates} FROM readings WHERE {WINDOW} AND time < '2000-01-07' {grouping}");
+            assert_tight(worst_loss(&task, &parse(&task, &sql), &worlds), charged(&task), &format!("{sql} {delta}"));
+        }
+        let sql = format!(
+            "SELECT AVG(up), COUNT(DISTINCT stream) FROM readings WHERE {WINDOW} GROUP BY kind ORDER BY SUM(up)"
+        );
+        let inquiry = Inquiry::from(&sql).with_epsilon("0.5".parse().ok()).with_split("5,0.3".parse().unwrap());
+        assert_tight(worst_loss(&task, &Query::parse(&task, inquiry, 0).unwrap(), &worlds), charged(&task), &sql);
+    }
+}
+
+#[test]
+fn the_lifetime_is_charged_what_a_stream_loses_over_the_whole_window() {
+    for delta in DELTAS {
+        let task = Task::parse(&format!("{TASK}{delta}")).unwrap();
+        let world = |kind: u64, values: [i64; 2]| {
+            engines(&task, kind, "", &values.map(|value| (0..12).map(|round| (round, value)).collect()))
+        };
+        let worlds = Vec::from_iter((0..2).flat_map(|kind| [[-5, 0], [5, 7]].map(|values| world(kind, values))));
+        // One bucket over three periods, weeks that each span two, days, and periods that are cut short.
+        for rest in [
+            "time < '2000-01-15' AND kind = 1",
+            "time < '2000-01-15' GROUP BY kind",
+            "time < '2000-01-15' GROUP BY kind, date_trunc('week', time)",
+            "time < '2000-01-15' GROUP BY kind, time",
+            "time < '2000-01-08' AND kind = 1",
+            "time < '2000-01-13' AND kind = 1 GROUP BY date_trunc('week', time)",
+        ] {
+            for aggregates in ["SUM(up)", "SUM(both)", "AVG(up)", "histogram(up)"] {
+                let sql = format!("SELECT {aggregates} FROM readings WHERE time >= '2000-01-03' AND {rest}");
+                let query = parse(&task, &sql);
+                let charge = query.plan(&worlds[0][0].coverage(&query.rounds())).unwrap().charge().unwrap();
+                assert_tight(
+                    worst_loss(&task, &query, &worlds),
+                    charge.lifetime.unwrap() as f64 / 1e24,
+                    &format!("{sql} {delta}"),
+                );
+                if rest == "time < '2000-01-15' AND kind = 1" {
+                    assert_eq!(charge.lifetime, Some(charge.price.cost * if delta.is_empty() { 3 } else { 9 }));
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn no_neighbour_loses_more_than_is_charged_and_the_worst_loses_that() {
-    let log = 1e6f64.ln();
-    for (delta, charged) in [("", 0.5), ("delta = 1e-6", ((log + 0.5).sqrt() - log.sqrt()).powi(2))] {
+    for delta in DELTAS {
         let task = Task::parse(&format!("{TASK}{delta}")).unwrap();
+        let charged = charged(&task);
         let periods = [0, 1].map(|period| worlds(&task, period, ""));
         for grouping in
             ["", "GROUP BY kind", "GROUP BY kind, time", "GROUP BY kind, date_trunc('week', time)", "GROUP BY time"]
@@ -137,11 +246,10 @@ fn with_a_dimension_the_worst_neighbour_has_its_extreme_in_every_cell() {
         ("COUNT(*) FILTER (WHERE up < 2), COUNT(*) FILTER (WHERE up >= 5 AND screen = 'b')", false),
         ("SUM(both) FILTER (WHERE screen = 'b' OR kind = 1)", false),
     ];
-    let log = 1e6f64.ln();
-    for (delta, charged) in [("", 0.5), ("delta = 1e-6", ((log + 0.5).sqrt() - log.sqrt()).powi(2))] {
+    for delta in DELTAS {
         let text = format!("{}{delta}\n[dimensions.screen]\nvalues = ['a', 'b']", TASK.replace("[0, 7]", "[1, 7]"));
         let task = Task::parse(&text).unwrap();
-        let worlds = worlds_with_a_dimension(&task);
+        let (worlds, charged) = (worlds_with_a_dimension(&task), charged(&task));
         for grouping in ["", "GROUP BY screen", "GROUP BY kind", "GROUP BY kind, screen IS NULL, time"] {
             for (aggregates, is_tight) in AGGREGATES.into_iter().chain(by_category) {
                 if aggregates.contains("DISTINCT") && grouping.contains("screen") {
@@ -153,6 +261,12 @@ fn with_a_dimension_the_worst_neighbour_has_its_extreme_in_every_cell() {
                 assert!(worst <= charged * (1.0 + 1e-9), "{sql} {delta}: {worst}");
                 assert!(!is_tight || !grouping.contains("kind") || worst > 0.999 * charged, "{sql} {delta}: {worst}");
             }
+        }
+        for (aggregates, grouping) in
+            [("SUM(up)", ""), ("SUM(both)", "GROUP BY screen"), ("AVG(up)", "GROUP BY screen, time")]
+        {
+            let sql = format!("SELECT {aggregates} FROM readings WHERE kind = 1 AND {WINDOW} {grouping}");
+            assert_tight(worst_loss(&task, &parse(&task, &sql), &worlds), charged, &format!("{sql} {delta}"));
         }
     }
 }

@@ -25,6 +25,8 @@ impl Folder {
     ) -> Result<Folder, Error> {
         let task = Task::parse(task_text)?;
         task.check_deployable()?;
+        // A deployment that is running without one can still gain gateways and analysts.
+        party.role().map_or(Ok(()), |_| task.check_lifetime())?;
         // The other parties learn from the servers' cards whether devices are verified.
         let verifies_devices = party.role().is_some() && task.checks()?.is_some();
         if party.role().is_some() != address.is_some() {

@@ -13,7 +13,7 @@ use veilsum_device::{Device, Enrolments};
 use veilsum_engine::{Draft, Pending};
 use veilsum_ingest::Dataset;
 use veilsum_protocol::Work;
-use veilsum_sql::{Prepared, Query, Sample, Table};
+use veilsum_sql::{Inquiry, Prepared, Query, Sample, Table, Tolerance};
 use veilsum_tabular::Source;
 use veilsum_task::{Code, Round, Task};
 use veilsum_twoparty::play_both;
@@ -119,6 +119,19 @@ impl Deployment {
         }
         let (prepared, [leader, helper]) = self.shares(query, progress)?;
         prepared.combine(&leader, &helper)
+    }
+
+    /// Like [`Deployment::answer`], in dp mode, at the least epsilon that keeps the error within `tolerance`.
+    pub fn answer_within(
+        &self,
+        inquiry: impl Into<Inquiry>,
+        tolerance: Tolerance,
+        progress: &dyn Progress,
+    ) -> Result<Table, Error> {
+        let (task, now) = (self.leader.engine.task(), veilsum_common::time::now());
+        let inquiry = Tolerance::at_most(task, inquiry.into())?;
+        let query = Query::parse(task, inquiry.clone(), now)?;
+        tolerance.answer((&query, &inquiry), &mut |inquiry| self.answer(&Query::parse(task, inquiry, now)?, progress))
     }
 
     /// Has one server build rollups. They pay only over many queries, so `run` does without.

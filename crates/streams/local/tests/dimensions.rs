@@ -82,10 +82,10 @@ fn a_sum_over_all_categories_takes_one_noise_which_is_no_larger_than_that_of_eac
         let table = ask(&loaded, Inquiry::from(sql).with_epsilon("1".parse().ok())).unwrap();
         ["rows", "equal shares", "error of"].map(|item| figure(&table, item))
     };
-    assert_eq!(explain("AND screen = 'home'"), [1.0, 1.0, 823.0]);
-    assert_eq!(explain(""), [1.0, 1.0, 3290.0]);
-    assert_eq!(explain("GROUP BY screen"), [4.0, 4.0, 3290.0]);
-    assert_eq!(explain("GROUP BY screen IS NULL"), [2.0, 2.0, 4936.0]);
+    assert_eq!(explain("AND screen = 'home'"), [1.0, 1.0, 411.0]);
+    assert_eq!(explain(""), [1.0, 1.0, 1645.0]);
+    assert_eq!(explain("GROUP BY screen"), [4.0, 4.0, 1645.0]);
+    assert_eq!(explain("GROUP BY screen IS NULL"), [2.0, 2.0, 2468.0]);
     assert_eq!(explain("AND screen = 'none' GROUP BY screen"), [1.0, 0.0, 0.0]);
 }
 

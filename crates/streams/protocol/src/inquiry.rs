@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use veilsum_common::text::quote;
 use veilsum_common::time::Instant;
-use veilsum_common::{Digest, Error, Reason};
+use veilsum_common::{Digest, Error, Reason, fixed_point};
 use veilsum_core::codec::{Decode, DecodeError, Encode, Reader, Writer, require};
 use veilsum_core::fields;
 use veilsum_core::formatted;
@@ -26,13 +27,48 @@ pub struct Inquiry {
     pub request: Option<String>,
     /// In dp mode, whether to pay again for a question that was answered before, and get the data as it now is.
     pub is_fresh: bool,
+    /// How epsilon is shared among the query's aggregates.
+    pub split: Split,
+    /// Whether it is planned as release 0.1.0 did, to get an answer of that release again.
+    #[doc(hidden)]
+    pub is_first_release: bool,
 }
 
-message!(Inquiry = Preview.versions(2..=2) { sql, epsilon, request, is_fresh });
+message!(Inquiry = Preview.versions(2..=2) { sql, epsilon, request, is_fresh, split, is_first_release });
+
+/// A weight for each selected aggregate, in thousandths, read from text such as `3,1`. With none, all totals get the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Split(Vec<u32>);
+
+fields!(Split { 0 } if |split| require(!split.0.contains(&0), "weight"));
+
+impl Split {
+    /// The weights, each above zero.
+    #[doc(hidden)]
+    pub fn weights(&self) -> &[u32] {
+        &self.0
+    }
+}
+
+impl std::str::FromStr for Split {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Split, Error> {
+        let weight = |part: &str| {
+            let scaled = fixed_point::parse(part.trim().as_bytes(), 3).filter(|scaled| scaled.exact)?;
+            u32::try_from(scaled.units).ok().filter(|&weight| weight > 0)
+        };
+        text.split([',', ':']).map(weight).collect::<Option<_>>().map(Split).ok_or_else(|| {
+            let fix = "give each aggregate a number above 0, with three decimals at most, such as 3,1 or 0.75,0.25";
+            Error::new(format!("{} is not a list of weights", quote(text)), fix)
+        })
+    }
+}
 
 impl<Sql: AsRef<str>> From<Sql> for Inquiry {
     fn from(sql: Sql) -> Inquiry {
-        Inquiry { sql: sql.as_ref().into(), epsilon: None, request: None, is_fresh: false }
+        let (sql, split) = (sql.as_ref().into(), Split::default());
+        Inquiry { sql, epsilon: None, request: None, is_fresh: false, split, is_first_release: false }
     }
 }
 
@@ -45,6 +81,11 @@ impl Inquiry {
     /// Sets [`Inquiry::is_fresh`].
     pub fn fresh(self, is_fresh: bool) -> Inquiry {
         Inquiry { is_fresh, ..self }
+    }
+
+    /// Sets [`Inquiry::split`].
+    pub fn with_split(self, split: Split) -> Inquiry {
+        Inquiry { split, ..self }
     }
 
     /// Sets the request.
@@ -117,10 +158,12 @@ pub struct QueryPreview {
     pub budget_status: Option<BudgetStatus>,
     /// In dp mode, the answer that the query would get again.
     pub earlier: Option<EarlierAnswer>,
+    /// Whether release 0.1.0 gave that, so that the question must be [planned as it was](Inquiry::is_first_release).
+    pub is_first_release: bool,
 }
 
 message!(QueryPreview = QueryPreview.versions(2..=2) {
-    setting, zone, version, unsealed, held, coverage, work, microseconds, budget_status, earlier
+    setting, zone, version, unsealed, held, coverage, work, microseconds, budget_status, earlier, is_first_release
 });
 
 /// A query, as the analyst signs it.
@@ -152,6 +195,8 @@ impl Encode for Question {
         writer.put(&self.reply_key);
         writer.put(&self.zone);
         writer.put(&(self.version, self.inquiry.is_fresh));
+        writer.put(&self.inquiry.split);
+        writer.put(&self.inquiry.is_first_release);
     }
 }
 
@@ -160,8 +205,11 @@ impl Decode<'_> for Question {
         let (sql, epsilon, request) = (reader.get()?, reader.get()?, reader.get()?);
         let (setting, window, reply_key): (_, RoundSet, _) = (reader.get()?, reader.get()?, reader.get()?);
         require(window.runs().len() <= Question::MAX_PIECES, "window")?;
-        let (zone, (version, is_fresh)) = if version == 1 { (None, (0, false)) } else { reader.get()? };
-        Ok(Question { inquiry: Inquiry { sql, epsilon, request, is_fresh }, setting, window, reply_key, zone, version })
+        let is_later = version > 1;
+        let (zone, (version, is_fresh)) = if is_later { reader.get()? } else { (None, (0, false)) };
+        let (split, is_first_release) = if is_later { (reader.get()?, reader.get()?) } else { Default::default() };
+        let inquiry = Inquiry { sql, epsilon, request, is_fresh, split, is_first_release };
+        Ok(Question { inquiry, setting, window, reply_key, zone, version })
     }
 }
 

@@ -20,12 +20,12 @@ mod verification;
 mod work;
 
 pub use approval::{Amendment, Amendments, ApprovalRequest, Approvals, Countersignatures, SignedAmendment};
-pub use budget::{Answered, BudgetStatus, Charge, EarlierAnswer, EarlierAnswerRequest, Spending};
+pub use budget::{Answered, BudgetStatus, Charge, EarlierAnswer, EarlierAnswerRequest, Purchase, Spending};
 pub use cells::{Cell, CellChecks, Weighting};
 pub use coverage::Coverage;
 pub use holdings::{Finding, HeldEnrolment, Holdings, Lookup, Survey};
 pub use inquiry::Inquiry;
-pub use inquiry::{Answer, QueryPreview, Question, Setting, ShareOrder, TwoPartyMessage, ZoneRules};
+pub use inquiry::{Answer, QueryPreview, Question, Setting, ShareOrder, Split, TwoPartyMessage, ZoneRules};
 pub use log::{Append, Reply, Verdicts};
 pub use plan::{Class, Leaf, Plan, Segment, Statistic, Total, Walk};
 pub use protection::{CountThresholds, Price, Protection};

@@ -1,9 +1,8 @@
 //! The part of a plan that says what is done to its totals before they leave the servers.
 
-use veilsum_core::codec::{DecodeError, require};
+use veilsum_core::codec::{DecodeError, Field, Reader, Writer, require};
 use veilsum_core::fields;
 use veilsum_core::noise::Noise;
-use veilsum_core::variants;
 use veilsum_sfss::RoundSet;
 use veilsum_task::Cost;
 
@@ -20,10 +19,40 @@ pub enum Protection {
         noise: Vec<Noise>,
         /// What the answer costs.
         price: Price,
+        /// What it loses of one stream over its whole window. Release 0.1.0 did not work that out.
+        lifetime: Option<Cost>,
     },
 }
 
-variants!(Protection, "protection" { 0 => None, 1 => CountThresholds(gates), 2 => Noise { noise, price } });
+impl Field<'_> for Protection {
+    fn write(&self, writer: &mut Writer) {
+        match self {
+            Protection::None => writer.put(&0u8),
+            Protection::CountThresholds(gates) => {
+                writer.put(&1u8);
+                writer.put(gates);
+            }
+            Protection::Noise { noise, price, lifetime } => {
+                writer.put(&(2 + u8::from(lifetime.is_some())));
+                writer.put(noise);
+                writer.put(price);
+                writer.put_all(lifetime.as_slice());
+            }
+        }
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Protection, DecodeError> {
+        Ok(match reader.get::<u8>()? {
+            0 => Protection::None,
+            1 => Protection::CountThresholds(reader.get()?),
+            kind @ (2 | 3) => {
+                let (noise, price) = (reader.get()?, reader.get()?);
+                Protection::Noise { noise, price, lifetime: (kind == 3).then(|| reader.get()).transpose()? }
+            }
+            _ => return Err(DecodeError::Invalid("protection")),
+        })
+    }
+}
 
 /// A *gate* is one of a plan's last totals, and counts the streams in some of the others. In a share
 /// it is 1 if the count is at least `min_streams`, and those others use no small [cell](crate::Cell).

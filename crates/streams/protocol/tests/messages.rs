@@ -76,7 +76,7 @@ fn price() -> Price {
 fn noise(totals: usize) -> Protection {
     let scale = Scale::new(5, 2).unwrap();
     let noise = [Noise::Laplace(scale), Noise::Gaussian(scale)].into_iter().cycle().take(totals).collect();
-    Protection::Noise { noise, price: price() }
+    Protection::Noise { noise, price: price(), lifetime: None }
 }
 
 #[test]
@@ -147,8 +147,8 @@ fn every_message_of_the_service_is_strict() {
     let setting = Setting { now: 5, available: -9..9 };
     let terms = Terms { id: [1; 16], stream: "m".into(), from: -1, replaces: Some([2; 16]) };
     let (head, zone) = (Head { position: 3, digest: [6; 32] }, ZoneRules { times: -1..8, digest: [3; 16] });
-    let charge = Charge { plan: [1; 32], price: price(), data: [2; 32], answered: None };
-    let answered = Some(Answered { position: 4, time: 5, reply_key: [6; 32] });
+    let charge = Charge { plan: [1; 32], price: price(), lifetime: None, data: [2; 32], answered: None };
+    let answered = Some(Answered { position: 4, time: 5, reply_key: [6; 32], analyst: [7; 32], sql: "SELECT".into() });
     let (amendment, erasure) =
         (Amendment { version: 1, start: 9, text: "name".into() }, Erasure { enrolment: [1; 16], requested: 8 });
     let signature = identity.sign(&amendment.encode());
@@ -176,7 +176,7 @@ fn every_message_of_the_service_is_strict() {
         Statement::AuditFailures(vec![[1; 16], [2; 16]]),
         Statement::Purge(4),
         Statement::Charge(charge.clone()),
-        Statement::Charge(Charge { answered, ..charge }),
+        Statement::Charge(Charge { answered, lifetime: Some(8), ..charge }),
         Statement::Balance,
         Statement::Preview("SELECT".into()),
         Statement::Question(Question {
@@ -268,9 +268,13 @@ fn every_message_of_the_service_is_strict() {
         coverage: vec![1],
         work: vec![2],
         microseconds: 3,
-        budget_status: Some(BudgetStatus { periods: 1, left: 2, due: 3 }),
+        budget_status: Some(BudgetStatus { periods: 1, left: 2, due: 3, lost: 4, lifetime_due: 5, cap: Some(6) }),
+        is_first_release: false,
     };
-    check(&Spending(vec![(-1, 5), (4, 6)]).encode(), |bytes| Ok(Spending::decode(bytes)?.encode()));
+    let purchases = vec![Purchase { price: price(), lifetime: 1, time: Some(2), analyst: "a".into(), sql: "b".into() }];
+    check(&Spending { periods: vec![(-1, 5), (4, 6)], lifetime: 7, purchases, unlisted: 8 }.encode(), |bytes| {
+        Ok(Spending::decode(bytes)?.encode())
+    });
     check(&TwoPartyMessage { session: [1; 32], step: vec![2], envelope: Some(vec![3]) }.encode(), |bytes| {
         Ok(TwoPartyMessage::decode(bytes)?.encode())
     });

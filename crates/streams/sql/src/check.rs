@@ -4,9 +4,10 @@ use veilsum_common::Error;
 use veilsum_common::text::{quote, quote_list, thousands};
 use veilsum_core::codec::Encode;
 use veilsum_protocol::{EncryptedRun, Upload};
-use veilsum_task::{Dimension, Index, Task};
+use veilsum_task::{Budget, Dimension, Index, Task};
 
 use crate::explain::{figures, line};
+use crate::lifetime::{as_epsilon, outlook};
 use crate::plan::{MAX_LEAVES, all_nodes};
 use crate::table::{Cell, Table};
 
@@ -125,7 +126,20 @@ pub fn check(task: &Task) -> Result<Check, Error> {
             }
         }
     }
+    lines.extend(task.budget().map(lifetime).into_iter().flatten());
     Ok(Check { table: figures(task, lines), warnings, faults })
+}
+
+/// What a stream can lose if every period spends all that it has.
+fn lifetime(budget: &Budget) -> [Vec<Cell>; 2] {
+    let accounting = budget.accounting();
+    let cap = budget.lifetime().map(|lifetime| accounting.cost(lifetime));
+    let year = accounting.cost(budget.epsilon()).saturating_mul(budget.periods_in_a_year().into());
+    let year = as_epsilon(accounting, cap.map_or(year, |cap| cap.min(year)));
+    [
+        line("epsilon", budget.epsilon(), "the most that one stream loses in a period"),
+        line("loss in a year", year, &format!("if every period spends that; {}", outlook(budget, cap, 0))),
+    ]
 }
 
 /// What a task's dimensions cost, if it has any.

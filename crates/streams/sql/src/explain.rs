@@ -9,7 +9,8 @@ use veilsum_task::Task;
 
 use crate::Prepared;
 use crate::interval::{in_squares, reach};
-use crate::plan::{Recipe, Term, shares};
+use crate::lifetime::{as_epsilon, outlook};
+use crate::plan::{self, Recipe, Term};
 use crate::table::{Cell, Column, Kind, Table};
 use crate::value::{Scale, Type, Value};
 
@@ -79,8 +80,18 @@ pub(crate) fn figures(task: &Task, lines: Vec<Vec<Cell>>) -> Table {
     Table::new(columns.into(), lines, task.calendar().zone().clone(), Vec::new())
 }
 
-fn cost(prepared: &Prepared<'_>, budget_status: BudgetStatus) -> Option<[Vec<Cell>; 4]> {
-    let (accounting, epsilon) = (prepared.query.task.budget()?.accounting(), prepared.query.spending.as_ref()?.epsilon);
+fn cost(prepared: &Prepared<'_>, budget_status: BudgetStatus) -> Option<[Vec<Cell>; 6]> {
+    let (budget, spending) = prepared.query.task.budget().zip(prepared.query.spending.as_ref())?;
+    let (accounting, BudgetStatus { lost, lifetime_due, cap, .. }) = (budget.accounting(), budget_status);
+    let after = lost.saturating_add(lifetime_due);
+    let prospect = match budget_status.is_within_cap() {
+        true => outlook(budget, cap, after),
+        false => "that is past the task's lifetime, so the query would be refused".into(),
+    };
+    let (shares, sharing) = match spending.split.weights() {
+        [] => ("equal shares", "of epsilon: one for each sum, count or histogram in a row"),
+        _ => ("shares", "of epsilon, weighted by --split: one for each sum, count or histogram in a row"),
+    };
     let outcome = match budget_status.left.checked_sub(budget_status.due) {
         _ if budget_status.periods == 0 => "the query selects no reading, and costs nothing".into(),
         _ if budget_status.due == 0 => "this was asked before, so it costs nothing and gets the same answer".into(),
@@ -88,14 +99,12 @@ fn cost(prepared: &Prepared<'_>, budget_status: BudgetStatus) -> Option<[Vec<Cel
         None => "too little, so the query would be refused".into(),
     };
     Some([
-        line("epsilon", epsilon, "charged to each period that the query touches"),
+        line("epsilon", spending.epsilon, "charged to each period that the query touches"),
         line("periods", budget_status.periods, "touched"),
         line("budget left", accounting.affordable(budget_status.left), &format!("in the one with least: {outcome}")),
-        line(
-            "equal shares",
-            shares(&prepared.planned.plan),
-            "of epsilon: one for each sum, count or histogram in a row",
-        ),
+        line("loss so far", as_epsilon(accounting, lost), "the most that one stream has lost, over all periods"),
+        line("loss after", as_epsilon(accounting, after), &format!("with this query's whole window; {prospect}")),
+        line(shares, plan::shares(&prepared.planned.plan), sharing),
     ])
 }
 

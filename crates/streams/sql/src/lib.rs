@@ -17,6 +17,7 @@ mod eval;
 mod explain;
 mod expr;
 mod interval;
+mod lifetime;
 mod like;
 mod plan;
 mod plausible;
@@ -25,6 +26,7 @@ mod series;
 mod spending;
 mod table;
 mod temporal;
+mod tolerance;
 mod totals;
 mod value;
 
@@ -32,13 +34,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub use advice::Sample;
-pub use balance::balance;
+pub use balance::{balance, purchases};
 pub use check::{Check, check};
 #[doc(hidden)]
 pub use plan::window::{NoWindow, Window};
 pub use series::Series;
 pub use table::{Cell, Column, Kind, Table};
-pub use veilsum_protocol::Inquiry;
+pub use tolerance::Tolerance;
+pub use veilsum_protocol::{Inquiry, Split};
 
 use plan::{Leaves, Planned};
 use select::Select;
@@ -85,7 +88,7 @@ impl<'a> Query<'a> {
     }
 
     fn new(task: &'a Task, select: Select, inquiry: &Inquiry) -> Result<Self, Error> {
-        let spending = Spending::of(task, &select, inquiry.epsilon)?;
+        let spending = Spending::of(task, &select, inquiry)?;
         let leaves = Leaves::select(task, &select, request(task, inquiry.request.as_deref())?)?;
         Ok(Query { task, select, leaves, spending })
     }
@@ -110,6 +113,13 @@ impl<'a> Query<'a> {
         if let Some(spending) = &mut self.spending {
             spending.rounds.truncate(end);
         }
+    }
+
+    /// Has it planned as release 0.1.0 did. Returns whether that release could have been asked it.
+    #[doc(hidden)]
+    pub fn plan_as_first_release(&mut self) -> bool {
+        let spending = self.spending.as_mut().filter(|spending| spending.split == Split::default());
+        spending.map(|spending| spending.is_first_release = true).is_some()
     }
 
     /// Rounds that include all that the query selects, where every round is available.
@@ -146,10 +156,11 @@ impl Prepared<'_> {
 
     /// In dp mode, what the answer would be charged, on any data.
     pub fn charge(&self) -> Option<Charge> {
-        let Protection::Noise { price, .. } = &self.planned.plan.protection else { return None };
+        let Protection::Noise { price, lifetime, .. } = &self.planned.plan.protection else { return None };
         Some(Charge {
             plan: Plan::digest(&self.message),
             price: price.clone(),
+            lifetime: *lifetime,
             data: Default::default(),
             answered: None,
         })

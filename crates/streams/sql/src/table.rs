@@ -166,6 +166,11 @@ impl Table {
         Table { columns, rows, zone, notes }
     }
 
+    #[doc(hidden)]
+    pub fn add_note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
     /// The columns, in the order selected, and then the ends of any intervals.
     pub fn columns(&self) -> &[Column] {
         &self.columns

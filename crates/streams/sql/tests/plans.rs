@@ -45,16 +45,37 @@ const QUESTIONS: [(&str, &str, u64); 12] = [
     ),
 ];
 
+/// The same questions, under the present sensitivity.
+const PRESENT: [u64; 12] = [
+    0x0343e92b5a84e972,
+    0x29e16a777e90c167,
+    0xa5f917f2e2fa64fe,
+    0x8ed878046e689c0d,
+    0x619773e5195afe65,
+    0x5bd5d99fce7d8816,
+    0x0a64d0eb4de10d2d,
+    0xaeae69258c55c037,
+    0xa10bf8d6547ce48b,
+    0x0343e92b5a84e972,
+    0x660d0daa10369e77,
+    0x2ada7f12250e9d21,
+];
+
 #[test]
 fn a_noisy_question_keeps_its_plan_from_one_version_to_the_next() {
     let task = Task::parse(TASK).unwrap();
     let now = task.calendar().zone().parse("2026-06-15 12:00").unwrap().1;
-    let digests = QUESTIONS.map(|(select, rest, _)| {
-        let inquiry = Inquiry::from(format!("SELECT {select} FROM readings WHERE {rest}"));
-        let query = Query::parse(&task, inquiry.with_epsilon("1".parse().ok()), now).unwrap();
-        let prepared = query.plan(&Coverage { streams: 100, readings: 9000, ..Coverage::default() }.encode()).unwrap();
-        assert!(!Plan::decode(prepared.message()).unwrap().totals.is_empty(), "{select}");
-        u64::from_be_bytes(*Plan::digest(prepared.message()).first_chunk().unwrap())
-    });
-    assert_eq!(digests, QUESTIONS.map(|(.., digest)| digest), "{digests:#018x?}");
+    let digests = |is_first_release: bool| {
+        QUESTIONS.map(|(select, rest, _)| {
+            let inquiry = Inquiry::from(format!("SELECT {select} FROM readings WHERE {rest}"));
+            let mut query = Query::parse(&task, inquiry.with_epsilon("1".parse().ok()), now).unwrap();
+            assert!(!is_first_release || query.plan_as_first_release());
+            let prepared =
+                query.plan(&Coverage { streams: 100, readings: 9000, ..Coverage::default() }.encode()).unwrap();
+            assert!(!Plan::decode(prepared.message()).unwrap().totals.is_empty(), "{select}");
+            u64::from_be_bytes(*Plan::digest(prepared.message()).first_chunk().unwrap())
+        })
+    };
+    assert_eq!(digests(true), QUESTIONS.map(|(.., digest)| digest));
+    assert_eq!(digests(false), PRESENT, "{:#018x?}", digests(false));
 }

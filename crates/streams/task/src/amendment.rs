@@ -184,11 +184,12 @@ fn check_privacy(old: Option<&Privacy>, new: Option<&Privacy>) -> Result<(), Err
         (Some(Privacy::MinStreams(old)), Some(Privacy::MinStreams(new))) => new >= old,
         (Some(Privacy::Differential(old)), Some(Privacy::Differential(new))) => {
             new.epsilon() <= old.epsilon()
+                && old.lifetime().is_none_or(|old| new.lifetime().is_some_and(|new| new <= old))
                 && new.periods.to_string() == old.periods.to_string()
                 && new.accounting().delta == old.accounting().delta
         }
         _ => false,
     };
-    let fix = "only lower `epsilon` or raise `min_streams`";
+    let fix = "only lower `epsilon`, add or lower `lifetime`, or raise `min_streams`";
     if is_allowed { Ok(()) } else { Err(cannot("weaken or replace the protection that streams were promised", fix)) }
 }

@@ -5,7 +5,7 @@ use veilsum_core::codec::{Encode, Writer};
 use veilsum_core::formatted;
 use veilsum_sfss::lattice::Parameters;
 
-use crate::{Consent, Devices, Domain, Privacy, Task};
+use crate::{Budget, Consent, Devices, Domain, Privacy, Task};
 
 const TAG: &[u8] = b"veilsum/task";
 
@@ -60,15 +60,17 @@ impl Encode for Meaning<'_> {
             writer.put(&(parameters.dimension(), (parameters.modulus_bits(), parameters.scale_bits())));
         });
         let labels = self.task.consent().map_or(&[][..], |consent| &consent.labels);
-        if self.says_verified || !labels.is_empty() || !dimensions.is_empty() {
+        let lifetime = self.task.budget().and_then(Budget::lifetime);
+        if self.says_verified || !labels.is_empty() || !dimensions.is_empty() || lifetime.is_some() {
             writer.put(&self.says_verified);
             writer.list(labels, Writer::put);
         }
-        if !dimensions.is_empty() {
+        if !dimensions.is_empty() || lifetime.is_some() {
             writer.list(dimensions, |writer, dimension| {
                 writer.put(&dimension.name);
                 writer.put(&dimension.values);
             });
         }
+        writer.put_all(lifetime.as_slice());
     }
 }

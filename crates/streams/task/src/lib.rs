@@ -41,7 +41,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use accounting::Epsilon;
 #[doc(hidden)]
-pub use accounting::{Accounting, Cost, Sensitivity};
+pub use accounting::{Accounting, Cost, Sensitivity, root_up};
 pub use attribute::Attribute;
 pub use calendar::{Calendar, outside_calendar};
 #[doc(hidden)]

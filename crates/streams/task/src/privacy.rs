@@ -6,16 +6,20 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 use veilsum_common::Error;
 use veilsum_common::text::{quote, thousands};
+use veilsum_common::time::DAY;
 use veilsum_common::toml_text::number_text;
 
-use crate::accounting::{Accounting, Epsilon};
+use crate::accounting::{Accounting, Cost, Epsilon};
 use crate::{Calendar, Round, Task};
 
 /// The number of a period. Periods are counted as rounds are.
 pub type Period = i64;
 
-const FIX: &str = "write mode = \"exact\" with `min_streams`, or mode = \"dp\" with `epsilon`, `period` and \
-                   perhaps `delta`; docs/privacy.md compares them";
+const FIX: &str = "write mode = \"dp\" with `epsilon`, `period`, `lifetime` and perhaps `delta`, or mode = \"exact\" \
+                   with `min_streams`; docs/privacy.md compares them";
+
+/// A lifetime that is offered pays for this many whole periods.
+const OFFERED_PERIODS: Cost = 12;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +29,7 @@ pub(crate) struct Section {
     epsilon: Option<Spanned<Value>>,
     period: Option<String>,
     delta: Option<Spanned<Value>>,
+    lifetime: Option<Spanned<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +53,7 @@ pub enum Privacy {
 #[derive(Clone, Debug)]
 pub struct Budget {
     epsilon: Epsilon,
+    lifetime: Option<Epsilon>,
     accounting: Accounting,
     rounds: Calendar,
     pub(crate) periods: Calendar,
@@ -56,17 +62,31 @@ pub struct Budget {
 impl Privacy {
     pub(crate) fn new(section: Section, rounds: &Calendar, source: &str) -> Result<Privacy, Error> {
         match section {
-            Section { mode: Mode::Exact, min_streams: Some(least), epsilon: None, period: None, delta: None } => {
-                u32::try_from(least).ok().filter(|&least| least > 0).map(Privacy::MinStreams).ok_or_else(|| {
-                    let cause = format!("min_streams = {least} is not from 1 to {}", thousands(u32::MAX));
-                    Error::new(cause, "give the fewest streams that a total may cover, such as 10")
-                })
-            }
-            Section { mode: Mode::Dp, min_streams: None, epsilon: Some(epsilon), period: Some(period), delta } => {
+            Section {
+                mode: Mode::Exact,
+                min_streams: Some(least),
+                epsilon: None,
+                period: None,
+                delta: None,
+                lifetime: None,
+            } => u32::try_from(least).ok().filter(|&least| least > 0).map(Privacy::MinStreams).ok_or_else(|| {
+                let cause = format!("min_streams = {least} is not from 1 to {}", thousands(u32::MAX));
+                Error::new(cause, "give the fewest streams that a total may cover, such as 10")
+            }),
+            Section {
+                mode: Mode::Dp,
+                min_streams: None,
+                epsilon: Some(epsilon),
+                period: Some(period),
+                delta,
+                lifetime,
+            } => {
                 let epsilon = number_text(&epsilon, source).parse::<Epsilon>()?;
                 let accounting = Accounting::new(delta.map(|delta| number_text(&delta, source)).as_deref())?;
                 let periods = periods(&period, rounds)?;
-                Ok(Privacy::Differential(Budget { epsilon, accounting, rounds: rounds.clone(), periods }))
+                let lifetime = lifetime.map(|own| number_text(&own, source).parse::<Epsilon>()).transpose();
+                let lifetime = lifetime.map_err(|problem| problem.at("lifetime"))?;
+                Ok(Privacy::Differential(Budget { epsilon, lifetime, accounting, rounds: rounds.clone(), periods }))
             }
             Section { mode: Mode::Exact, min_streams: None, .. } => Err(Error::new("`min_streams` is missing", FIX)),
             Section { mode: Mode::Exact, .. } => Err(Error::new("exact mode has no budget, and adds no noise", FIX)),
@@ -95,9 +115,19 @@ impl Budget {
         self.epsilon
     }
 
+    /// The most that one stream can lose over all periods together. Only a deployment of release 0.1.0 may lack it.
+    pub fn lifetime(&self) -> Option<Epsilon> {
+        self.lifetime
+    }
+
     /// How the costs of answers add up.
     pub fn accounting(&self) -> &Accounting {
         &self.accounting
+    }
+
+    /// How many periods a year has, to the nearest, and at least one.
+    pub fn periods_in_a_year(&self) -> u64 {
+        (self.periods.round_of(365 * DAY + self.periods.usual_length() / 2) - self.periods.round_of(0)).max(1) as u64
     }
 
     /// The period in which `round` starts.
@@ -126,11 +156,24 @@ impl Task {
                 "remove `scheme` under [consent]; the default gives the same answers",
             ));
         }
-        let fix =
-            "add a section [privacy] with mode = \"exact\" and min_streams = 10, or see docs/privacy.md for dp mode";
+        let fix = "add a section [privacy] with mode = \"dp\", epsilon = 4, period = \"1mo\" and lifetime = 48; or, only if \
+                   its analysts may see single streams, with mode = \"exact\" and min_streams = 10";
         self.privacy()
             .map(drop)
             .ok_or_else(|| Error::new("a deployment's task must say how its answers are protected", fix))
+    }
+
+    /// Checks that a task in dp mode has a `lifetime`, as a new deployment's must.
+    pub fn check_lifetime(&self) -> Result<(), Error> {
+        let Some(Budget { epsilon, lifetime: None, accounting, .. }) = self.budget() else { return Ok(()) };
+        let offered = accounting.affordable(accounting.cost(*epsilon).saturating_mul(OFFERED_PERIODS));
+        let offered = if accounting.delta.is_some() { offered.rounded_up() } else { offered };
+        Err(Error::new(
+            "the task has no `lifetime`, so what a stream loses would grow with every period, without end",
+            format!(
+                "add lifetime = {offered} to [privacy], which pays for {OFFERED_PERIODS} whole periods; less protects more"
+            ),
+        ))
     }
 
     /// The task's budget, in dp mode.

@@ -93,9 +93,9 @@ fn spending_and_earlier_answers_survive_an_amendment() {
     );
     site.servers.amend(&grown_with(&privacy("1")), 10);
     assert_eq!((sum(&site, 10, "0.5").unwrap(), sum(&site, 20, "0.6")), (before, Err(Reason::Overspent)));
-    // 4.113 scales of 2 × 10 × 5,000 / 0.5, for the wider range.
+    // 4.113 scales of 10 × 5,000 / 0.5, for the wider range.
     let row: Vec<i64> = sum(&site, 20, "0.5").unwrap().split(',').map(|cell| cell.parse().unwrap()).collect();
-    assert_eq!((row[2] - row[0]) / 100, 8226);
+    assert_eq!((row[2] - row[0]) / 100, 4113);
     assert!(cells(&site.servers.analyst().budget(&site).unwrap()).contains(",1,0,"));
 }
 

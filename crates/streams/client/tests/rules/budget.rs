@@ -54,12 +54,12 @@ fn epsilon_is_charged_to_each_period_touched_until_one_is_empty() {
 #[test]
 fn with_delta_costs_add_up_as_rho() {
     let site = site("delta = 1e-6", 0);
-    // ρ(1) / ρ(0.25) = 15.6
+    // ρ(1) / ρ(0.25) = 13.5
     let answered =
         (1..=20).take_while(|number| site.ask(sum(&site, number % 5, 5 + number / 5, "0.25")).is_ok()).count();
-    assert_eq!(answered, 15);
+    assert_eq!(answered, 13);
     let left = left(&site);
-    assert!(left.starts_with("0.19"), "{left}");
+    assert!(left.starts_with("0.1"), "{left}");
     site.ask(sum(&site, 9, 10, &left)).unwrap();
     assert_eq!(site.ask(sum(&site, 8, 10, "0.001")), Err(Reason::Overspent));
 }
@@ -108,14 +108,14 @@ fn explain_shows_the_cost_and_the_error_and_spends_nothing() {
         site.ask(Inquiry::from(format!("EXPLAIN {}", inquiry.sql)).with_epsilon(inquiry.epsilon)).unwrap()
     };
     let before = explain();
-    // 4.113 scales of 2 × 10 × 999 / 0.25.
-    for expected in ["periods,2,", "budget left,1,", "0.75 after this query", "error of \"SUM(v)\",328711,"] {
+    // 4.113 scales of 10 × 999 / 0.25.
+    for expected in ["periods,2,", "budget left,1,", "0.75 after this query", "error of \"SUM(v)\",164356,"] {
         assert!(before.contains(expected), "{expected}: {before}");
     }
     assert_eq!(left(&site), "");
     let answer: Vec<i64> =
         site.ask(sum(&site, 0, 20, "0.25")).unwrap().split(',').map(|cell| cell.parse().unwrap()).collect();
-    assert_eq!([answer[0] - answer[1], answer[2] - answer[0]], [328_711; 2]);
+    assert_eq!([answer[0] - answer[1], answer[2] - answer[0]], [164_356; 2]);
     assert!(explain().contains("asked before"));
 }
 

@@ -67,10 +67,10 @@ fn a_true_zero_gets_two_full_laplace_noises_around_zero() {
 
 #[test]
 fn with_delta_the_noise_is_gaussian() {
-    let log = 1e6f64.ln();
-    let rho = ((log + 0.5).sqrt() - log.sqrt()).powi(2);
-    // A stream can go from 50 below zero to above it, in two rows a period.
-    let sigma = (2.0 * 100f64.powi(2) / (2.0 * rho)).sqrt();
+    // Epsilon 0.5 at this delta.
+    let rho: f64 = 0.006_641;
+    // A stream can move 50 from one row to another, on each of a period's two days.
+    let sigma = (4.0 * 50f64.powi(2) / (2.0 * rho)).sqrt();
     assert_spread(&noise(&site("delta = 1e-6"), "0.5", "SELECT SUM(a)"), 2f64.sqrt() * sigma, 0.798);
 }
 

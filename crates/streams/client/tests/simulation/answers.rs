@@ -159,7 +159,7 @@ impl History {
         };
         let (asked_at, asked) = (1..=log.len()).rev().find_map(|at| Some((at, question(at)?))).unwrap();
         let positions = all.iter().flatten().rev().filter_map(|statement| match statement {
-            Statement::Charge(charge) => Some(charge.answered?.position as usize),
+            Statement::Charge(charge) => Some(charge.answered.as_ref()?.position as usize),
             _ => None,
         });
         let paid: Vec<usize> = positions.filter(|&at| question(at).unwrap().window == asked.window).collect();

@@ -95,9 +95,11 @@ impl Replica {
         let pinned = self.pinned(order.position)?;
         let engine = if order.is_long { pinned.whole(cancellation)? } else { pinned.data()? };
         drop(pinned);
-        let (_, question, planned) = self.examine(&order.request, engine, now, cancellation)?;
+        let (entry, question, planned) = self.examine(&order.request, engine, now, cancellation)?;
         let (position, time, reply_key) = (order.position, question.setting.now, question.reply_key);
-        blinding.answered = Some(Answered { position, time, reply_key });
+        let analyst = entry.signature.ok_or(Reason::Credential)?.signer;
+        let sql = question.inquiry.sql.chars().take(Answered::SQL_CHARACTERS).collect();
+        blinding.answered = Some(Answered { position, time, reply_key, analyst, sql });
         let mut logged = Logged { question, coverage: planned.coverage.clone(), findings: Findings::default() };
         let Some((charge, data)) = planned.charge.clone().zip(order.repeats) else {
             self.check_budget(planned.charge.as_ref(), false)?;
@@ -127,9 +129,8 @@ impl Replica {
     fn release_new(&self, awaiting: AwaitingCharge, logged: &Logged) -> Result<Vec<u8>, Error> {
         // A restore must not be able to refund it.
         self.state()?.save_high_water()?;
-        let (payment, data) =
-            (self.state()?.ledger.accounts.payment(&awaiting.charge().question()), awaiting.charge().data);
-        if payment.is_none_or(|payment| payment.data != data) {
+        let (question, data) = (awaiting.charge().question(), awaiting.charge().data);
+        if self.state()?.ledger.accounts.payment(&question).is_none_or(|payment| payment.data != data) {
             return Err(Error::refused(Reason::TryAgain, "the answer is not paid for yet"));
         }
         self.release(awaiting, data, logged)

@@ -12,6 +12,7 @@ use veilsum_common::time::Instant;
 use veilsum_common::{Cancellation, Error, Reason, Transport};
 use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
+use veilsum_party::PublicKey;
 use veilsum_protocol::{
     Batch, Charge, Coverage, Entry, Inquiry, QueryPreview, Question, Setting, Statement, Work, ZoneRules, roughly,
 };
@@ -234,9 +235,21 @@ impl Leader {
         let setting = Setting { now, available: if fits { believed } else { available } };
         let window = replica.window(&query, &setting)?;
         query.end_before(setting.available.end);
-        let planned = replica.plan(&query, &engine, &window, now, cancellation)?;
-        let earlier =
-            self.agree_on_repeat(planned.charge.as_ref(), (&inquiry, None), &window, helper)?.map(|own| own.earlier);
+        let plan = |query: &Query<'_>| -> Result<_, Error> {
+            let planned = replica.plan(query, &engine, &window, now, cancellation)?;
+            let repeat = self.agree_on_repeat(planned.charge.as_ref(), (&inquiry, None), &window, helper)?;
+            Ok((planned, repeat.map(|own| own.earlier)))
+        };
+        let ((mut planned, mut earlier), mut is_first_release) = (plan(&query)?, inquiry.is_first_release);
+        // An answer of release 0.1.0 is known by that release's plan.
+        let has_first_release = replica.state()?.ledger.accounts.has_first_release();
+        if earlier.is_none()
+            && has_first_release
+            && query.plan_as_first_release()
+            && let Ok(repeat @ (_, Some(_))) = plan(&query)
+        {
+            ((planned, earlier), is_first_release) = (repeat, true);
+        }
 
         let state = replica.state()?;
         let budget_status =
@@ -262,6 +275,7 @@ impl Leader {
             microseconds: 0,
             budget_status,
             earlier,
+            is_first_release,
         };
         if query.is_explain() {
             let Planned { engine, coverage, plan, .. } = planned;
@@ -293,7 +307,8 @@ impl Leader {
         for charge in state.ledger.lacking(state.high_water.lost()).charges {
             accounts.forfeit(&charge);
         }
-        Ok(accounts.spending().encode())
+        let name_of = |key: &PublicKey| state.admission.policy.analysts.iter().find(|own| own.key == *key);
+        Ok(accounts.spending(|key| name_of(key).map(|own| own.name.clone())).encode())
     }
 }
 

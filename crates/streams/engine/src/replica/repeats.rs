@@ -51,9 +51,9 @@ impl State {
         let stored = self.journal.store.load::<StoredAnswer>(tables::ANSWERS, key(question))?;
         let stored = stored.filter(|stored| (stored.question, stored.data) == (*question, payment.data));
         // Under version 1 a sealed round never changed, so any change at all came later.
-        let position = payment.answered.map_or(0, |answered| answered.position);
+        let position = payment.answered.as_ref().map_or(0, |answered| answered.position);
         let is_outdated = self.ledger.has_changed(window, position);
-        let earlier = EarlierAnswer { time: payment.answered.map(|answered| answered.time), is_outdated };
+        let earlier = EarlierAnswer { time: payment.answered.as_ref().map(|answered| answered.time), is_outdated };
         Ok((stored.is_some() || !is_outdated).then_some(Repeatable { data: payment.data, position, earlier, stored }))
     }
 
@@ -66,7 +66,7 @@ impl State {
         window: &RoundSet,
     ) -> Result<Option<Repeatable>, Error> {
         let question = charge.question();
-        let payer = self.ledger.accounts.payment(&question).and_then(|payment| payment.answered);
+        let payer = self.ledger.accounts.payment(&question).and_then(|payment| payment.answered.as_ref());
         if inquiry.is_fresh && payer.is_none_or(|payer| Some(payer.reply_key) != reply_key) {
             return Ok(None);
         }

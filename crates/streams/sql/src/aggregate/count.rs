@@ -56,6 +56,10 @@ impl Function for Count {
         (noise_of(recipe.count(), 0), USUAL_ERROR.into())
     }
 
+    fn is_total(&self) -> bool {
+        true
+    }
+
     fn result_type(&self, _: Type) -> Type {
         Type::INTEGER
     }

@@ -63,6 +63,11 @@ pub(crate) trait Function: Debug + Send + Sync {
         None
     }
 
+    /// Whether its value is just the sum of its recipe's terms, so that its error does not depend on the data.
+    fn is_total(&self) -> bool {
+        false
+    }
+
     /// The type of the result, given that of the argument.
     fn result_type(&self, _argument: Type) -> Type {
         Type::Number(Scale::Ratio)

@@ -53,6 +53,10 @@ impl Function for Sum {
         (noise_of(&recipe.sum, decimals), USUAL_ERROR.into())
     }
 
+    fn is_total(&self) -> bool {
+        true
+    }
+
     fn result_type(&self, argument: Type) -> Type {
         argument
     }

@@ -8,8 +8,10 @@ mod budget;
 mod changes;
 mod classes;
 mod dimensions;
+mod first_release;
 mod gates;
 mod leaves;
+mod noise;
 mod overflow;
 mod restrict;
 mod segments;
@@ -18,8 +20,8 @@ mod weights;
 pub(crate) mod window;
 
 pub(crate) use leaves::{Leaves, MAX_LEAVES, all_nodes};
+pub(crate) use noise::{Calibration, shares};
 pub(crate) use overflow::{noise_margin, worst_case};
-pub(crate) use sensitivity::shares;
 pub(crate) use weights::{Part, Recipe, RecipeBuilder, Term, Zeros};
 
 use crate::Query;
@@ -63,7 +65,8 @@ impl Planned {
             None => CellChecks::default(),
         };
         if let Some((budget, spending)) = task.budget().zip(spending.as_ref()) {
-            plan.protection = sensitivity::protection(task, budget, spending.cost, &plan)?;
+            plan.protection = Calibration::new((task, budget), (select, spending), &plan, &recipes)?
+                .protection(spending.cost(budget))?;
         }
         overflow::check(task, select, &plan, &recipes, coverage)?;
         Ok(Planned { plan, group_times: times.groups, group_categories: cells.examples(), recipes, cell_checks })

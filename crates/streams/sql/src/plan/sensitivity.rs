@@ -1,65 +1,32 @@
-//! dp mode: how far one stream can move each total, and so the noise that it needs.
+//! dp mode: how far one stream can move each total.
 //!
-//! Two data sets are *neighbours* if they differ in one stream's attributes, consent and values over one
-//! period. That stream can leave one group and join another, so each of its rounds counts twice. With dimensions, it can
-//! do so with a value in every cell, and in any cell it can go from no value to any.
+//! Two data sets are *neighbours* if they differ in one stream's attributes, consent and values over one period. In each round
+//! that the query selects, the stream can go from the least that it can add to the most, and 0 is always among those, as a
+//! filter or its consent can leave it out. With dimensions it can do so in every cell. Where it can leave one row or bucket for
+//! another, both change.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use num_bigint::BigUint;
 use veilsum_common::Error;
 use veilsum_common::text::thousands;
-use veilsum_protocol::{Class, Plan, Price, Protection, Statistic, Total};
+use veilsum_protocol::{Class, Plan, Price, Statistic, Total};
 use veilsum_sfss::RoundSet;
-use veilsum_task::{Budget, Cost, Sensitivity, Task};
+use veilsum_task::{Budget, Consent, Sensitivity, Task, root_up};
 
-use super::{heaviest_weights, magnitude};
+use super::magnitude;
+
+/// The bits after the point in a root of a squared sensitivity.
+const ROOT_POINT: u32 = 32;
 
 /// The selected rounds of one period.
-struct Touched {
+pub(super) struct Touched {
     /// All its rounds, selected or not.
-    length: u64,
-    rounds_by_class: HashMap<Class, u64>,
+    pub(super) length: u64,
+    pub(super) rounds_by_class: HashMap<Class, u64>,
 }
 
-/// The noise that splits `cost` equally over the plan's [`shares`].
-pub(super) fn protection(task: &Task, budget: &Budget, cost: Cost, plan: &Plan) -> Result<Protection, Error> {
-    if plan.totals.is_empty() {
-        return Ok(Protection::Noise { noise: Vec::new(), price: Price { cost: 0, periods: RoundSet::default() } });
-    }
-    let ((periods, touched), shares) = (touched_periods(budget, plan)?, shares(plan));
-    let noise = |total: &Total| budget.accounting().noise(cost, shares, &sensitivity(task, plan, total, &touched));
-    let noise = plan.totals.iter().map(noise).collect::<Option<_>>().ok_or_else(|| {
-        let fix = "raise --epsilon, ask for fewer aggregates, or give their factors fewer digits";
-        Error::new("the noise for this query would not fit 64 bits", fix)
-    })?;
-    Ok(Protection::Noise { noise, price: Price { cost, periods } })
-}
-
-/// Into how many parts epsilon is split: one for each total, except that counts of different buckets under the
-/// same weights take one together. A reading is in one bucket, so it moves them all no further than it can one.
-pub(crate) fn shares(plan: &Plan) -> usize {
-    // Each histogram's first total, and where its last bucket so far ends. The totals are in order.
-    let mut histograms: Vec<(&Total, u16)> = Vec::new();
-    let mut others = 0;
-    for total in &plan.totals {
-        let Statistic::Buckets(measure, [first, end]) = total.statistic else {
-            others += 1;
-            continue;
-        };
-        let is_alike = |own: &Total| {
-            own.statistic.measure() == Some(measure)
-                && (&own.weights, &own.further_measures) == (&total.weights, &total.further_measures)
-        };
-        match histograms.iter_mut().find(|(own, taken)| is_alike(own) && *taken <= first) {
-            Some((_, taken)) => *taken = end,
-            None => histograms.push((total, end)),
-        }
-    }
-    others + histograms.len()
-}
-
-fn touched_periods(budget: &Budget, plan: &Plan) -> Result<(RoundSet, Vec<Touched>), Error> {
+pub(super) fn touched_periods(budget: &Budget, plan: &Plan) -> Result<(RoundSet, Vec<Touched>), Error> {
     let (mut periods, mut touched, mut period_end) = (RoundSet::default(), Vec::<Touched>::new(), i64::MIN);
     for segment in &plan.segments {
         let mut round = segment.rounds.start;
@@ -84,26 +51,132 @@ fn touched_periods(budget: &Budget, plan: &Plan) -> Result<(RoundSet, Vec<Touche
     Ok((periods, touched))
 }
 
-fn sensitivity(task: &Task, plan: &Plan, total: &Total, periods: &[Touched]) -> Sensitivity {
-    let magnitude = magnitude(task, total);
-    let range_of = |measure: u16| task.measures()[usize::from(measure)].sent_range();
-    let has_both_signs = matches!(total.statistic, Statistic::Sum(measure) if *range_of(measure).start() < 0 && *range_of(measure).end() > 0);
-    let has_weight = |sign: i64| total.weights.iter().any(|weight| weight.signum() == sign);
-    // Staying in its group, a stream can also go from one extreme to the other: 4 = (1 + 1)².
-    let squares = if has_both_signs || (has_weight(1) && has_weight(-1)) { 4u8 } else { 2 };
-    let (heaviest, is_distinct) = (heaviest_weights(plan, total), matches!(total.statistic, Statistic::Streams(_)));
-    let heaviest_of_all = heaviest.iter().copied().max().unwrap_or(0);
+/// A total's sensitivity to one stream's data.
+pub(super) struct Sensitivities {
+    /// Over the worst period, which sets the noise.
+    pub(super) period: Sensitivity,
+    /// Over the whole window, which the lifetime is charged for.
+    pub(super) window: Sensitivity,
+}
 
-    let (mut l1, mut l2_squared) = (0, BigUint::ZERO);
-    for period in periods {
-        // The most that the stream adds to a row of each time group, in magnitudes.
-        let mut reach: HashMap<u32, u128> = HashMap::new();
-        for (class, &rounds) in &period.rounds_by_class {
-            let (weight, own) = (heaviest[class.profile as usize], reach.entry(class.group).or_default());
-            *own = if is_distinct { weight.max(*own) } else { *own + weight * u128::from(rounds) };
+/// How much one stream can add to a total. Sums saturate only where the noise would not fit anyway.
+#[derive(Clone, Copy, Default)]
+struct Reach {
+    up: u128,
+    down: u128,
+    /// The larger of the two in each round, which is more than either if their signs differ.
+    either: u128,
+}
+
+/// Where a stream's readings can go.
+#[derive(Clone, Copy)]
+enum Freedom {
+    /// They stay in their row, or are left out.
+    Values,
+    /// They can all move to another group's row.
+    Groups,
+    /// Each can also move to another of the buckets that share this total's part of epsilon.
+    Buckets,
+}
+
+impl Reach {
+    fn joined(self, other: Reach, join: impl Fn(u128, u128) -> u128) -> Reach {
+        Reach {
+            up: join(self.up, other.up),
+            down: join(self.down, other.down),
+            either: join(self.either, other.either),
         }
-        l1 = l1.max(heaviest_of_all * if is_distinct { reach.len() as u128 } else { period.length.into() });
-        l2_squared = l2_squared.max(reach.into_values().map(|reach| BigUint::from(reach).pow(2)).sum());
     }
-    Sensitivity { l1: BigUint::from(l1) * magnitude * 2u8, l2_squared: l2_squared * magnitude * magnitude * squares }
+
+    /// The sensitivity of the rows of one time group.
+    fn sensitivity(self, freedom: Freedom) -> Sensitivity {
+        let [up, down, either] = [self.up, self.down, self.either].map(BigUint::from);
+        let (swing, farthest) = (&up + &down, up.max(down));
+        match freedom {
+            Freedom::Values => Sensitivity { l2_squared: swing.pow(2), l1: swing },
+            Freedom::Groups => Sensitivity { l2_squared: swing.pow(2).max(farthest.pow(2) * 2u8), l1: farthest * 2u8 },
+            Freedom::Buckets => {
+                let squares = if self.up > 0 && self.down > 0 { 4u8 } else { 2 };
+                Sensitivity { l2_squared: either.pow(2) * squares, l1: either * 2u8 }
+            }
+        }
+    }
+}
+
+/// If the total `shares_part` of epsilon with other buckets, these are the sensitivities of them all.
+pub(super) fn of_total(
+    task: &Task,
+    plan: &Plan,
+    total: &Total,
+    shares_part: bool,
+    periods: &[Touched],
+) -> Sensitivities {
+    let freedom = match (shares_part, plan.leaf_groups() > 1) {
+        (true, _) => Freedom::Buckets,
+        (false, true) => Freedom::Groups,
+        (false, false) => Freedom::Values,
+    };
+    let (of_round, is_distinct) =
+        (reach_by_profile(task, plan, total), matches!(total.statistic, Statistic::Streams(_)));
+    let (mut worst, mut window) = (Sensitivity::default(), Sensitivity::default());
+    let mut squares_by_group: HashMap<u32, Vec<BigUint>> = HashMap::new();
+    for period in periods {
+        let mut by_group: BTreeMap<u32, Reach> = BTreeMap::new();
+        for (class, &rounds) in &period.rounds_by_class {
+            let own = by_group.entry(class.group).or_default();
+            *own = own.joined(of_round[class.profile as usize], |so_far, each| match is_distinct {
+                true => so_far.max(each),
+                false => so_far.saturating_add(each.saturating_mul(rounds.into())),
+            });
+        }
+        let mut own = Sensitivity::default();
+        for (group, reach) in by_group {
+            let Sensitivity { l1, l2_squared } = reach.sensitivity(freedom);
+            own = Sensitivity { l1: own.l1 + l1, l2_squared: own.l2_squared + &l2_squared };
+            squares_by_group.entry(group).or_default().push(l2_squared);
+        }
+        window.l1 += &own.l1;
+        worst = Sensitivity { l1: worst.l1.max(own.l1), l2_squared: worst.l2_squared.max(own.l2_squared) };
+    }
+    window.l2_squared = squares_by_group.into_values().map(square_of_sum).sum();
+    Sensitivities { period: worst, window }
+}
+
+/// Changes to the same rows add up before they are squared.
+fn square_of_sum(mut squares: Vec<BigUint>) -> BigUint {
+    if squares.len() == 1 {
+        return squares.remove(0);
+    }
+    let sum: BigUint = squares.into_iter().map(|square| root_up(&(square << (2 * ROOT_POINT)))).sum();
+    // A squared distance between whole numbers is whole, so rounding down loses nothing.
+    sum.pow(2) >> (2 * ROOT_POINT)
+}
+
+/// For each time profile, what one round can add under any attributes.
+fn reach_by_profile(task: &Task, plan: &Plan, total: &Total) -> Vec<Reach> {
+    let [above, below] = extremes(task, total);
+    let mut reaches = vec![Reach::default(); plan.time_profiles()];
+    for weights in total.weights.chunks(reaches.len().max(1)) {
+        for (reach, weight) in reaches.iter_mut().zip(weights) {
+            let signed = if weight.is_negative() { [below, above] } else { [above, below] };
+            let [up, down] = signed.map(|size| size.saturating_mul(weight.unsigned_abs().into()));
+            *reach = reach.joined(Reach { up, down, either: up.max(down) }, u128::max);
+        }
+    }
+    reaches
+}
+
+/// How far above and below zero one round can be before its weights, over all the total's cells.
+fn extremes(task: &Task, total: &Total) -> [u128; 2] {
+    if !matches!(total.statistic, Statistic::Sum(_)) {
+        return [magnitude(task, total), 0];
+    }
+    let weight = u128::from(task.consent().and_then(Consent::max_weight).unwrap_or(1));
+    let ranges =
+        || total.statistics().filter_map(Statistic::measure).map(|own| task.measures()[usize::from(own)].sent_range());
+    let [above, below]: [u128; 2] = [
+        ranges().map(|range| u128::from(range.end().max(&0).unsigned_abs())).sum(),
+        ranges().map(|range| u128::from(range.start().min(&0).unsigned_abs())).sum(),
+    ];
+    [above * weight, below * weight]
 }

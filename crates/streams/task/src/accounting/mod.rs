@@ -1,9 +1,10 @@
 //! What a differentially private answer costs, and the noise that this buys.
 //!
 //! Without δ, costs are the answers' ε, which add up. With δ, they are the ρ of zero-concentrated
-//! privacy, which add up too, and ρ gives (ρ + 2√(ρ ln(1/δ)), δ)-privacy (Bun and Steinke, 2016,
-//! propositions 1.3 and 1.6). All is in integers, so that every party gets the same figures, and
-//! every rounding is towards more privacy.
+//! privacy, which add up too, and [convert](conversion) to an ε. All is in integers, so that every
+//! party gets the same figures, and every rounding is towards more privacy.
+
+mod conversion;
 
 use std::fmt;
 use std::str::FromStr;
@@ -42,6 +43,25 @@ impl Epsilon {
         self.0 == 0
     }
 
+    /// The least one with three significant digits that is no smaller.
+    pub fn rounded_up(self) -> Epsilon {
+        let unit = 10u64.pow(self.0.checked_ilog10().unwrap_or(0).saturating_sub(2));
+        Epsilon(self.0.next_multiple_of(unit))
+    }
+
+    /// The least one up to this, with three significant digits if it can, for which `is_enough` holds. That must hold for
+    /// all larger ones too.
+    pub fn least(self, mut is_enough: impl FnMut(Epsilon) -> bool) -> Option<Epsilon> {
+        let (mut too_little, mut enough) = (0, is_enough(self).then_some(self.0)?);
+        while Epsilon(too_little + 1).rounded_up().0 < enough {
+            let middle = (u128::from(too_little.max(1)) * u128::from(enough)).isqrt() as u64;
+            let tried = [middle.max(too_little + 1), too_little + 1].map(|units| Epsilon(units).rounded_up());
+            let tried = tried[usize::from(tried[0].0 >= enough)];
+            *if is_enough(tried) { &mut enough } else { &mut too_little } = tried.0;
+        }
+        Some(Epsilon(enough))
+    }
+
     fn positive(units: u64) -> Option<Epsilon> {
         (1..=MAX_EPSILON).contains(&units).then_some(Epsilon(units))
     }
@@ -72,8 +92,8 @@ fn exact_units(text: &str, decimals: u32) -> Option<u64> {
 /// A loss of privacy in the form that adds up: ε, or with δ ρ, in units of 10^−24.
 pub type Cost = u128;
 
-/// How far one stream, over one period, can move a total's values in all rows together.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// How far one stream can move a total's values in all rows together.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sensitivity {
     /// The sum of the changes' sizes.
     pub l1: BigUint,
@@ -107,6 +127,13 @@ impl Accounting {
     /// The most that can be spent without passing `epsilon`.
     pub fn cost(&self, epsilon: Epsilon) -> Cost {
         let epsilon = u128::from(epsilon.0) * (COST_ONE / u128::from(EPSILON_ONE));
+        self.delta.filter(|_| epsilon > 0).map_or(epsilon, |delta| conversion::rho(epsilon, &log_of_inverse(delta)))
+    }
+
+    /// What release 0.1.0 charged for `epsilon`, by which the questions that it answered are known. It converted by Bun and
+    /// Steinke's looser bound.
+    pub fn first_release_cost(&self, epsilon: Epsilon) -> Cost {
+        let epsilon = u128::from(epsilon.0) * (COST_ONE / u128::from(EPSILON_ONE));
         let Some(delta) = self.delta else { return epsilon };
         // With L = ln(1/δ), ρ = (√(L + ε) − √L)² = ε² / (2L + ε + 2√(L(L + ε))).
         let (log, epsilon) = (log_of_inverse(delta), BigUint::from(epsilon));
@@ -122,9 +149,27 @@ impl Accounting {
         Epsilon((0..=MAX_EPSILON.ilog2()).rev().fold(0, with_bit))
     }
 
-    /// The noise for one of `totals` that share `cost` equally, or `None` if it would be too large.
-    pub fn noise(&self, cost: Cost, totals: usize, sensitivity: &Sensitivity) -> Option<Noise> {
-        let (shares, cost) = (BigUint::from(totals) * COST_ONE, BigUint::from(Some(cost).filter(|&cost| cost > 0)?));
+    /// The power of a sensitivity that a cost grows with.
+    pub fn power(&self) -> u32 {
+        1 + u32::from(self.delta.is_some())
+    }
+
+    /// The sensitivity that counts, raised to [`Accounting::power`].
+    pub fn powered<'s>(&self, sensitivity: &'s Sensitivity) -> &'s BigUint {
+        if self.delta.is_some() { &sensitivity.l2_squared } else { &sensitivity.l1 }
+    }
+
+    /// The most that an answer which costs each of some `periods` this much can lose over all of them.
+    pub fn at_worst(&self, cost: Cost, periods: u64) -> Cost {
+        cost.saturating_mul(Cost::from(periods).saturating_pow(self.power()))
+    }
+
+    /// The noise for a total that gets `part` in `whole` of `cost`, or `None` if it would be too large.
+    pub fn noise(&self, cost: Cost, [part, whole]: [u128; 2], sensitivity: &Sensitivity) -> Option<Noise> {
+        let (shares, cost) = (BigUint::from(whole) * COST_ONE, BigUint::from(cost) * part);
+        if cost == BigUint::ZERO {
+            return None;
+        }
         let scale = |steps: u32| {
             let numerator = match self.delta {
                 // Δ₁ / ε
@@ -138,7 +183,9 @@ impl Accounting {
     }
 }
 
-fn root_up(square: &BigUint) -> BigUint {
+/// The least whole number whose square is no smaller.
+#[doc(hidden)]
+pub fn root_up(square: &BigUint) -> BigUint {
     let root = square.sqrt();
     if &root * &root == *square { root } else { root + 1u8 }
 }
@@ -181,7 +228,8 @@ mod tests {
     fn rho_converts_back_to_its_epsilon() {
         for (delta, text) in [("1e-6", "1"), ("1e-6", "4"), ("0.01", "1e9"), ("3.7e-9", "0.25"), ("1e-18", "0.0001")] {
             let accounting = Accounting::new(Some(delta)).unwrap();
-            let rho = accounting.cost(epsilon(text)) as f64 / COST_ONE as f64;
+            assert!(accounting.cost(epsilon(text)) > accounting.first_release_cost(epsilon(text)));
+            let rho = accounting.first_release_cost(epsilon(text)) as f64 / COST_ONE as f64;
             let back = rho + 2.0 * (rho * -accounting.delta().unwrap().ln()).sqrt();
             assert!((back / text.parse::<f64>().unwrap() - 1.0).abs() < 1e-9, "{delta} {text}: {back}");
             assert_eq!(accounting.affordable(accounting.cost(epsilon(text))), epsilon(text));
@@ -203,17 +251,25 @@ mod tests {
 
     #[test]
     fn scales_follow_the_formulas_and_round_up() {
-        let scale = |delta: Option<&str>, text: &str, totals: usize, l1: u64| {
+        let scale = |delta: Option<&str>, text: &str, totals: u128, l1: u64| {
             let (accounting, l1) = (Accounting::new(delta).unwrap(), BigUint::from(l1));
             let sensitivity = Sensitivity { l2_squared: &l1 * &l1, l1 };
-            let scale = accounting.noise(accounting.cost(epsilon(text)), totals, &sensitivity)?.scale();
+            let scale = accounting.noise(accounting.cost(epsilon(text)), [1, totals], &sensitivity)?.scale();
             Some(scale.numerator() as f64 / f64::from(scale.denominator()))
         };
         assert_eq!(scale(None, "0.5", 3, 60), Some(360.0));
         assert!((1.0 / 3.0..0.333335).contains(&scale(None, "3", 1, 1).unwrap()));
         assert_eq!(scale(None, "3", 1, (3 << 50) + 1), Some((1u64 << 50) as f64 + 1.0));
         assert_eq!(scale(None, "0.5", 1, 1 << 56), None);
-        // ρ = 0.0174689…, shared by two.
-        assert!((75.66..75.67).contains(&scale(Some("1e-6"), "1", 2, 10).unwrap()));
+        // ρ = 0.024356…, shared by two.
+        assert!((64.07..64.08).contains(&scale(Some("1e-6"), "1", 2, 10).unwrap()));
+    }
+
+    #[test]
+    fn the_least_epsilon_has_three_digits() {
+        for (needed, least) in [("0.123001", "0.124"), ("1e-9", "0.000000001"), ("0.5", "0.5"), ("4.0001", "4.0005")] {
+            assert_eq!(epsilon("4.0005").least(|tried| tried >= epsilon(needed)), Some(epsilon(least)));
+        }
+        assert_eq!(epsilon("4").least(|_| false), None);
     }
 }

@@ -1,0 +1,4 @@
+//! The task file, and its accounting.
+
+mod file;
+mod opendp;
