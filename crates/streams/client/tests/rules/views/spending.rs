@@ -45,12 +45,12 @@ fn errors_over_a_year(sql: &str, buckets: usize) -> [f64; 2] {
 
 #[test]
 fn a_year_of_a_daily_view_stays_within_the_budget() {
-    assert_eq!(errors_over_a_year(DAILY, 365), [1655.0, 1741.0]);
+    assert_eq!(errors_over_a_year(DAILY, 365), [1075.0, 1131.0]);
 }
 
 #[test]
 fn a_year_of_a_weekly_view_stays_within_the_budget() {
-    assert_eq!(errors_over_a_year(WEEKLY, 52), [2797.0, 5363.0]);
+    assert_eq!(errors_over_a_year(WEEKLY, 52), [1818.0, 3484.0]);
 }
 
 #[test]
