@@ -45,8 +45,11 @@ pub(crate) fn run(arguments: &Check) -> Outcome {
         tell("warning", &warning.to_string());
     }
     // With a sample, the recommendation has the lines that a deployment needs.
-    let undeployable =
-        task.check_deployable().and(task.check_lifetime()).err().filter(|_| arguments.readings.is_empty() || task.privacy().is_some());
+    let undeployable = task
+        .check_deployable()
+        .and(task.check_lifetime())
+        .err()
+        .filter(|_| arguments.readings.is_empty() || task.privacy().is_some());
     let unverifiable = task.checks().err().filter(|_| task.lattice().is_none());
     for problem in undeployable.iter().chain(&unverifiable) {
         tell("note", &problem.to_string());

@@ -25,7 +25,7 @@ pub(crate) struct Pad {
     pub(crate) witness: Digest,
     pub(crate) plan: Digest,
     pub(crate) entries: Digest,
-    pub(crate) answered: Option<Answered>,
+    pub(crate) answered: Option<Box<Answered>>,
     keys: SymmetricKey,
 }
 
@@ -52,7 +52,7 @@ impl Blinding {
             role,
             plan,
             entries: self.entries,
-            answered: self.answered.clone(),
+            answered: self.answered.clone().map(Box::new),
             witness: *prf(&self.key, "witness", &[&plan]).expose(),
             keys: prf(&self.key, "pad", &[&plan]),
         }

@@ -81,7 +81,7 @@ impl Draft {
                         price: price.clone(),
                         lifetime: *lifetime,
                         data: pad.entries,
-                        answered: pad.answered.clone(),
+                        answered: pad.answered.as_deref().cloned(),
                     },
                     pad,
                     words,
