@@ -45,11 +45,9 @@ pub(crate) fn run(arguments: &Check) -> Outcome {
         tell("warning", &warning.to_string());
     }
     // With a sample, the recommendation has the lines that a deployment needs.
-    let undeployable = task
-        .check_deployable()
-        .and(task.check_lifetime())
-        .err()
-        .filter(|_| arguments.readings.is_empty() || task.privacy().is_some());
+    let lacks_privacy = task.privacy().is_none() || task.check_lifetime().is_err();
+    let undeployable = task.check_deployable().and(task.check_lifetime()).err();
+    let undeployable = undeployable.filter(|_| arguments.readings.is_empty() || !lacks_privacy);
     let unverifiable = task.checks().err().filter(|_| task.lattice().is_none());
     for problem in undeployable.iter().chain(&unverifiable) {
         tell("note", &problem.to_string());

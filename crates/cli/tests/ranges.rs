@@ -85,6 +85,7 @@ fn the_recommended_lines_make_a_task_that_needs_no_more_advice() {
     folder.write("task.toml", &task.to_string());
     let again = check(&folder, &["--fleet", "100000"]);
     assert!(again.stderr.ends_with("already has the recommended ranges and period\n"), "{again:#?}");
+    folder.veilsum(&["deploy", "task.toml", "--dir", "trial"]).stdout();
 }
 
 #[test]

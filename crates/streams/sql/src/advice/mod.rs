@@ -138,7 +138,7 @@ fn periods(setting: &Setting<'_>, measures: &[(u16, &Measure)]) -> Result<Vec<Pe
     let period = |budget: Budget| {
         let trials = measures.iter().map(|&measure| setting.trials(measure, &budget.period_text()));
         let measures = trials.collect::<Result<_, _>>()?;
-        Ok(Period { yearly_loss: yearly_loss(setting.task, &budget), budget, measures })
+        Ok(Period { yearly_loss: yearly_loss(&budget), budget, measures })
     };
     budgets.into_iter().map(period).collect()
 }
@@ -205,19 +205,19 @@ fn recommendation(task: &Task, measures: &[(u16, &Measure)], chosen: &Period) ->
             lines.push(format!("buckets = [{}]", edges.join(", ")));
         }
     }
-    let (epsilon, period) = (chosen.budget.epsilon(), chosen.budget.period_text());
-    let period_line = format!("period = \"{period}\"  # a year of these adds up to epsilon {}", chosen.yearly_loss);
-    let settings = match task.budget() {
-        None => vec![
-            "mode = \"dp\"  # in place of any other mode and its min_streams".into(),
-            format!("epsilon = {epsilon}"),
-            period_line,
-        ],
-        Some(own) => {
-            let epsilon = (epsilon > own.epsilon()).then(|| format!("epsilon = {epsilon}"));
-            epsilon.into_iter().chain((period != own.period_text()).then_some(period_line)).collect()
-        }
-    };
+    let (own, epsilon, period) = (task.budget(), chosen.budget.epsilon(), chosen.budget.period_text());
+    let (lifetime, a_year) = (own.and_then(Budget::lifetime), chosen.yearly_loss);
+    let settings = [
+        (own.is_none(), "mode = \"dp\"  # in place of any other mode and its min_streams".into()),
+        (own.is_none_or(|own| own.epsilon() < epsilon), format!("epsilon = {epsilon}")),
+        (
+            own.is_none_or(|own| own.period_text() != period),
+            format!("period = \"{period}\"  # a year of these adds up to epsilon {a_year}"),
+        ),
+        (lifetime.is_none(), format!("lifetime = {a_year}  # pays for a year; less protects more")),
+    ];
+    let settings: Vec<String> =
+        settings.into_iter().filter_map(|(is_needed, line)| is_needed.then_some(line)).collect();
     if !settings.is_empty() {
         lines.push("[privacy]".into());
         lines.extend(settings);

@@ -149,11 +149,10 @@ impl<'a> Setting<'a> {
 }
 
 /// What a stream can lose in a year in which each period spends all of `budget`.
-pub(super) fn yearly_loss(task: &Task, budget: &Budget) -> Epsilon {
-    let period = |time: Instant| budget.period_of(task.calendar().round_of(time));
-    let periods = (period(usual_time() + 365 * DAY) - period(usual_time())).max(1);
+pub(super) fn yearly_loss(budget: &Budget) -> Epsilon {
     let accounting = budget.accounting();
-    accounting.affordable(accounting.cost(budget.epsilon()).saturating_mul(periods as u128))
+    let cost = accounting.cost(budget.epsilon()).saturating_mul(budget.periods_in_a_year().into());
+    accounting.affordable(cost).rounded_up()
 }
 
 fn day_of(task: &Task, round: i64) -> i64 {
