@@ -34,8 +34,9 @@ pub(crate) enum Command {
                             --mqtt mqtt://localhost --topic 'meters/#'")]
     Agent(Agent),
     /// Ask the servers a query
-    #[command(after_help = "Example:\n  veilsum query trial/analyst \\\n    \
-                            --sql \"SELECT SUM(kwh) FROM readings WHERE time < '2026-03-01'\"")]
+    #[command(after_help = "Example:\n  veilsum query trial/analyst --epsilon 1 \\\n    \
+                            --sql \"SELECT SUM(kwh) FROM readings WHERE time >= '2026-03-02' AND time < '2026-03-09'\"\n\n\
+                            A task in exact mode takes no --epsilon.")]
     Query(Query),
     /// Show what is left of each period's privacy budget, for a task in dp mode
     #[command(after_help = "Example:\n  veilsum budget trial/analyst")]

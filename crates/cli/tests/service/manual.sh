@@ -69,6 +69,8 @@ pseudonyms_2() { veilsum deploy task.toml --dir trial && serve trial; }
 pseudonyms_3() { mkdir elsewhere && cd elsewhere; }
 pseudonyms_4() { cd ..; }
 
+# Enrolling the whole fleet takes seconds, and the README does that already.
+service_1() { gzip -dc "$root/examples/fleet/readings.csv.gz" | sed 100q | gzip >examples/fleet/readings.csv.gz; }
 service_2() { stop; }
 service_3() { for party in leader helper devices analyst; do cp $party/card.toml $party.card; done; }
 

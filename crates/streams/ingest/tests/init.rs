@@ -2,6 +2,7 @@
 
 use veilsum_ingest::{DraftOptions, draft_task, draft_task_with};
 use veilsum_tabular::Source;
+use veilsum_task::Task;
 
 use crate::common::{assert_mentions, read};
 
@@ -38,6 +39,18 @@ fn draft(file: &str, streams: Option<&str>, count: usize) -> String {
     assert_eq!(read.readings.len(), count, "{}", draft.toml);
     assert!(read.notes.iter().all(|note| !note.contains("rounded")), "{:?}", read.notes);
     draft.toml
+}
+
+#[test]
+fn the_suggested_privacy_is_dp_and_can_be_deployed_at_any_step() {
+    let file = "meter,day,kwh\na,2020-01-01,1.5\nb,2020-01-01,2.5\n";
+    for step in ["15m", "1d", "4w", "30d", "1mo", "31d", "5w", "3mo"] {
+        let (toml, _) = draft_with(&[file], |options| options.step = Some(step.into())).unwrap();
+        assert!(Task::parse(&toml).unwrap().privacy().is_none());
+        let (before, section) = toml.split_once("# [privacy]").unwrap();
+        let task = Task::parse(&format!("{before}[privacy]{}", section.replace("\n# ", "\n"))).unwrap();
+        assert!(task.budget().is_some() && task.check_deployable().is_ok(), "{step}");
+    }
 }
 
 #[test]

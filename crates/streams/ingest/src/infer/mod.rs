@@ -18,6 +18,7 @@ mod ids;
 mod measures;
 mod options;
 mod outline;
+mod privacy;
 mod roles;
 mod step;
 mod survey;

@@ -236,8 +236,7 @@ impl<'o> Outline<'o> {
             lines.push("\n# Left out, as their values are many, rare, or change within a stream:".to_owned());
             lines.extend(self.left_out.iter().map(|header| format!("#   {header}")));
         }
-        lines.push("\n# A deployment needs this, and docs/privacy.md has the other mode:".to_owned());
-        lines.extend(["# [privacy]", "# mode = \"exact\"", "# min_streams = 10"].map(String::from));
+        lines.push(super::privacy::suggest(&self.step));
         lines.join("\n") + "\n"
     }
 }
