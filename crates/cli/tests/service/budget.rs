@@ -88,3 +88,33 @@ fn a_deployment_needs_privacy_and_cannot_change_it() {
     site.folder.write("d/leader/task.toml", &TASK.replace("min_streams = 1", "min_streams = 2"));
     site.run(&["serve", "d/leader"]).assert_refused("not the task that the folder's keys are bound to");
 }
+
+#[test]
+fn new_servers_need_a_lifetime_and_other_parties_do_not() {
+    let site =
+        Site::empty(&TASK.replace("mode = 'exact', min_streams = 1", "mode = 'dp', epsilon = 0.5, period = '1mo'"));
+    site.run(&["deploy", "task.toml", "--dir", "d"]).assert_refused("add lifetime = 6 to [privacy]");
+    assert!(!site.folder.path("d").exists());
+    site.run(&["setup", "helper", "task.toml", "--dir", "h", "--address", "a.example:1"]).assert_refused("lifetime");
+    for party in ["devices", "analyst"] {
+        site.run(&["setup", party, "task.toml", "--dir", party]).stdout();
+    }
+}
+
+#[test]
+fn budget_says_which_queries_spent_what() {
+    let site = site();
+    site.run(&arguments(&sql(2))).stdout();
+    site.run(&["query", "d/analyst", "--sql", &sql(3), "--error", "1e9"]).stdout();
+    let listed = site.run(&["budget", "d/analyst", "--queries", "--format", "csv"]).stdout();
+    let rows = Vec::from_iter(listed.lines().skip(1).map(|line| line.split_once(',').unwrap().1));
+    let row = |epsilon: &str, day: usize| {
+        format!("analyst,2024-01-01T00:00:00+00:00,2024-02-01T00:00:00+00:00,{epsilon},{epsilon},{}", sql(day))
+    };
+    assert_eq!(rows, [row("0.2", 2), row("0.0124", 3)]);
+    let both = site.run(&["budget", "d/analyst"]);
+    assert!(
+        both.stdout.contains(&sql(3)) && both.stderr.contains("at most epsilon 0.2124; the lifetime of 12"),
+        "{both:?}"
+    );
+}

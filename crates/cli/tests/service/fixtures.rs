@@ -169,6 +169,9 @@ fn a_budget_stays_spent_and_its_answer_keeps_its_noise() {
     };
     assert_eq!(ask("0.75").stdout(), stored.text("dp/answer.csv"));
     ask("0.5").assert_refused("budget");
+    let sql = stored.text("dp/question.sql");
+    stored.run(&format!("query dp/analyst --epsilon 0.75 --fresh --sql \"{}\"", sql.trim())).assert_refused("budget");
+    assert!(stored.run("budget dp/analyst").stderr.contains("at most epsilon 0.75; the task has no `lifetime`"));
     for server in ["leader", "helper"] {
         let status = || stored.run(&format!("status dp/{server} --format csv")).stdout();
         wait_until(|| !status().contains("rollup_bytes,0\n") && status().contains("rollups_unbuilt,0\n"));
