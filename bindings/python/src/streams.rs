@@ -114,7 +114,10 @@ pub(crate) fn run(py: Python<'_>, task: Input, tables: Tables, asking: Asking) -
             Some(tolerance) => deployment.answer_within(inquiry, tolerance, interrupt),
             None => deployment.answer(&query, interrupt),
         };
-        Ok(answer(&table.map_err(Failure::of_query)?, deployment.notes_on(&query)))
+        Ok(answer(
+            &table.map_err(Failure::of_query)?,
+            [deployment.notes_on(&query), deployment.notes_on_ranges(&query)].concat(),
+        ))
     })
 }
 

@@ -20,10 +20,12 @@ use crate::lifetime::as_epsilon;
 use crate::plan::{Calibration, Recipe, Term};
 use crate::spending::no_noise;
 use crate::table::{Cell, Column, Table};
+use crate::value::Type;
 use crate::{Prepared, Query};
 
-/// Each pilot has this many times less noise than the last.
+/// Each pilot has up to this many times less noise than the last.
 const RUNG: f64 = 4.0;
+const LEAST_STEP: f64 = 1.05;
 
 /// The first pilot is this many rungs below the period's whole budget, and the last at least one.
 const RUNGS: i32 = 8;
@@ -57,6 +59,8 @@ impl FromStr for Tolerance {
 struct Noisy {
     size: f64,
     error: f64,
+    /// Whether the interval ends at a bound of a measure, so that the noise may reach much further.
+    is_cut: bool,
 }
 
 impl Tolerance {
@@ -97,62 +101,72 @@ impl Tolerance {
                 "give EXPLAIN an --epsilon, or an absolute --error for plain sums and counts",
             ));
         }
+        if !query.select.outputs.iter().any(|own| own.expr.has_aggregate() && matches!(own.ty, Type::Number(_))) {
+            return Err(Error::new(
+                "the query selects no number that could have an error",
+                "select its aggregate too, or give --epsilon",
+            ));
+        }
         let fits = |epsilon: &Epsilon| calibration.noise(budget.accounting().cost(*epsilon)).is_some();
         let mut rungs = (1..=RUNGS).rev().map(|rung| scaled(budget, most, RUNG.powi(-rung))).filter(fits);
-        self.with_pilots(budget, (inquiry, most), rungs.next().unwrap_or(most), ask)
+        self.with_pilots((query.task, budget), (inquiry, most), rungs.next().unwrap_or(most), ask)
     }
 
     fn with_pilots(
         self,
-        budget: &Budget,
+        (task, budget): (&Task, &Budget),
         (inquiry, most): (&Inquiry, Epsilon),
         mut epsilon: Epsilon,
         ask: &mut dyn FnMut(Inquiry) -> Result<Table, Error>,
     ) -> Result<Table, Error> {
-        let (accounting, mut spent) = (budget.accounting(), 0 as Cost);
+        let (accounting, mut spent, mut is_sized) = (budget.accounting(), 0 as Cost, false);
         // A value that is not clear by then would need more than there is.
         let last = scaled(budget, most, if self.is_relative { self.size / CLEAR } else { 1.0 }.min(1.0 / RUNG));
-        let pilots =
-            |spent: Cost| format!("its pilots cost epsilon {} if they were new", as_epsilon(accounting, spent));
+        let sizing = |spent: Cost| {
+            format!("sizing it cost epsilon {}, unless that was asked before", as_epsilon(accounting, spent))
+        };
         let refused = |cause: String, spent: Cost| {
             Error::new(
-                format!("{cause}; {}", pilots(spent)),
+                format!("{cause}; {}", sizing(spent)),
                 "allow a larger error, ask for larger groups, or give --epsilon",
             )
         };
-        let (mut table, before) = loop {
-            let table = ask(inquiry.clone().with_epsilon(epsilon).fresh(false))?;
-            let (before, measured) = (spent, measured(&table));
-            spent += accounting.cost(epsilon);
-            match self.excess(&measured) {
-                Some(excess) if excess <= 1.0 && !inquiry.is_fresh => break (table, before),
-                Some(excess) => {
-                    epsilon = scaled(budget, epsilon, excess.max(1.0));
-                    if epsilon > most {
-                        let cause = format!("that error needs epsilon {epsilon}, and a period has {most}");
-                        return Err(refused(cause, spent));
-                    }
-                    break (ask(inquiry.clone().with_epsilon(epsilon))?, spent);
-                }
-                None if epsilon >= last => {
-                    return Err(refused(
-                        format!("at epsilon {epsilon} an aggregate still cannot be told from noise"),
-                        spent,
+        loop {
+            let mut table = ask(inquiry.clone().with_epsilon(epsilon).fresh(inquiry.is_fresh && is_sized))?;
+            let (aggregates, before) = (measured(task, &table), spent);
+            let (excess, meets) = (self.excess(&aggregates), |own: &Noisy| own.error <= self.allowed(own.size));
+            let is_done = match is_sized {
+                true => aggregates.iter().all(|values| values.iter().any(meets)),
+                false => excess.is_some_and(|excess| excess <= 1.0) && !inquiry.is_fresh,
+            };
+            if is_done {
+                table.add_note(format!("the epsilon follows from noisy answers; {}", sizing(before)));
+                if let missed @ 1.. = aggregates.iter().flatten().filter(|own| !meets(own)).count() {
+                    table.add_note(format!(
+                        "the error is larger for {}, too noisy to be sized",
+                        counted(missed as u64, "value")
                     ));
                 }
-                None => epsilon = scaled(budget, epsilon, self.next_rung(&measured)).min(last),
+                return Ok(table);
             }
-        };
-        let values = measured(&table).concat();
-        let missed = values.iter().filter(|own| own.error > self.allowed(own.size)).count() as u64;
-        table.add_note(format!("the epsilon was sized from noisy answers, and {}", pilots(before)));
-        if missed > 0 {
-            table.add_note(format!(
-                "the error is larger for {}, which the pilots could not size",
-                counted(missed, "value")
-            ));
+            spent += accounting.cost(epsilon);
+            if excess.is_none() && (epsilon >= last || spent > accounting.cost(most) / 2) {
+                return Err(refused(
+                    format!("at epsilon {epsilon} an aggregate still cannot be told from noise"),
+                    spent,
+                ));
+            }
+            (epsilon, is_sized) = match excess {
+                Some(excess) => (scaled(budget, epsilon, excess.max(LEAST_STEP)), true),
+                None => (scaled(budget, epsilon, self.next_rung(&aggregates)).min(last), false),
+            };
+            if spent + accounting.cost(epsilon) > accounting.cost(most) {
+                return Err(refused(
+                    format!("that error needs epsilon {epsilon}, and a period has {most} in all"),
+                    spent,
+                ));
+            }
         }
-        Ok(table)
     }
 
     fn allowed(self, size: f64) -> f64 {
@@ -161,41 +175,50 @@ impl Tolerance {
 
     /// By what factor the noise must fall for every value that is clear, if each aggregate has one.
     fn excess(self, aggregates: &[Vec<Noisy>]) -> Option<f64> {
-        let of_value = |&Noisy { size, error }: &Noisy| {
-            if !self.is_relative && error <= self.size {
-                return Some(error / self.size);
+        let of_value = |&Noisy { size, error, is_cut }: &Noisy| {
+            if error <= self.allowed(size) && (is_cut || !self.is_relative) {
+                return Some(error / self.allowed(size));
             }
             // The truth may be smaller by the error, and so may the count behind a mean.
-            (error <= CLEAR * size).then(|| error / self.allowed(size) * size / (size - error))
+            (error <= CLEAR * size && !is_cut).then(|| error / self.allowed(size) * size / (size - error))
         };
         let of_aggregate =
             |values: &Vec<Noisy>| values.iter().filter_map(of_value).filter(|own| !own.is_nan()).reduce(f64::max);
         aggregates.iter().try_fold(0.0, |worst: f64, values| Some(worst.max(of_aggregate(values)?)))
     }
 
-    /// A whole rung would overshoot an absolute error that is nearly reached.
+    /// A whole rung would overshoot where every aggregate is nearly clear, or nearly within an absolute error.
     fn next_rung(self, aggregates: &[Vec<Noisy>]) -> f64 {
-        let least_error = |values: &Vec<Noisy>| values.iter().map(|own| own.error).fold(f64::INFINITY, f64::min);
-        let excess = aggregates.iter().map(least_error).fold(0.0, f64::max) / self.size;
-        if self.is_relative { RUNG } else { excess.clamp(1.05, RUNG) }
+        let of_value = |own: &Noisy| {
+            let to_clear = if own.is_cut { RUNG } else { (own.error / own.size / (0.8 * CLEAR)).max(RUNG / 2.0) };
+            if self.is_relative { to_clear } else { to_clear.min(own.error / self.size) }
+        };
+        let of_aggregate = |values: &Vec<Noisy>| values.iter().map(of_value).fold(RUNG, f64::min);
+        aggregates.iter().map(of_aggregate).fold(LEAST_STEP, f64::max)
     }
 }
 
-/// The epsilon whose noise is that of `epsilon` divided by `factor`.
+/// The least epsilon whose noise is that of `epsilon` divided by `factor`.
 fn scaled(budget: &Budget, epsilon: Epsilon, factor: f64) -> Epsilon {
     let accounting = budget.accounting();
     let cost = accounting.cost(epsilon) as f64 * factor.powi(accounting.power() as i32);
-    accounting.affordable(cost as Cost).rounded_up()
+    Epsilon::MAX.least(|own| accounting.cost(own) as f64 >= cost).unwrap_or(Epsilon::MAX)
 }
 
 /// For each aggregate, its values that have an interval. A histogram's buckets go together.
-fn measured(table: &Table) -> Vec<Vec<Noisy>> {
+fn measured(task: &Task, table: &Table) -> Vec<Vec<Noisy>> {
+    let bounds = task.declared_measures().flat_map(|(_, measure)| {
+        [measure.range.start(), measure.range.end()].map(|&units| units as f64 / 10f64.powi(measure.decimals as i32))
+    });
+    let bounds = &Vec::from_iter(bounds);
     let number = |cell: &Cell| if let Cell::Number(text) = cell { text.parse::<f64>().ok() } else { None };
     let of_column = |&(position, column): &(usize, &Column)| {
         let ends = column.interval;
         table.rows().iter().filter_map(move |row| {
             let (value, [low, high]) = (number(&row[position])?, ends?.map(|end| number(&row[end])));
-            Some(Noisy { size: value.abs(), error: (value - low?).max(high? - value) })
+            let (low, high) = low.zip(high)?;
+            let is_cut = bounds.contains(&low) || bounds.contains(&high);
+            Some(Noisy { size: value.abs(), error: (value - low).max(high - value), is_cut })
         })
     };
     let noisy = Vec::from_iter(table.columns().iter().enumerate().filter(|(_, column)| column.interval.is_some()));

@@ -127,7 +127,8 @@ impl Budget {
 
     /// How many periods a year has, to the nearest, and at least one.
     pub fn periods_in_a_year(&self) -> u64 {
-        (self.periods.round_of(365 * DAY + self.periods.usual_length() / 2) - self.periods.round_of(0)).max(1) as u64
+        let length = self.periods.usual_length();
+        ((365 * DAY + length / 2) / length).max(1) as u64
     }
 
     /// The period in which `round` starts.

@@ -9,8 +9,8 @@ use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
 use veilsum_device::gateway::{Readings, Report};
 use veilsum_protocol::{
-    Append, Batch, Charge, Entry, Inquiry, Outcome, Price, Proposal, Reply, ShareOrder, Statement, Tag, Terms,
-    TwoPartyMessage, routes,
+    Amendments, Append, Batch, Charge, Commitments, Entry, Inquiry, Outcome, Price, Proposal, Reply, ShareOrder,
+    Statement, Tag, Terms, TwoPartyMessage, routes,
 };
 use veilsum_store::Memory;
 
@@ -296,4 +296,15 @@ fn a_stream_enrols_again_only_where_a_period_starts() {
     let entry = Entry::new(Statement::Admission { terms, envelopes: Default::default(), version: 0 }.encode());
     let batch = Batch { task: site.servers.task.digest(), entries: vec![entry.clone()] }.encode();
     assert_eq!([site.post(&batch).unwrap()[0], append(&site.servers, entry)], [Outcome::Refused(Reason::MidPeriod); 2]);
+}
+
+#[test]
+fn a_leader_cannot_recover_from_a_restore_without_the_amendment_that_set_the_cap() {
+    let mut site = site("", 0);
+    let backups = site.backups();
+    site.servers.amend(&format!("{TASK}[privacy]\nmode = 'dp'\nepsilon = 1\nperiod = '10d'\nlifetime = 1"), 20);
+    let Amendments(amendments) = Amendments::decode(&site.call(routes::AMENDMENTS, &[]).unwrap()).unwrap();
+    site.restore_servers(&backups);
+    let recovery = Entry::new(Commitments { amendments, ..Commitments::default() }.encode());
+    assert_eq!(append(&site.servers, recovery), Outcome::Refused(Reason::TryAgain));
 }

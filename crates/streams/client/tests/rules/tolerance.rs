@@ -9,9 +9,13 @@ use crate::rules::site::Site;
 
 /// 400 streams report 40 on each of four days, and none is of kind 1.
 fn site(more: &str) -> Site {
+    site_with("[0, 50]", more)
+}
+
+fn site_with(range: &str, more: &str) -> Site {
     let task = "name = 't'\nstep = '1d'\ncolumns = { stream = 'id', time = 'day' }\nattributes.kind.range = [0, 1]\n\
                 devices = 'trusted'\nmeasures.v.range = [0, 50]\n[privacy]\nmode = 'dp'\nepsilon = 20\nperiod = '10d'\n";
-    let site = Site::of_task(&format!("{task}{more}"), 0);
+    let site = Site::of_task(&format!("{}{more}", task.replace("[0, 50]", range)), 0);
     let (ids, values) =
         (Vec::from_iter((0..400).map(|id| id.to_string())), [(0..4).map(|round| (round, 40)).collect()]);
     let (mut gateway, report) = (site.gateway.borrow_mut(), &mut Default::default());
@@ -77,12 +81,21 @@ fn any_other_error_is_sized_from_cheap_pilots_and_repeats_for_free() {
 }
 
 #[test]
+fn a_mean_is_not_sized_by_an_interval_that_its_range_has_cut() {
+    let site = site_with("[38, 42]", "");
+    let (mean, error) = first(&within(&site, sql(&site, "SELECT AVG(v)", ""), "2%").unwrap(), 0);
+    assert!(error <= 0.02 * mean && error > 0.01 * mean, "{error}");
+}
+
+#[test]
 fn a_percentage_of_nothing_is_given_up_early() {
     let site = site("");
     let refusal = within(&site, sql(&site, "SELECT SUM(v)", "AND kind = 1"), "2%").unwrap_err();
     assert!(refusal.cause().contains("cannot be told from noise"), "{refusal}");
     assert!(epsilons(&site).iter().sum::<f64>() < 0.2 * 20.0);
     assert!(within(&site, sql(&site, "EXPLAIN SELECT SUM(v)", ""), "2%").unwrap_err().cause().contains("EXPLAIN"));
+    let ranking = sql(&site, "SELECT kind", "GROUP BY kind ORDER BY SUM(v) DESC LIMIT 1");
+    assert!(within(&site, ranking, "2%").unwrap_err().cause().contains("selects no number"));
 }
 
 #[test]

@@ -118,7 +118,8 @@ impl State {
             Action::Seal(_) | Action::Charge(_) => false,
             Action::Recover(recovery) => {
                 let lacking = self.ledger.lacking(self.high_water.lost());
-                lacking.erasures.is_empty() && recovery.covers(&lacking)
+                // A recovery only lists these, so they must be in force before it.
+                lacking.erasures.is_empty() && lacking.amendments.is_empty() && recovery.covers(&lacking)
             }
             _ => true,
         };

@@ -38,6 +38,10 @@ pub struct Epsilon(u64);
 fields!(Epsilon { 0 } if |epsilon| require(Epsilon::positive(epsilon.0).is_some(), "epsilon"));
 
 impl Epsilon {
+    /// The largest.
+    #[doc(hidden)]
+    pub const MAX: Epsilon = Epsilon(MAX_EPSILON);
+
     /// Whether it is nothing.
     pub fn is_zero(self) -> bool {
         self.0 == 0
