@@ -1,11 +1,12 @@
 //! The main job: `run`, a gateway and an analyst.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use veilsum_client::{Analyst, UploadOptions, Uploaded, round_of, stream_id};
+use veilsum_client::{Analyst, Preview, UploadOptions, Uploaded, Views, round_of, stream_id};
 use veilsum_common::time::DAY;
 use veilsum_common::{Error, Transport};
 use veilsum_folder::{Folder, Issuer, Party};
@@ -56,7 +57,7 @@ fn parsed<T: FromStr<Err = Error>>(text: &Option<String>) -> Result<Option<T>, F
 }
 
 impl Asking {
-    fn inquiry(&self) -> Result<Inquiry, Failure> {
+    pub(crate) fn inquiry(&self) -> Result<Inquiry, Failure> {
         let inquiry = Inquiry::from(&self.0).with_epsilon(parsed(&self.2)?).with_request(self.1.as_deref());
         Ok(inquiry.with_split(parsed(&self.4)?.unwrap_or_default()))
     }
@@ -74,9 +75,9 @@ pub(crate) enum Value {
 }
 
 /// Each column's name, kind, decimals and cells; the time zone; and notes.
-type Answer = (Vec<(String, &'static str, u32, Vec<Option<Value>>)>, String, Vec<String>);
+pub(crate) type Answer = (Vec<(String, &'static str, u32, Vec<Option<Value>>)>, String, Vec<String>);
 
-fn answer(table: &Table, mut notes: Vec<String>) -> Answer {
+pub(crate) fn answer(table: &Table, mut notes: Vec<String>) -> Answer {
     let value = |cell: &Cell| match cell {
         Cell::Null => None,
         Cell::Bool(truth) => Some(Value::Bool(*truth)),
@@ -136,7 +137,7 @@ pub(crate) fn voucher(path: PathBuf, stream: Vec<String>, key: &str, life: f64) 
     Ok(issue()?)
 }
 
-fn connect(
+pub(crate) fn connect(
     path: &Path,
     party: Party,
     retry_for: f64,
@@ -249,16 +250,17 @@ pub(crate) fn query(py: Python<'_>, path: PathBuf, retry_for: f64, asking: Askin
         let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
         let analyst = Analyst::open(&folder)?;
         let inquiry = asking.inquiry()?.fresh(is_fresh);
+        let (views, warnings) = (Views::open(&folder)?, RefCell::new(Vec::new()));
+        let warn = |preview: &Preview<'_>| warnings.borrow_mut().extend(views.warnings_for(&leader, preview));
         if let Some(tolerance) = asking.tolerance()? {
-            let table = analyst.answer_within(&leader, inquiry, tolerance, &mut getrandom::SysRng);
-            return Ok(answer(&table.map_err(Failure::of_query)?, Vec::new()));
+            let table = analyst.answer_within(&leader, inquiry, tolerance, &warn, &mut getrandom::SysRng);
+            return Ok(answer(&table.map_err(Failure::of_query)?, warnings.take()));
         }
         let preview = analyst.preview(&leader, inquiry).map_err(Failure::of_query)?;
+        warn(&preview);
         let table = preview.answer(&leader, &mut getrandom::SysRng).map_err(Failure::of_query)?;
-        Ok(answer(
-            &table,
-            preview.notes().into_iter().chain(preview.spending_note()).chain(preview.sealing_note()).collect(),
-        ))
+        let notes = preview.notes().into_iter().chain(preview.spending_note()).chain(preview.sealing_note());
+        Ok(answer(&table, notes.chain(warnings.take()).collect()))
     })
 }
 

@@ -1,6 +1,6 @@
 //! `query` and `budget`.
 
-use veilsum_client::Analyst;
+use veilsum_client::{Analyst, Preview, Views};
 use veilsum_folder::Folder;
 
 use super::arguments::{Budget, Query};
@@ -12,9 +12,12 @@ pub(super) fn query(arguments: &Query) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
     let (analyst, leader) = (Analyst::open(&folder)?, veilsum_client::connect(&folder, arguments.retry_for)?);
     let inquiry = arguments.asking.inquiry().fresh(arguments.fresh);
+    let views = Views::open(&folder)?;
+    let warn = |preview: &Preview<'_>| super::views::tell_notes(&views.warnings_for(&leader, preview));
     if let Some(tolerance) = arguments.asking.error {
         let waiting = spinner("answering");
-        let table = analyst.answer_within(&leader, inquiry, tolerance, &mut getrandom::SysRng)?;
+        let warn = |preview: &Preview<'_>| waiting.suspend(|| warn(preview));
+        let table = analyst.answer_within(&leader, inquiry, tolerance, &warn, &mut getrandom::SysRng)?;
         drop(waiting);
         return present(&table, folder.task(), &arguments.asking);
     }
@@ -24,6 +27,7 @@ pub(super) fn query(arguments: &Query) -> Outcome {
     {
         tell("note", note);
     }
+    warn(&preview);
     let waiting = spinner("answering");
     let table = preview.answer(&leader, &mut getrandom::SysRng)?;
     drop(waiting);

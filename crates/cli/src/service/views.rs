@@ -8,7 +8,7 @@ use veilsum_client::{Refreshed, Views, connect, round_of};
 use veilsum_common::Error;
 use veilsum_common::text::counted;
 use veilsum_folder::Folder;
-use veilsum_sql::Inquiry;
+use veilsum_sql::{Inquiry, Split};
 use veilsum_task::Epsilon;
 
 use super::arguments::duration;
@@ -85,6 +85,9 @@ pub(crate) struct Add {
     /// In dp mode, the most to spend from each period, shared among its buckets [default: a quarter of the budget]
     #[arg(long, value_name = "E", allow_negative_numbers = true, value_parser = str::parse::<Epsilon>)]
     epsilon: Option<Epsilon>,
+    /// In dp mode, a weight for each selected aggregate, by which they share epsilon
+    #[arg(long, value_name = "WEIGHTS", value_parser = str::parse::<Split>)]
+    split: Option<Split>,
     /// For a task with consent, what the view is for
     #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
     request: Option<String>,
@@ -100,7 +103,9 @@ pub(super) fn run(command: &Command) -> Outcome {
         Command::List { analyst, format } => {
             let folder = Folder::open(&analyst.folder)?;
             let views = Views::open(&folder)?;
-            show(&views.list()?, *format)
+            show(&views.list()?, *format)?;
+            tell_notes(&views.warnings(&connect(&folder, analyst.retry_for)?));
+            Ok(())
         }
         Command::Show { folder, name, format, plot } => {
             let view = Views::open(&Folder::open(folder)?)?.read(name)?;
@@ -116,6 +121,7 @@ fn add(arguments: &Add) -> Outcome {
     let (views, leader) = (Views::open(&folder)?, connect(&folder, arguments.analyst.retry_for)?);
     let from = arguments.from.as_ref().map(|time| round_of(folder.task(), time)).transpose()?;
     let inquiry = Inquiry::from(&arguments.sql).with_epsilon(arguments.epsilon);
+    let inquiry = inquiry.with_split(arguments.split.clone().unwrap_or_default());
     tell_notes(&views.add(&leader, &arguments.name, inquiry.with_request(arguments.request.as_deref()), from)?);
     Ok(())
 }
@@ -145,7 +151,7 @@ fn refresh(analyst: &Analyst, names: &[String]) -> Outcome {
     last.map_or(Ok(()), |problem| Err(problem.into()))
 }
 
-fn tell_notes(notes: &[String]) {
+pub(super) fn tell_notes(notes: &[String]) {
     for note in notes {
         tell("note", note);
     }

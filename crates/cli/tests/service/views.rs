@@ -6,7 +6,7 @@ const SQL: &str = "SELECT time::date AS day, SUM(v) AS v FROM readings WHERE tim
 const REFRESH: [&str; 3] = ["view", "refresh", "d/analyst"];
 
 fn site() -> Site {
-    let privacy = "mode = 'dp', epsilon = 4, period = '1mo'";
+    let privacy = "mode = 'dp', epsilon = 4, period = '1mo', lifetime = 48";
     let site = Site::running(&TASK.replace("mode = 'exact', min_streams = 1", privacy));
     site.upload("a,2024-01-01,x,5\n", &[]).stdout();
     site.run(&["view", "add", "d/analyst", "days", "--sql", SQL, "--epsilon", "3.1", "--from", "2024-01-01"]).stdout();
@@ -32,6 +32,17 @@ fn refreshes_that_race_and_are_killed_pay_once_and_the_rows_need_no_server() {
     assert!(site.run(&["view", "list", "d/analyst", "--format", "csv"]).stdout().contains(",31,3.1,"));
     site.run(&["view", "drop", "d/analyst", "days"]).stdout();
     site.run(&["view", "show", "d/analyst", "days"]).assert_refused("there is no view");
+}
+
+#[test]
+fn a_query_and_the_list_say_that_a_view_will_be_starved() {
+    let (site, warning) = (site(), "too little left for the view \"days\"");
+    let sql = "SELECT SUM(v) FROM readings WHERE time = '2024-01-05'";
+    let explained = site.run(&["query", "d/analyst", "--sql", &format!("EXPLAIN {sql}"), "--error", "3000000"]);
+    assert!(explained.stderr.contains(warning), "{explained:?}");
+    assert!(site.run(&["query", "d/analyst", "--sql", sql, "--epsilon", "1"]).stderr.contains(warning));
+    assert!(site.run(&["view", "list", "d/analyst"]).stderr.contains(warning));
+    site.run(&REFRESH).assert_refused("1 bucket left out");
 }
 
 #[test]

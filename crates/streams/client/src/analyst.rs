@@ -113,11 +113,13 @@ impl Analyst {
     }
 
     /// Answers in dp mode at the least epsilon that keeps the error within `tolerance`. The table's notes say what was spent.
+    /// That may take more than one question, and `before` sees each before it is asked.
     pub fn answer_within<R: TryCryptoRng + ?Sized>(
         &self,
         leader: &dyn Transport,
         inquiry: impl Into<Inquiry>,
         tolerance: Tolerance,
+        before: &dyn Fn(&Preview<'_>),
         rng: &mut R,
     ) -> Result<Table, Error> {
         self.fetch_amendments(leader)?;
@@ -131,6 +133,7 @@ impl Analyst {
         query.end_before(setting.available.end);
         tolerance.answer((&query, &inquiry), &mut |inquiry| {
             let preview = self.preview(leader, inquiry)?;
+            before(&preview);
             let mut table = preview.answer(leader, rng)?;
             preview.notes().into_iter().chain(preview.spending_note()).for_each(|note| table.add_note(note));
             Ok(table)
@@ -190,10 +193,9 @@ impl Preview<'_> {
         self.task.calendar().describe(&self.preview.unsealed).filter(|_| !self.query.is_explain())
     }
 
-    /// What [`Preview::answer`] would be charged, in dp mode, unless it repeats an earlier answer.
-    #[doc(hidden)]
-    pub fn charge(&self) -> Option<Charge> {
-        self.preview.budget_status.filter(|status| status.due > 0 && !self.query.is_explain())?;
+    /// What [`Preview::answer`] would be charged without any `EXPLAIN`, in dp mode, unless it repeats an earlier answer.
+    pub(crate) fn charge(&self) -> Option<Charge> {
+        self.preview.budget_status.filter(|status| status.due > 0)?;
         self.query.plan(&Coverage::default().encode()).ok()?.charge()
     }
 

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use veilsum_common::text::{counted, quote, thousands};
 use veilsum_common::{Error, Transport};
-use veilsum_sql::{Inquiry, Series};
+use veilsum_core::codec::Encode;
+use veilsum_protocol::Coverage;
+use veilsum_sql::{Inquiry, Query, Series};
 use veilsum_task::{Budget, Epsilon, Round, Task};
 
 use super::Views;
@@ -41,7 +43,7 @@ impl Views {
         let series = Series::parse(task, &inquiry.sql)?;
         let (epsilon, available) = (epsilon(task, inquiry.epsilon)?, available?);
 
-        let _lock = self.lock()?;
+        let lock = self.lock()?;
         let existing = path.exists().then(|| self.file(name)).transpose()?;
         let usual_start = existing.as_ref().map(|file| file.definition.rounds.start);
         let usual_start = usual_start.unwrap_or_else(|| latest_complete(&series, &available));
@@ -51,6 +53,7 @@ impl Views {
             rounds: rounds(task, &series, from, usual_start)?,
             is_descending: series.is_descending() == Some(true),
             columns: series.columns().iter().map(StoredColumn::new).collect(),
+            split: Definition::split_of(&inquiry),
             sql: inquiry.sql,
             request: inquiry.request,
         };
@@ -64,6 +67,8 @@ impl Views {
         let mut notes = self.check(leader, &Schedule::new(task, &definition)?, &available)?;
         notes.extend(order_and_edges(task, &series, &definition.rounds));
         ViewFile::create(&path, &definition)?;
+        drop(lock);
+        notes.extend(self.warnings(leader));
         Ok(notes)
     }
 
@@ -87,10 +92,12 @@ impl Views {
             return Err(Error::new(cause, "start it later, or group by a wider bucket of time"));
         }
         let question = schedule.question(&first)?;
-        let mut notes = veilsum_sql::Query::parse(task, question.clone(), 0)?.notes().to_vec();
+        let query = Query::parse(task, question.clone(), 0)?;
+        query.plan(&Coverage::default().encode())?;
+        let mut notes = query.notes().to_vec();
         if due > 0 {
             // EXPLAIN meets the servers' limits as the question would, and no budget refuses it.
-            let explain = definition.inquiry(&format!("EXPLAIN {}", question.sql), question.epsilon);
+            let explain = definition.inquiry(&format!("EXPLAIN {}", question.sql), question.epsilon)?;
             self.analyst.preview(leader, explain)?;
         }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-use veilsum_common::Error;
+use veilsum_common::{Error, fixed_point};
 use veilsum_party::{binary_file, failed, show};
 use veilsum_sql::Inquiry;
 use veilsum_task::{Epsilon, Round, Task};
@@ -28,6 +28,8 @@ pub(super) struct Definition {
     pub(super) sql: String,
     /// For each period, in decimal.
     pub(super) epsilon: Option<String>,
+    /// The weights of the aggregates, as `--split` takes them.
+    pub(super) split: Option<String>,
     pub(super) request: Option<String>,
     pub(super) rounds: Range<Round>,
     pub(super) is_descending: bool,
@@ -83,9 +85,15 @@ impl Definition {
         self.epsilon.as_deref().map(str::parse).transpose()
     }
 
-    /// `sql` with the view's request.
-    pub(super) fn inquiry(&self, sql: &str, epsilon: Option<Epsilon>) -> Inquiry {
-        Inquiry::from(sql).with_epsilon(epsilon).with_request(self.request.as_deref())
+    pub(super) fn split_of(inquiry: &Inquiry) -> Option<String> {
+        let weights = Vec::from_iter(inquiry.split.weights().iter().map(|&weight| fixed_point::format(weight, 3)));
+        (!weights.is_empty()).then(|| weights.join(","))
+    }
+
+    /// `sql` with the view's request and split.
+    pub(super) fn inquiry(&self, sql: &str, epsilon: Option<Epsilon>) -> Result<Inquiry, Error> {
+        let split = self.split.as_deref().map(str::parse).transpose()?.unwrap_or_default();
+        Ok(Inquiry::from(sql).with_epsilon(epsilon).with_request(self.request.as_deref()).with_split(split))
     }
 }
 

@@ -6,6 +6,7 @@ mod file;
 mod read;
 mod refresh;
 mod schedule;
+mod starvation;
 
 use std::fs::File;
 use std::io::ErrorKind;

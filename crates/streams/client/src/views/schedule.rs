@@ -32,6 +32,7 @@ pub(super) struct Schedule<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Share {
     pub(super) epsilon: Epsilon,
+    pub(super) cost: Cost,
 }
 
 impl<'a> Schedule<'a> {
@@ -66,7 +67,7 @@ impl<'a> Schedule<'a> {
             let cause = "an amendment has lowered a period's budget to less than one of its buckets spends";
             return Err(Error::new(cause, "add a view with a lower --epsilon, from where this one stopped"));
         }
-        Ok(self.definition.inquiry(&self.series.sql_for(bucket), epsilon))
+        self.definition.inquiry(&self.series.sql_for(bucket), epsilon)
     }
 
     /// What a bucket spends, in dp mode.
@@ -81,7 +82,7 @@ impl<'a> Schedule<'a> {
         }
         let share = *self.shares.borrow_mut().entry(count).or_insert_with(|| {
             let epsilon = budget.accounting().affordable(cost / count as Cost);
-            Share { epsilon }
+            Share { epsilon, cost: budget.accounting().cost(epsilon) }
         });
         if share.epsilon.is_zero() {
             let cause = format!("the view's epsilon is too small to share among a period's {count} buckets");

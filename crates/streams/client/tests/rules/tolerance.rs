@@ -31,7 +31,7 @@ fn sql(site: &Site, select: &str, rest: &str) -> String {
 }
 
 fn within(site: &Site, inquiry: impl Into<Inquiry>, error: &str) -> Result<Table, Error> {
-    site.servers.analyst().answer_within(site, inquiry, error.parse().unwrap(), &mut site.servers.rng())
+    site.servers.analyst().answer_within(site, inquiry, error.parse().unwrap(), &|_| {}, &mut site.servers.rng())
 }
 
 /// A column's first value, and how far its interval reaches.

@@ -1,6 +1,7 @@
 //! Views: which buckets they ask for, and what they keep.
 
 mod spending;
+mod starvation;
 mod storage;
 
 use std::cell::Cell;
@@ -61,6 +62,12 @@ impl Desk {
 
     fn notes(&self, name: &str) -> String {
         self.views.read(name).unwrap().table.notes().join("\n")
+    }
+
+    /// A query about one round.
+    fn sum(&self, round: i64, epsilon: &str) -> Inquiry {
+        let sql = format!("SELECT SUM(v) FROM readings WHERE {}", self.site.during(round, round + 1));
+        Inquiry::from(sql).with_epsilon(epsilon.parse().ok())
     }
 
     /// By each period that has been charged.

@@ -87,6 +87,25 @@ fn four_views_fit_by_default_and_none_may_ask_for_more_than_a_period_has() {
 }
 
 #[test]
+fn a_split_weights_the_aggregates_of_every_bucket() {
+    let desk = Desk::new(DP);
+    let sql = "SELECT time, SUM(v), SUM(v) FILTER (WHERE kind = 1) FROM readings GROUP BY time";
+    let add = |name: &str, split: &str, from: i64| {
+        let inquiry = Inquiry::from(sql).with_split(split.parse().unwrap());
+        desk.views.add(&desk.site, name, inquiry, Some(from))
+    };
+    assert!(add("uneven", "1,2,3", TODAY + 5).is_err());
+    add("even", "1.5,0.5", 97).unwrap();
+    assert_eq!(desk.refresh("even"), 2);
+    let table = desk.views.read("even").unwrap().table;
+    for row in table.rows() {
+        let [first, second] =
+            [1, 2].map(|own| [own, 2 * own + 2].map(|at| table.text(&row[at]).parse::<f64>().unwrap()));
+        assert_eq!(((second[1] - second[0]) / (first[1] - first[0])).round(), 3.0);
+    }
+}
+
+#[test]
 fn lost_requests_and_replies_never_pay_for_a_bucket_twice() {
     let desk = Desk::new(DP);
     desk.site.upload("a", &[(80, 5), (90, 7)]);
@@ -114,16 +133,11 @@ fn refreshes_at_the_same_time_ask_each_question_once() {
     assert_eq!((gained.iter().sum::<u64>(), questions.into_inner(), desk.spent()), (9, 9, vec![0.9]));
 }
 
-fn sum(desk: &Desk, round: i64, epsilon: &str) -> Inquiry {
-    let sql = format!("SELECT SUM(v) FROM readings WHERE {}", desk.site.during(round, round + 1));
-    Inquiry::from(sql).with_epsilon(epsilon.parse().ok())
-}
-
 #[test]
 fn buckets_that_a_period_cannot_pay_for_are_left_out_and_the_view_goes_on() {
     let desk = Desk::new(DP);
     desk.add("days", DAILY, "1", 80).unwrap();
-    desk.site.ask(sum(&desk, 80, "0.3")).unwrap();
+    desk.site.ask(desk.sum(80, "0.3")).unwrap();
     let refreshed = desk.refresh_by(&desk.site, "days");
     let problem = refreshed.problem.unwrap();
     assert!(problem.reason() == Reason::Overspent && problem.cause().contains("3 buckets left out"), "{problem}");
