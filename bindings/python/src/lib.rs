@@ -5,6 +5,7 @@ mod pseudonyms;
 mod spark;
 mod streams;
 mod sums;
+mod views;
 mod worker;
 
 #[pyo3::pymodule]
@@ -31,4 +32,6 @@ mod _native {
     };
     #[pymodule_export]
     use crate::sums::{group, secure_sum, send_vector, sum_totals};
+    #[pymodule_export]
+    use crate::views::{add_view, drop_view, list_views, read_view, refresh_views};
 }

@@ -143,6 +143,44 @@ class Analyst:
         """What each period has spent and has left, in dp mode; or with `queries`, which queries spent what."""
         return table(_native.budget(*self._place, queries))
 
+    def add_view(
+        self,
+        name: str,
+        sql: str,
+        *,
+        request: str | int | None = None,
+        epsilon: float | Decimal | None = None,
+        split: Sequence[float | Decimal] | None = None,
+        from_time: str | date | None = None,
+    ) -> None:
+        """Saves a query that is grouped by a bucket of time, as `veilsum view add` does. `epsilon` is for a period."""
+        time = None if from_time is None else _time(from_time)
+        tell(_native.add_view(*self._place, name, _asking(sql, request, epsilon, None, split), time))
+
+    def refresh_views(self, *names: str) -> dict[str, int]:
+        """Asks for the new buckets of these views, or of all, and returns how many each has gained.
+
+        If any view fails, the others are still refreshed. The first error is then raised, and any others are logged.
+        """
+        refreshed = _native.refresh_views(*self._place, list(names))
+        tell(note for _, _, notes, _ in refreshed for note in notes)
+        if problems := [problem for *_, problem in refreshed if problem is not None]:
+            tell(map(str, problems[1:]))
+            raise problems[0]
+        return {name: buckets for name, buckets, *_ in refreshed}
+
+    def view(self, name: str) -> pa.Table:
+        """The rows that a view has kept. This costs nothing, and asks no server."""
+        return table(_native.read_view(self._place[0], name))
+
+    def views(self) -> pa.Table:
+        """A row for each view. A note says if the budget cannot pay for their next buckets."""
+        return table(_native.list_views(*self._place))
+
+    def drop_view(self, name: str) -> None:
+        """Deletes a view and its rows. This refunds nothing."""
+        _native.drop_view(self._place[0], name)
+
 
 @dataclass(frozen=True)
 class Admitted:
