@@ -83,6 +83,12 @@ verification_1() {
 }
 verification_end() { until veilsum status trial/leader | grep "devices *verified"; do sleep 0.05; done; }
 
+views_1() {
+  veilsum deploy examples/fleet/task.toml --dir trial
+  serve trial
+  veilsum upload trial/devices examples/fleet/readings.csv.gz
+}
+
 sums_3() {
   for party in south east west; do veilsum sum setup group.toml --dir $party --party $party; done
   for party in south east west; do cp $party/card.toml $party.card; done
