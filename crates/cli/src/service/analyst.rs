@@ -8,6 +8,9 @@ use crate::output::Format;
 use crate::progress::spinner;
 use crate::{Outcome, present, show, tell};
 
+/// How many queries `budget` lists beside the periods.
+const LATEST_QUERIES: usize = 20;
+
 pub(super) fn query(arguments: &Query) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
     let (analyst, leader) = (Analyst::open(&folder)?, veilsum_client::connect(&folder, arguments.retry_for)?);
@@ -37,15 +40,16 @@ pub(super) fn query(arguments: &Query) -> Outcome {
 pub(super) fn budget(arguments: &Budget) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
     let (analyst, leader) = (Analyst::open(&folder)?, veilsum_client::connect(&folder, arguments.retry_for)?);
+    let mut spending = analyst.spending(&leader)?;
+    let (task, budget) = (analyst.task(), analyst.own_budget()?);
     if !arguments.queries {
-        show(&analyst.budget(&leader)?, arguments.format)?;
-    }
-    // A program's output is one table.
-    if arguments.queries || matches!(arguments.format, Format::Table) {
-        let purchases = analyst.purchases(&leader)?;
-        if arguments.queries || !purchases.rows().is_empty() {
-            show(&purchases, arguments.format)?;
+        show(&veilsum_sql::balance(task, budget, &spending), arguments.format)?;
+        // A program's output is one table.
+        if !matches!(arguments.format, Format::Table) || spending.purchases.is_empty() {
+            return Ok(());
         }
+        let earlier = spending.purchases.len().saturating_sub(LATEST_QUERIES);
+        spending.unlisted += spending.purchases.drain(..earlier).count() as u64;
     }
-    Ok(())
+    show(&veilsum_sql::purchases(task, budget, &spending), arguments.format)
 }

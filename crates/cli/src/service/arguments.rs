@@ -199,7 +199,7 @@ pub(crate) struct Query {
 pub(crate) struct Budget {
     /// The analyst's folder
     pub(crate) folder: PathBuf,
-    /// List only the queries and what each spent; CSV and JSON otherwise have only the periods
+    /// List the queries and what each spent, in place of the periods
     #[arg(long)]
     pub(crate) queries: bool,
     /// How to print it

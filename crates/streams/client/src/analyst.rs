@@ -160,7 +160,9 @@ impl Analyst {
         self.fetch_amendments(leader).map(|()| spending)
     }
 
-    fn own_budget(&self) -> Result<&Budget, Error> {
+    /// The task's budget, or a refusal if it is not in dp mode.
+    #[doc(hidden)]
+    pub fn own_budget(&self) -> Result<&Budget, Error> {
         let no_budget = || {
             Error::new(
                 "the task is not in dp mode, so it has no budget",

@@ -157,7 +157,7 @@ impl Task {
                 "remove `scheme` under [consent]; the default gives the same answers",
             ));
         }
-        let fix = "add a section [privacy] with mode = \"dp\", epsilon = 4, period = \"1mo\" and lifetime = 48; or, only if \
+        let fix = "add a section [privacy] with mode = \"dp\", epsilon = 4, period = \"1mo\", lifetime = 20 and delta = 1e-8; or, only if \
                    its analysts may see single streams, with mode = \"exact\" and min_streams = 10";
         self.privacy()
             .map(drop)
