@@ -157,7 +157,9 @@ fn factors_of_both_signs_and_a_split_are_paid_for_in_full() {
         worlds.extend((0..2).flat_map(|kind| [[0, 7], [7, 0]].map(|values| contrary(kind, values))));
         let by_day = "SUM(up * CASE WHEN dayofweek(time) = 2 THEN -2 ELSE 1 END)";
         let by_kind = "SUM(up * CASE WHEN kind = 0 THEN 5 ELSE -4 END)";
-        for (aggregates, grouping) in [(by_day, ""), (by_day, "GROUP BY kind"), (by_kind, "")] {
+        let sign = "SUM(CASE WHEN kind = 0 THEN 1 ELSE -1 END)";
+        let in_buckets = format!("{sign} FILTER (WHERE up < 2), {sign} FILTER (WHERE up >= 5)");
+        for (aggregates, grouping) in [(by_day, ""), (by_day, "GROUP BY kind"), (by_kind, ""), (&in_buckets, "")] {
             let sql = format!("SELECT {aggregates} FROM readings WHERE {WINDOW} AND time < '2000-01-07' {grouping}");
             assert_tight(worst_loss(&task, &parse(&task, &sql), &worlds), charged(&task), &format!("{sql} {delta}"));
         }
