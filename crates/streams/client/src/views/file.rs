@@ -181,6 +181,7 @@ fn decode<T: DeserializeOwned>(path: &Path, line: &[u8]) -> Result<T, Error> {
 }
 
 fn damaged(path: &Path) -> Error {
-    let fix = "restore it from a backup; or drop the view and add it as it was, which pays for no bucket twice";
+    let fix =
+        "restore it from a backup; or drop the view and add it as it was, which gets its earlier answers for free";
     Error::storage(format_args!("{} is damaged", show(path)), fix)
 }

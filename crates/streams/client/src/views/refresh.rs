@@ -37,8 +37,8 @@ impl Views {
         Ok(self.names()?.iter().map(|name| self.refresh(leader, name, rng)).collect())
     }
 
-    /// Asks for each bucket that has passed grace since the last refresh, and keeps its rows. However often this is
-    /// repeated or interrupted, a bucket is paid for once.
+    /// Asks for each bucket that has passed grace since the last refresh, and keeps its rows. It can be repeated or
+    /// interrupted, as a bucket's question is always the same.
     pub fn refresh<R: TryCryptoRng + ?Sized>(&self, leader: &dyn Transport, name: &str, rng: &mut R) -> Refreshed {
         let mut refreshed = Refreshed { name: name.into(), ..Refreshed::default() };
         if let Err(unknown) = self.existing(name) {
@@ -126,7 +126,7 @@ impl Views {
                 Ok(None)
             }
             Err(refusal) if refusal.is_temporary() || matches!(refusal.reason(), Reason::Purged | Reason::Amended) => {
-                Err(refusal.with_fix("refresh again, which goes on from here and pays for nothing twice"))
+                Err(refusal.with_fix("refresh again, which goes on from here"))
             }
             answer => answer,
         }
@@ -136,7 +136,7 @@ impl Views {
 fn keep(file: &mut ViewFile, end: Round, table: &Table) -> Result<(), Error> {
     let (own, found) = (&file.definition.columns, table.columns());
     if own.len() != found.len() || own.iter().zip(found).any(|(own, found)| !own.takes(found)) {
-        let fix = "add it again under another name, which pays for no bucket twice";
+        let fix = "add it again under another name, which gets its earlier answers for free";
         return Err(Error::new("its SQL now gives other columns than when it was added", fix));
     }
     let rows = table.rows().iter().map(|row| row.iter().map(StoredCell::new).collect()).collect();

@@ -58,7 +58,7 @@ impl Reporter {
         lease.inspect(|&nonce| self.state.lineage.confirm(nonce));
         let is_credible = self.is_credible(standing.as_ref(), first_kept, time);
         if self.state.life == Life::Active && is_credible && (standing.is_some() || is_unknown) {
-            self.compare(standing.as_ref(), first_kept);
+            self.compare(standing.as_ref(), first_kept, time.max(now));
         }
         if self.state.life == Life::Active {
             self.bring_start_forward(time.max(now));
@@ -93,7 +93,7 @@ impl Reporter {
     }
 
     /// Brings its own account in line with the servers'. Either side may have been put back from a copy.
-    fn compare(&mut self, standing: Option<&Standing>, first_kept: Round) {
+    fn compare(&mut self, standing: Option<&Standing>, first_kept: Round, now: Instant) {
         let state = &mut self.state;
         let (readings_end, generation) = standing.map_or((Round::MIN, 0), |own| (own.readings_end, own.generation));
         let mut has_changed = state.rounds.rewind(readings_end, generation) | (state.is_enrolled != standing.is_some());
@@ -112,7 +112,8 @@ impl Reporter {
         }
         if let Some(last) = standing {
             (state.is_offered, state.voucher, state.refusal) = (true, None, None);
-            if let Some(from) = state.forgotten_ending(last) {
+            // An ending that lies ahead is from a wrong clock, and the next enrolment replaces it.
+            if let Some(from) = state.forgotten_ending(last).filter(|&from| from <= state.open_round(now)) {
                 state.withdraw(from);
                 has_changed = true;
             }

@@ -213,7 +213,13 @@ impl Reporter {
         let Some(last) = state.terms.pop_if(|last| last.from > if last.is_gap() { open } else { edge }) else { return };
         state.drop_terms_from(open + 1);
         match last.fields() {
-            Some((attributes, consent)) => self.change(&attributes, consent, now),
+            Some((attributes, consent)) => {
+                self.change(&attributes, consent, now);
+                // The servers may have an ending from before it joined again, which only a new enrolment lifts.
+                if self.state.is_offered && self.state.terms.last().is_some_and(|own| own.from < edge) {
+                    self.state.terms.push(Term::new(edge, &attributes, consent));
+                }
+            }
             None => state.withdraw(open),
         }
         self.touch();

@@ -311,3 +311,21 @@ fn a_device_that_is_erased_while_its_voucher_is_being_refused_is_done() {
     site.servers.pass(DAY);
     assert_eq!((host.run(&site), host.device.status().phase), (None, Phase::Erased));
 }
+
+#[test]
+fn leaving_and_joining_again_while_the_clock_is_ahead_loses_nothing() {
+    let site = site(TASK);
+    let mut host = Host::enrolled(&site, "a");
+    host.next_day(&site);
+    let ahead = site.now() + 3 * DAY;
+    host.skew = 3 * DAY;
+    host.device.withdraw(None, ahead).unwrap();
+    host.run(&site);
+    host.device.rejoin(&[("kind", "x")], "", None, ahead, &mut site.servers.rng()).unwrap();
+    host.skew = 0;
+    for _ in 0..6 {
+        host.record(&site, 1);
+        host.next_day(&site);
+    }
+    assert_eq!((host.device.status().phase, site.settled(BY_KIND)), (Phase::Reporting, "x,6".into()));
+}
