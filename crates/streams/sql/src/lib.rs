@@ -19,6 +19,8 @@ mod expr;
 mod interval;
 mod lifetime;
 mod like;
+#[doc(hidden)]
+pub mod outline;
 mod plan;
 mod plausible;
 mod select;
