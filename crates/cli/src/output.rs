@@ -52,7 +52,7 @@ pub(crate) fn grid_of(table: &Table) -> comfy_table::Table {
             [label(table, &row[position])].into_iter().chain(interval)
         }));
     }
-    for (shown, _) in grid.column_iter_mut().zip(kinds).filter(|(_, kind)| *kind == Kind::Number) {
+    for (shown, _) in grid.column_iter_mut().zip(kinds).filter(|(_, kind)| kind.is_numeric()) {
         shown.set_cell_alignment(CellAlignment::Right);
     }
     grid

@@ -50,7 +50,7 @@ impl<'a> Lines<'a> {
                 roles.table.rows().iter().map(|row| position(&row[key])).collect::<Option<_>>()?;
             positions.sort_by(f64::total_cmp);
             positions.dedup();
-            let is_time = roles.table.columns()[key].kind != Kind::Number;
+            let is_time = !roles.table.columns()[key].kind.is_numeric();
             (positions.len() > if is_time { 1 } else { MOST_BARRED_NUMBERS }).then_some((is_time, key, positions))
         });
         let Some((_, across, positions)) = candidates.max_by_key(|(is_time, _, positions)| (*is_time, positions.len()))

@@ -7,7 +7,7 @@ mod lines;
 
 use veilsum_common::Error;
 use veilsum_common::text::printable;
-use veilsum_sql::{Cell, Kind, Table};
+use veilsum_sql::{Cell, Table};
 
 use crate::output::label;
 use axis::Axis;
@@ -71,7 +71,7 @@ pub(crate) fn svg(table: &Table, title: &str, sql: &str) -> Result<String, Error
     let columns = || table.columns().iter().enumerate();
     let keys = columns().filter(|(_, column)| !column.is_aggregate).map(|(position, _)| position).collect();
     let values =
-        columns().filter(|(_, column)| column.is_aggregate && column.kind == Kind::Number && !column.is_interval_end);
+        columns().filter(|(_, column)| column.is_aggregate && column.kind.is_numeric() && !column.is_interval_end);
     let roles = Roles { table, keys, values: values.map(|(position, _)| position).collect() };
     if roles.values.is_empty() {
         return Err(Error::new(

@@ -46,10 +46,7 @@ fn answers() {
             "round(AVG(gas), 2), round(-SUM(kwh) / 2), round(SUM(kwh), 5), round(SUM(gas), -1) FROM readings",
             "3.67,-2,3.000,10",
         ),
-        (
-            "SUM(kwh) AS total, total * 0.5, SUM(kwh / 3), SUM(gas)::double FROM readings",
-            "3.000,1.5000,1.000000,11.000000",
-        ),
+        ("SUM(kwh) AS total, total * 0.5, SUM(kwh / 3), SUM(gas)::double FROM readings", "3.000,1.5000,1.000000,11.0"),
         ("SUM(kwh * CASE WHEN hour(time) >= 16 AND tariff = 'ToU' THEN 0.40 ELSE 0.15 END) FROM readings", "0.26250"),
         ("SUM(occupants), COUNT(tariff), COUNT(*) FILTER (WHERE kwh IS NULL) FROM readings", "9,3,1"),
         (
@@ -150,6 +147,22 @@ fn huge_queries_are_refused_without_exhausting_the_stack_or_memory() {
     let sql =
         format!("SELECT COUNT(*) FROM readings WHERE occupants IN ({}){}", many.join(", "), " OR FALSE".repeat(1500));
     assert_eq!(answer(&loaded, &sql).unwrap(), "1");
+}
+
+#[test]
+fn a_lookup_of_fifty_thousand_steps_is_one_node() {
+    let loaded = Loaded::new(&TASK.replace("[0, 15]", "[0, 4294967295]"), READINGS);
+    let list = |item: &dyn Fn(i64) -> String| (0..50_000).map(item).collect::<Vec<String>>().join(", ");
+    let first: jiff::Timestamp = "2020-01-01T00:00Z".parse().unwrap();
+    let hours = list(&|hour| format!("'{}'", first + jiff::SignedDuration::from_hours(hour)));
+    let prices = list(&|hour| if hour % 2 == 0 { "NULL".into() } else { format!("-{}", hour % 24) });
+    // The readings are at 23:00 and 17:00 UTC.
+    let sql = format!("SELECT SUM(kwh * lookup(time, [{hours}], [{prices}])) FROM readings");
+    assert_eq!(answer(&loaded, &sql).unwrap(), "-60.000");
+
+    let (edges, bands) = (list(&|step| (3 * step).to_string()), list(&|step| (step < 1).to_string()));
+    let sql = format!("SELECT lookup(occupants, [{edges}], [{bands}]), COUNT(*) FROM readings GROUP BY 1");
+    assert_eq!(answer(&loaded, &sql).unwrap(), "false,1 | true,2 | ,1");
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl<'a> Scope<'a> {
                 return operands.remove(0);
             }
         }
-        if operands.iter().all(|operand| matches!(operand, Expr::Const(_))) {
+        if operands.iter().all(Expr::is_constant) {
             return Expr::Const(self.apply(op, &operands));
         }
         Expr::Apply(op, operands)
@@ -101,6 +101,7 @@ impl<'a> Scope<'a> {
             Expr::Time => Value::Time(self.time),
             Expr::Measure(_) => self.measure.clone(),
             Expr::Aggregate(position) => self.aggregates[*position].clone(),
+            Expr::Steps(_) => Value::Null,
             Expr::Apply(op, operands) => self.apply(*op, operands),
         }
     }
@@ -124,6 +125,7 @@ impl<'a> Scope<'a> {
                 let chosen = branches.chunks_exact(2).find(|branch| self.holds(&branch[0]));
                 self.eval(chosen.map_or(otherwise, |branch| &branch[1]))
             }
+            (Op::Lookup, [key, Expr::Steps(steps)]) => steps.at(&self.eval(key)),
             (Op::Coalesce, _) => present().next().unwrap_or(Value::Null),
             (Op::Least, _) => present().min().unwrap_or(Value::Null),
             (Op::Greatest, _) => present().max().unwrap_or(Value::Null),

@@ -1,6 +1,11 @@
 //! Expressions after names are resolved and types are checked.
 
+mod steps;
+
 use std::cmp::Ordering;
+use std::sync::Arc;
+
+pub(crate) use steps::Steps;
 
 use crate::temporal::{Field, Interval, Unit, Width};
 use crate::value::Value;
@@ -18,6 +23,8 @@ pub(crate) enum Expr {
     Measure(u16),
     /// An aggregate, by its position in the statement.
     Aggregate(usize),
+    /// The table of an [`Op::Lookup`], which is its second operand and is found nowhere else.
+    Steps(Arc<Steps>),
     Apply(Op, Vec<Expr>),
 }
 
@@ -36,6 +43,7 @@ pub(crate) enum Op {
     },
     /// Conditions and results in turn, and then the `ELSE` result.
     Case,
+    Lookup,
     Coalesce,
     Least,
     Greatest,
@@ -112,6 +120,10 @@ impl Expr {
         }
     }
 
+    pub(crate) fn is_constant(&self) -> bool {
+        matches!(self, Expr::Const(_) | Expr::Steps(_))
+    }
+
     /// This expression and all that it contains, parents first.
     pub(crate) fn parts(&self) -> impl Iterator<Item = &Expr> {
         let mut pending = vec![self];
@@ -145,7 +157,7 @@ impl Expr {
                 Expr::Time => Side::Time,
                 Expr::Dimension(_) => Side::Dimensions,
                 Expr::Measure(_) | Expr::Aggregate(_) => return Side::Mixed,
-                Expr::Const(_) | Expr::Apply(..) => continue,
+                Expr::Const(_) | Expr::Steps(_) | Expr::Apply(..) => continue,
             };
             if *found.get_or_insert(side) != side {
                 return Side::Mixed;
@@ -158,7 +170,7 @@ impl Expr {
     pub(crate) fn parts_on(&self, side: Side, found: &mut Vec<Expr>) {
         match self.side() {
             Side::Mixed => self.operands().iter().for_each(|operand| operand.parts_on(side, found)),
-            own if own == side && !matches!(self, Expr::Const(_)) && !found.contains(self) => found.push(self.clone()),
+            own if own == side && !self.is_constant() && !found.contains(self) => found.push(self.clone()),
             _ => {}
         }
     }

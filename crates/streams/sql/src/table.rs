@@ -8,7 +8,7 @@ use veilsum_common::fixed_point;
 use veilsum_common::time::{self, Instant, Wall, Zone};
 
 use crate::select::Output;
-use crate::value::{Type, Value};
+use crate::value::{Scale, Type, Value};
 
 /// What a column holds, besides NULL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,15 @@ pub enum Kind {
     Time,
     /// Days.
     Date,
+    /// Floating-point numbers. Each is a [`Cell::Number`] with the shortest text that reads back as its `f64`.
+    Float,
+}
+
+impl Kind {
+    /// Whether its cells are numbers, exact or not.
+    pub fn is_numeric(self) -> bool {
+        matches!(self, Kind::Number | Kind::Float)
+    }
 }
 
 /// A column of a [`Table`].
@@ -34,7 +43,7 @@ pub struct Column {
     pub name: String,
     /// What it holds.
     pub kind: Kind,
-    /// The decimals of the column's numbers, if the query itself computes them.
+    /// The decimals of the column's numbers, if the query itself computes them. Floats have none.
     pub decimals: Option<u32>,
     /// Whether it comes from aggregates, and not from `GROUP BY` keys alone.
     pub is_aggregate: bool,
@@ -51,13 +60,17 @@ impl Column {
     pub(crate) fn new(output: &Output) -> Column {
         let kind = match output.ty {
             Type::Bool => Kind::Bool,
+            Type::Number(Scale::Float) => Kind::Float,
             Type::Number(_) => Kind::Number,
             Type::Text | Type::Null => Kind::Text,
             Type::Time | Type::Timestamp => Kind::Time,
             Type::Date => Kind::Date,
         };
         Column {
-            decimals: if let Type::Number(scale) = output.ty { Some(scale.decimals()) } else { None },
+            decimals: match output.ty {
+                Type::Number(scale) if kind == Kind::Number => Some(scale.decimals()),
+                _ => None,
+            },
             is_aggregate: output.expr.has_aggregate(),
             histogram: output.histogram,
             ..Column::plain(output.name.clone(), kind)
@@ -85,13 +98,8 @@ impl Column {
             while columns.iter().any(|column| column.name == name) {
                 name.push('_');
             }
-            let decimals = columns[position].decimals;
-            columns.push(Column {
-                decimals,
-                is_aggregate: true,
-                is_interval_end: true,
-                ..Column::plain(name, Kind::Number)
-            });
+            let Column { kind, decimals, .. } = columns[position];
+            columns.push(Column { decimals, is_aggregate: true, is_interval_end: true, ..Column::plain(name, kind) });
         }
     }
 }
@@ -104,7 +112,8 @@ pub enum Cell {
     Null,
     /// True or false.
     Bool(bool),
-    /// A number in decimal, such as `-12.500`. Sums are exact, and ratios have six decimals.
+    /// A number in decimal, such as `-12.500`. Sums are exact, and ratios have six decimals. A float may have an
+    /// exponent, as in `1e-7`.
     Number(String),
     /// Text that came from a user.
     Text(String),
@@ -122,6 +131,10 @@ impl Cell {
             Value::Text(text) => Cell::Text(text),
             Value::Time(instant) => Cell::Time(instant),
             Value::Wall(midnight) => Cell::Date(midnight),
+            Value::Number(number) if ty == Type::Number(Scale::Float) => {
+                let float = number.to_f64().filter(|float| float.is_finite());
+                float.map_or(Cell::Null, |float| Cell::Number(format!("{float:?}")))
+            }
             Value::Number(number) => {
                 let decimals = if let Type::Number(scale) = ty { scale.decimals() } else { 0 };
                 let (numerator, denominator) = number.into_raw();

@@ -72,20 +72,27 @@ pub(crate) enum Scale {
     /// It has this many decimals at most, and shows them all.
     Exact(u32),
     Ratio,
+    /// As the nearest `f64`. It is still exact until it is shown.
+    Float,
 }
 
 impl Scale {
     pub(crate) fn of_product(self, other: Scale) -> Scale {
         match (self, other) {
             (Scale::Exact(one), Scale::Exact(other)) if one + other <= MAX_DECIMALS => Scale::Exact(one + other),
-            _ => Scale::Ratio,
+            _ => self.max(other).max(Scale::Ratio),
         }
+    }
+
+    /// The scale of a number after it is rounded to `decimals`. A float stays one.
+    pub(crate) fn rounded(self, decimals: u32) -> Scale {
+        if self == Scale::Float { self } else { self.min(Scale::Exact(decimals)) }
     }
 
     pub(crate) fn decimals(self) -> u32 {
         match self {
             Scale::Exact(decimals) => decimals,
-            Scale::Ratio => RATIO_DECIMALS,
+            Scale::Ratio | Scale::Float => RATIO_DECIMALS,
         }
     }
 }

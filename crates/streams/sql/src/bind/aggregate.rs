@@ -16,7 +16,7 @@ use super::{Binder, Typed, excerpt};
 use crate::aggregate::{Count, Function, Needs};
 use crate::expr::{Expr, Op};
 use crate::select::Aggregate;
-use crate::value::Type;
+use crate::value::{Scale, Type};
 
 /// How an expression depends on the value of a measure.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +82,11 @@ impl Binder<'_> {
             ));
         }
         let decimals = if let Type::Number(scale) = ty { scale.decimals() } else { 0 };
-        let (ty, is_linear) = (function.result_type(ty), degree == Degree::Linear);
+        let ty = match function.result_type(ty) {
+            Type::Number(Scale::Ratio) if ty == Type::Number(Scale::Float) => ty,
+            result => result,
+        };
+        let is_linear = degree == Degree::Linear;
         let aggregate =
             Aggregate { function: Box::new(function), term, measure, is_linear, is_stepped, decimals, text };
         aggregate.function.check(self.task, &aggregate)?;
@@ -124,7 +128,7 @@ impl Binder<'_> {
             ast::Expr::Nested(inner) => self.is_stream(inner),
             ast::Expr::Identifier(name) => same_name(&name.value, "stream"),
             ast::Expr::CompoundIdentifier(names) => {
-                matches!(&names[..], [table, name] if same_name(&table.value, &self.table) && same_name(&name.value, "stream"))
+                matches!(&names[..], [table @ .., name] if self.is_table(table) && same_name(&name.value, "stream"))
             }
             _ => false,
         }

@@ -8,6 +8,7 @@ use veilsum_common::Error;
 use veilsum_common::text::quote;
 
 use super::expression::same_name;
+use super::outer::outer_only;
 use super::syntax::Statement;
 use super::{Binder, Typed, excerpt, unsupported};
 use crate::aggregate::Needs;
@@ -148,17 +149,17 @@ impl Binder<'_> {
             GroupByExpr::Expressions(sources, modifiers) if modifiers.is_empty() => {
                 sources.iter().map(|source| self.position_or_expression(source, outputs)).collect::<Result<_, _>>()?
             }
-            other => return Err(unsupported(excerpt(other), "run one query for each grouping")),
+            other => return Err(outer_only(excerpt(other), "run one query for each grouping")),
         };
         for key in &keys {
             self.check_public(key, "GROUP BY")?;
             if key.side() == Side::Mixed && key.has_dimension() {
                 let fix = "group by the dimensions and by the others separately, or use an aggregate's FILTER";
-                return Err(unsupported("a GROUP BY expression that mixes a dimension with attributes or time", fix));
+                return Err(outer_only("a GROUP BY expression that mixes a dimension with attributes or time", fix));
             }
             if key.side() == Side::Mixed {
                 let fix = "group by the attributes and by the time separately, or use an aggregate's FILTER";
-                return Err(unsupported("a GROUP BY expression that mixes attributes and time", fix));
+                return Err(outer_only("a GROUP BY expression that mixes attributes and time", fix));
             }
         }
         Ok(keys)
@@ -297,7 +298,7 @@ fn split_conjunction(
         _ => {
             let fix = "join the conditions on attributes to those on time with AND, \
                        or move this one into the aggregates: SUM(...) FILTER (WHERE ...)";
-            return Err(unsupported("a WHERE condition that mixes attributes and time", fix));
+            return Err(outer_only("a WHERE condition that mixes attributes and time", fix));
         }
     }
     Ok(())

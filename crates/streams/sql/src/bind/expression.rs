@@ -5,7 +5,8 @@ use veilsum_common::Error;
 use veilsum_common::text::{fold, quote, quote_list};
 use veilsum_task::Domain;
 
-use super::{Binder, MAX_DEPTH, Typed, excerpt, literal, too_complex, unsupported};
+use super::outer::outer_only;
+use super::{Binder, MAX_DEPTH, Typed, excerpt, literal, syntax, too_complex, unsupported};
 use crate::expr::{Comparison, Expr, Op};
 use crate::value::{Scale, Type, Value};
 
@@ -33,7 +34,7 @@ impl Binder<'_> {
             Sql::Nested(inner) => self.expression(inner),
             Sql::Identifier(name) => self.name(&name.value),
             Sql::CompoundIdentifier(names) => match &names[..] {
-                [table, name] if same_name(&table.value, &self.table) => self.column(&name.value),
+                [table @ .., name] if self.is_table(table) => self.column(&name.value),
                 _ => Err(Error::new(format!("there is no column {}", excerpt(source)), "write its name alone")),
             },
             Sql::Value(value) => literal::value(&value.value),
@@ -97,21 +98,21 @@ impl Binder<'_> {
                 if *field == ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime) =>
             {
                 let op = if matches!(source, Sql::Floor { .. }) { Op::Floor } else { Op::Ceiling };
-                let number = self.number(expr)?.0;
-                Ok(self.apply(op, [number], Type::INTEGER))
+                let (number, scale) = self.number(expr)?;
+                Ok(self.apply(op, [number], Type::Number(scale.rounded(0))))
             }
             Sql::Function(function) => self.function(function),
             Sql::Subquery(_) | Sql::Exists { .. } | Sql::In { .. } => {
-                Err(unsupported("a subquery", "run it first, and write its result into this query"))
+                Err(self.beyond_core(source, "a subquery", "run it first, and write its result into this query"))
             }
             Sql::Rollup(_) | Sql::Cube(_) | Sql::GroupingSets(_) => {
-                Err(unsupported(excerpt(source), "run one query for each grouping"))
+                Err(outer_only(excerpt(source), "run one query for each grouping"))
             }
-            Sql::AtTimeZone { .. } => Err(unsupported("AT TIME ZONE", "set `timezone` in the task")),
+            Sql::AtTimeZone { .. } => Err(outer_only("AT TIME ZONE", "set `timezone` in the task")),
             Sql::Interval(_) => {
-                Err(unsupported("an INTERVAL on its own", "add it to a time, or give it to time_bucket"))
+                Err(outer_only("an INTERVAL on its own", "add it to a time, or give it to time_bucket"))
             }
-            _ => Err(unsupported(excerpt(source), "see docs/sql.md for the expressions that are")),
+            _ => Err(self.beyond_core(source, excerpt(source), "see docs/sql.md for the expressions that are")),
         }
     }
 
@@ -146,7 +147,8 @@ impl Binder<'_> {
                 return Ok(self.apply(Op::Concat, operands, Type::Text));
             }
             _ => {
-                return Err(unsupported(
+                return Err(self.beyond_core(
+                    format_args!("{left} {operator} {right}"),
                     format_args!("the operator {}", excerpt(operator)),
                     "see docs/sql.md for those that are",
                 ));
@@ -163,6 +165,13 @@ impl Binder<'_> {
         if let Some((time, shift)) = shift {
             let (time, ty) = self.moment(time)?;
             return Ok(self.apply(shift, [time], ty));
+        }
+        if matches!(op, Op::Compare(_))
+            && [left, right].iter().any(|side| matches!(side, ast::Expr::Subquery(_)))
+            && self.per_row
+            && let Some(refusal) = self.refusal_of_single_values(format_args!("{left} {operator} {right}"))
+        {
+            return Err(refusal);
         }
         let (left, right) = (self.expression(left)?, self.expression(right)?);
         match op {
@@ -216,6 +225,10 @@ impl Binder<'_> {
 
     fn negate_if(&self, negated: bool, condition: Typed) -> Typed {
         if negated { self.apply(Op::Not, [condition], Type::Bool) } else { condition }
+    }
+
+    pub(super) fn is_table(&self, parts: &[ast::Ident]) -> bool {
+        syntax::is_table(&Vec::from_iter(parts), &self.table)
     }
 
     /// A column comes before an alias of the same name, except where the column could not be meant.

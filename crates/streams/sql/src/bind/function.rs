@@ -5,11 +5,12 @@ use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, Fun
 use veilsum_common::Error;
 use veilsum_common::text::quote;
 
+use super::outer::{outer_fix, outer_only};
 use super::{Binder, Typed, excerpt, literal, unsupported};
 use crate::aggregate;
 use crate::expr::{Comparison, Expr, Op};
 use crate::temporal::{Field, Unit, Width};
-use crate::value::{MAX_DECIMALS, Scale, Type, Value};
+use crate::value::{MAX_DECIMALS, Type, Value};
 
 /// A call, with nothing in it that the binder would not read.
 pub(crate) struct Call<'s> {
@@ -33,7 +34,7 @@ impl<'s> Call<'s> {
             over,
         } = source;
         if over.is_some() {
-            return Err(unsupported("a window function (OVER)", "use GROUP BY, and work on the result"));
+            return Err(outer_only("a window function (OVER)", ""));
         }
         let is_plain = *parameters == FunctionArguments::None && within_group.is_empty() && null_treatment.is_none();
         let mut call = Call { source, distinct: false, arguments: Vec::new(), filter: filter.as_deref() };
@@ -64,7 +65,13 @@ impl<'s> Call<'s> {
         if self.arguments.len() > 1 { Err(self.misused()) } else { Ok(self.arguments.first().copied()) }
     }
 
-    pub(super) fn misused(&self) -> Error {
+    /// The refusal of an aggregate that would need single values.
+    #[allow(dead_code)]
+    pub(crate) fn unanswerable(&self) -> Error {
+        unanswerable(&self.source.name.to_string().to_ascii_lowercase()).unwrap_or_else(|| self.misused())
+    }
+
+    pub(crate) fn misused(&self) -> Error {
         Error::new(format!("the arguments of {} are not ones it takes", excerpt(self.source)), "see docs/sql.md")
     }
 }
@@ -72,12 +79,16 @@ impl<'s> Call<'s> {
 impl Binder<'_> {
     pub(super) fn function(&mut self, source: &ast::Function) -> Result<Typed, Error> {
         let name = source.name.to_string().to_ascii_lowercase();
-        if let Some(fix) = nearest_to_unanswerable(&name) {
-            let cause = format!("{} cannot be answered, as servers can only add values up", name.to_ascii_uppercase());
-            return Err(Error::new(cause, fix));
+        if source.over.is_some() && (!self.is_grouped || self.refusal_of_single_values(source).is_some()) {
+            let fix = "use GROUP BY, and put the window over aggregates, as in SUM(SUM(kwh)) OVER ()";
+            return Err(unsupported("a window function (OVER) on single rows", fix));
+        }
+        let bind = aggregate::named(&name);
+        if let Some(refusal) = unanswerable(&name).filter(|_| bind.is_none() && source.over.is_none()) {
+            return Err(refusal);
         }
         let call = Call::new(source)?;
-        if let Some(bind) = aggregate::named(&name) {
+        if let Some(bind) = bind {
             return bind(self, &name, &call);
         }
         match name.as_str() {
@@ -122,7 +133,11 @@ impl Binder<'_> {
                 let (number, scale) = self.number(number)?;
                 (Op::Abs, number, Type::Number(scale))
             }
-            ("ceiling", [number]) => (Op::Ceiling, self.number(number)?.0, Type::INTEGER),
+            ("ceiling", [number]) => {
+                let (number, scale) = self.number(number)?;
+                (Op::Ceiling, number, Type::Number(scale.rounded(0)))
+            }
+            ("lookup", [key, edges, values]) => return self.lookup(key, edges, values),
             ("lower", [text]) => (Op::Lower, self.typed_as(text, Type::Text)?, Type::Text),
             ("upper", [text]) => (Op::Upper, self.typed_as(text, Type::Text)?, Type::Text),
             ("coalesce" | "ifnull", [_, ..]) => return self.choice(Op::Coalesce, call),
@@ -138,7 +153,8 @@ impl Binder<'_> {
             (_, arguments) => {
                 let cause = format!("there is no function {} that takes {} arguments", quote(name), arguments.len());
                 let fix = "use SUM, AVG, COUNT, round, date_trunc, time_bucket, extract, or another from docs/sql.md";
-                return Err(Error::new(cause, fix));
+                let refusal = self.refusal_of_single_values(call.source);
+                return Err(refusal.unwrap_or_else(|| Error::new(cause, outer_fix(fix))));
             }
         };
         Ok(self.apply(op, [operand], ty))
@@ -160,7 +176,7 @@ impl Binder<'_> {
         let decimals = decimals.filter(|decimals| decimals.unsigned_abs() <= MAX_DECIMALS).ok_or_else(|| {
             Error::new("round needs a constant number of decimals", format!("give a whole number up to {MAX_DECIMALS}"))
         })?;
-        let scale = scale.min(Scale::Exact(decimals.max(0).unsigned_abs()));
+        let scale = scale.rounded(decimals.max(0).unsigned_abs());
         Ok(self.apply(Op::Round(decimals), [number], Type::Number(scale)))
     }
 
@@ -190,6 +206,11 @@ impl Binder<'_> {
         let bucket = self.apply(Op::Bucket(width), [time], ty);
         Ok(if is_date { self.apply(Op::ToDate, [bucket], Type::Date) } else { bucket })
     }
+}
+
+fn unanswerable(function: &str) -> Option<Error> {
+    let cause = format!("{} cannot be answered, as servers can only add values up", function.to_ascii_uppercase());
+    nearest_to_unanswerable(function).map(|fix| Error::new(cause, fix))
 }
 
 fn nearest_to_unanswerable(function: &str) -> Option<&'static str> {

@@ -6,16 +6,21 @@ mod clauses;
 mod expression;
 mod function;
 mod literal;
+mod lookup;
+mod outer;
 mod splice;
 mod syntax;
 mod typing;
+
+use std::collections::HashSet;
+use std::sync::Arc;
 
 pub(crate) use buckets::edge_text;
 pub(crate) use function::Call;
 pub(crate) use splice::Splice;
 
 use crate::eval::Scope;
-use crate::expr::{Expr, Op};
+use crate::expr::{Expr, Op, Steps};
 use crate::select::{Aggregate, Select};
 use crate::value::{Type, Value};
 use veilsum_common::Error;
@@ -38,6 +43,8 @@ pub(crate) fn statement(task: &Task, sql: &str, now: Instant) -> Result<Select, 
         table: statement.table_name.clone(),
         aliases: Vec::new(),
         aggregates: Vec::new(),
+        tables: HashSet::new(),
+        is_grouped: statement.is_grouped(),
         per_row: false,
         parts: 0,
         depth: 0,
@@ -78,6 +85,10 @@ pub(crate) struct Binder<'a> {
     table: String,
     aliases: Vec<(String, Typed)>,
     aggregates: Vec<Aggregate>,
+    /// The tables of the lookups so far.
+    tables: HashSet<Arc<Steps>>,
+    /// Whether the statement has `GROUP BY` or an aggregate, so that a window in it would run over groups.
+    is_grouped: bool,
     /// Whether names stand for one row's cells: in `WHERE`, `GROUP BY` or an aggregate.
     per_row: bool,
     parts: usize,

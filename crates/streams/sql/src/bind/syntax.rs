@@ -5,15 +5,19 @@
 
 use sqlparser::ast::{self, SetExpr, TableFactor};
 use sqlparser::dialect::DuckDbDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
 use veilsum_common::Error;
 use veilsum_common::text::printable;
 
+use super::expression::same_name;
+use super::outer::{Outline, outer_fix, outer_only};
 use super::{MAX_DEPTH, excerpt, too_complex, unsupported};
 
 const TABLE: &str = "readings";
-const MAX_BYTES: usize = 1 << 20;
+/// With the rest of a question, this fits the 2 MiB that a server takes.
+const MAX_BYTES: usize = 2_000_000;
 /// Words and operators. A chain of operators nests in the syntax tree without the parser recursing.
 const MAX_TOKENS: usize = 4096;
 const EXAMPLE: &str = "write a query such as: SELECT time::date AS day, COUNT(*) FROM readings GROUP BY day";
@@ -27,6 +31,13 @@ pub(super) struct Statement {
     pub(super) having: Option<ast::Expr>,
     pub(super) order_by: Option<ast::OrderBy>,
     pub(super) limit: Option<ast::LimitClause>,
+}
+
+impl Statement {
+    pub(super) fn is_grouped(&self) -> bool {
+        !matches!(&self.group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty())
+            || self.projection.iter().any(|item| Outline::of(&item.to_string()).has_aggregate)
+    }
 }
 
 pub(super) fn parse(sql: &str) -> Result<Statement, Error> {
@@ -52,10 +63,7 @@ fn parse_statements(sql: &str) -> Result<Vec<ast::Statement>, Error> {
     }
     let dialect = DuckDbDialect {};
     let tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(|error| invalid(&error.to_string()))?;
-    let is_data = |token: &Token| {
-        matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
-    };
-    if tokens.iter().filter(|token| !is_data(&token.token)).count() > MAX_TOKENS {
+    if words_and_operators(tokens.iter().map(|token| &token.token)) > MAX_TOKENS {
         return Err(too_complex());
     }
     let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);
@@ -63,6 +71,25 @@ fn parse_statements(sql: &str) -> Result<Vec<ast::Statement>, Error> {
         ParserError::RecursionLimitExceeded => too_complex(),
         ParserError::TokenizerError(message) | ParserError::ParserError(message) => invalid(&message),
     })
+}
+
+/// Counts the tokens that are not part of a constant or of a list of constants.
+fn words_and_operators<'t>(tokens: impl Iterator<Item = &'t Token>) -> usize {
+    use Keyword::{DATE, FALSE, NULL, TIMESTAMP, TIMESTAMPTZ, TRUE};
+    let (mut count, mut starts_item) = (0, false);
+    for token in tokens.filter(|token| !matches!(token, Token::Whitespace(_))) {
+        let is_data = match token {
+            Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) => true,
+            Token::Minus => starts_item,
+            Token::Word(word) => {
+                starts_item && [NULL, TRUE, FALSE, DATE, TIMESTAMP, TIMESTAMPTZ].contains(&word.keyword)
+            }
+            _ => false,
+        };
+        count += usize::from(!is_data);
+        starts_item = matches!(token, Token::Comma | Token::LBracket);
+    }
+    count
 }
 
 /// Refuses the first clause that is present.
@@ -87,15 +114,15 @@ fn from_query(query: ast::Query, explain: bool) -> Result<Statement, Error> {
         pipe_operators,
     } = query;
     refuse_any(&[
-        (with.is_some(), "WITH", ONE_SELECT),
-        (fetch.is_some(), "FETCH", "use LIMIT"),
+        (with.is_some(), "WITH", &outer_fix(ONE_SELECT)),
+        (fetch.is_some(), "FETCH", &outer_fix("use LIMIT")),
         (!locks.is_empty() || for_clause.is_some(), "FOR", PLAIN_CLAUSES),
         (settings.is_some() || format_clause.is_some() || !pipe_operators.is_empty(), "the last clause", PLAIN_CLAUSES),
     ])?;
     let select = match *body {
         SetExpr::Select(select) => *select,
-        SetExpr::SetOperation { op, .. } => return Err(unsupported(op, ONE_SELECT)),
-        other => return Err(unsupported(excerpt(other), ONE_SELECT)),
+        SetExpr::SetOperation { op, .. } => return Err(outer_only(op, ONE_SELECT)),
+        other => return Err(outer_only(excerpt(other), ONE_SELECT)),
     };
     #[rustfmt::skip]
     let ast::Select {
@@ -106,10 +133,10 @@ fn from_query(query: ast::Query, explain: bool) -> Result<Statement, Error> {
     let modified = select_modifiers.is_some() || exclude.is_some() || value_table_mode.is_some();
     let rearranged = !(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty());
     refuse_any(&[
-        (!matches!(distinct, None | Some(ast::Distinct::All)), "SELECT DISTINCT", "use GROUP BY"),
+        (!matches!(distinct, None | Some(ast::Distinct::All)), "SELECT DISTINCT", &outer_fix("use GROUP BY")),
         (top.is_some(), "TOP", "use LIMIT"),
         (into.is_some(), "INTO", "use --format csv, and redirect the output"),
-        (!named_window.is_empty() || qualify.is_some(), "a window function", "use GROUP BY and HAVING"),
+        (!named_window.is_empty() || qualify.is_some(), "a window function", &outer_fix("use GROUP BY and HAVING")),
         (!lateral_views.is_empty() || !connect_by.is_empty(), "a join", ONE_SELECT),
         (modified || rearranged || prewhere.is_some(), "one of the clauses", PLAIN_CLAUSES),
     ])?;
@@ -117,17 +144,45 @@ fn from_query(query: ast::Query, explain: bool) -> Result<Statement, Error> {
     Ok(Statement { explain, table_name, projection, selection, group_by, having, order_by, limit: limit_clause })
 }
 
+fn is_readings(name: &ast::ObjectName) -> bool {
+    let parts: Option<Vec<&ast::Ident>> = name.0.iter().map(|part| part.as_ident()).collect();
+    parts.is_some_and(|parts| is_table(&parts, TABLE))
+}
+
+/// Whether `parts` name `table`, with or without the schema and the database that other tools put before it.
+pub(super) fn is_table(parts: &[&ast::Ident], table: &str) -> bool {
+    let is_schema = |part: &ast::Ident| same_name(&part.value, "public") || same_name(&part.value, "main");
+    let is_database = |part: &ast::Ident| same_name(&part.value, "veilsum");
+    match parts {
+        [name] => same_name(&name.value, table),
+        [outer, name] => (is_schema(outer) || is_database(outer)) && same_name(&name.value, table),
+        [database, schema, name] => is_database(database) && is_schema(schema) && same_name(&name.value, table),
+        _ => false,
+    }
+}
+
 fn table_name(from: &[ast::TableWithJoins]) -> Result<String, Error> {
     let relation = match from {
-        [] => return Err(Error::new("the query has no FROM", "add FROM readings")),
+        [] => return Err(Error::new("the query has no FROM", outer_fix("add FROM readings"))),
         [ast::TableWithJoins { relation, joins }] if joins.is_empty() => relation,
-        _ => return Err(unsupported("a JOIN", "readings already has every attribute; filter or group by them")),
+        _ => {
+            let advice = "readings already has every attribute; filter or group by them";
+            let tables = from.iter().flat_map(|own| own.joins.iter().map(|join| &join.relation).chain([&own.relation]));
+            let readings = tables.filter(|table| matches!(table, TableFactor::Table { name, .. } if is_readings(name)));
+            // To join readings to itself is to pair single rows.
+            return Err(if readings.count() > 1 {
+                unsupported("a JOIN of readings to itself", advice)
+            } else {
+                outer_only("a JOIN", advice)
+            });
+        }
     };
     let TableFactor::Table { name, alias, .. } = relation else {
-        return Err(unsupported("a subquery or function in FROM", ONE_SELECT));
+        return Err(outer_only("a subquery or function in FROM", ONE_SELECT));
     };
-    if !matches!(&name.0[..], [part] if part.as_ident().is_some_and(|part| part.value.eq_ignore_ascii_case(TABLE))) {
-        return Err(Error::new(format!("there is no table {}", excerpt(name)), "the one table is called readings"));
+    if !is_readings(name) {
+        let fix = outer_fix("the servers' one table is called readings");
+        return Err(Error::new(format!("there is no table {}", excerpt(name)), fix));
     }
     let plain = alias.as_ref().map_or_else(|| name.to_string(), |alias| format!("{name} {alias}"));
     if relation.to_string() != plain || alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {

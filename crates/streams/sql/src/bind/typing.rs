@@ -5,7 +5,8 @@ use veilsum_common::Error;
 use veilsum_common::text::{quote, quote_list};
 use veilsum_task::Domain;
 
-use super::{Binder, Typed, excerpt, literal, unsupported};
+use super::outer::outer_only;
+use super::{Binder, Typed, excerpt, literal};
 use crate::expr::{Comparison, Expr, Op};
 use crate::temporal::Interval;
 use crate::value::{MAX_DECIMALS, Scale, Type, Value};
@@ -15,12 +16,12 @@ use crate::value::{MAX_DECIMALS, Scale, Type, Value};
 const MAX_CONSTANT_BITS: u64 = 4096;
 
 impl Binder<'_> {
-    pub(super) fn typed_as(&mut self, source: &ast::Expr, ty: Type) -> Result<Typed, Error> {
+    pub(crate) fn typed_as(&mut self, source: &ast::Expr, ty: Type) -> Result<Typed, Error> {
         let typed = self.expression(source)?;
         self.convert_source(typed, ty, source)
     }
 
-    pub(super) fn condition(&mut self, source: &ast::Expr) -> Result<Typed, Error> {
+    pub(crate) fn condition(&mut self, source: &ast::Expr) -> Result<Typed, Error> {
         self.typed_as(source, Type::Bool)
     }
 
@@ -123,7 +124,7 @@ impl Binder<'_> {
             return Ok(self.apply(shift, [left], Type::Date));
         }
         if [left.ty, right.ty].iter().any(|ty| matches!(ty, Type::Time | Type::Timestamp | Type::Date)) {
-            return Err(unsupported(
+            return Err(outer_only(
                 "this arithmetic on times",
                 "add or subtract an interval, such as INTERVAL '7 days'",
             ));
@@ -131,8 +132,8 @@ impl Binder<'_> {
         let (left, right) = (self.convert(left, Type::INTEGER)?, self.convert(right, Type::INTEGER)?);
         let scale = match op {
             Op::Multiply => scale(&left).of_product(scale(&right)),
-            Op::Divide => Scale::Ratio,
-            Op::Quotient => Scale::Exact(0),
+            Op::Divide => scale(&left).max(scale(&right)).max(Scale::Ratio),
+            Op::Quotient => scale(&left).max(scale(&right)).rounded(0),
             _ => scale(&left).max(scale(&right)),
         };
         let result = self.apply(op, [left, right], Type::Number(scale));
@@ -170,9 +171,12 @@ impl Binder<'_> {
                     _ => self.convert(typed, Type::Timestamp),
                 }
             }
-            DataType::Double(_) | DataType::DoublePrecision | DataType::Float(_) | DataType::Real => {
-                Ok(Typed { ty: Type::Number(Scale::Ratio), ..self.convert(typed, Type::INTEGER)? })
-            }
+            DataType::Double(_)
+            | DataType::DoublePrecision
+            | DataType::Float(_)
+            | DataType::Float4
+            | DataType::Float8
+            | DataType::Real => Ok(Typed { ty: Type::Number(Scale::Float), ..self.convert(typed, Type::INTEGER)? }),
             DataType::Int(None) | DataType::Integer(None) | DataType::BigInt(None) => rounded(typed, 0),
             DataType::Decimal(ExactNumberInfo::PrecisionAndScale(_, decimals))
             | DataType::Numeric(ExactNumberInfo::PrecisionAndScale(_, decimals))
@@ -180,7 +184,7 @@ impl Binder<'_> {
             {
                 rounded(typed, *decimals as u32)
             }
-            other => Err(unsupported(
+            other => Err(outer_only(
                 format_args!("a cast to {}", excerpt(other)),
                 "cast to DATE, TIMESTAMPTZ, INTEGER, DOUBLE or DECIMAL(width, decimals)",
             )),

@@ -1,8 +1,10 @@
 //! When expressions over time can change their values.
 
+use std::sync::Arc;
+
 use veilsum_common::time::{DAY, Instant, Zone};
 
-use crate::expr::{Expr, Op};
+use crate::expr::{Expr, Op, Steps};
 use crate::temporal::{Unit, Width};
 use crate::value::Value;
 
@@ -12,6 +14,8 @@ use crate::value::Value;
 pub(super) struct Changes {
     /// The instants at which a value may change, in order.
     instants: Vec<Instant>,
+    /// At the edges of these tables, which are instants.
+    lookups: Vec<Arc<Steps>>,
     /// Whenever the wall clock reaches a multiple of this, or is reset.
     clock: Option<i64>,
     /// At the edges of buckets of these lengths.
@@ -38,6 +42,7 @@ impl Changes {
             (Op::Compare(_), [Expr::Time, Expr::Const(Value::Time(edge))]) => {
                 return self.instants.extend([*edge, edge + 1]);
             }
+            (Op::Lookup, [Expr::Time, Expr::Steps(steps)]) => return self.lookups.push(Arc::clone(steps)),
             (Op::Bucket(Width::Elapsed(length)), [Expr::Time]) => return self.buckets.push(*length),
             (Op::Truncate(Unit::Clock(length)), [Expr::Time]) => DAY.min(*length),
             (Op::Truncate(_) | Op::Bucket(_) | Op::ToDate, [Expr::Time]) => DAY,
@@ -62,6 +67,11 @@ impl Changes {
         let tick = self.clock.map(|length| time + length - zone.wall(time).rem_euclid(length));
         let reset = self.clock.and_then(|_| zone.next_change(time));
         let edges = self.buckets.iter().map(|&length| Width::Elapsed(length).bucket(zone, time) + length);
-        edges.chain(instant).chain(tick).chain(reset).min().unwrap_or(Instant::MAX)
+        let steps =
+            self.lookups.iter().filter_map(|steps| match steps.edges().get(steps.edges_up_to(&Value::Time(time))) {
+                Some(Value::Time(edge)) => Some(*edge),
+                _ => None,
+            });
+        edges.chain(steps).chain(instant).chain(tick).chain(reset).min().unwrap_or(Instant::MAX)
     }
 }

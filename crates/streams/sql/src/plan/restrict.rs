@@ -63,6 +63,10 @@ impl Restriction<'_> {
                 };
                 are_apart.then_some(Value::Bool(false))
             }
+            (Op::Lookup, [key, Expr::Steps(steps)]) => {
+                let [low, high] = self.bounds(key)?.map(Value::Number);
+                (steps.edges_up_to(&low) == steps.edges_up_to(&high)).then(|| steps.at(&low))
+            }
             // Only these can turn a range into one value.
             (Op::Quotient | Op::Floor | Op::Ceiling | Op::Round(_) | Op::Least | Op::Greatest, _) => {
                 self.bounds(expr).filter(|[low, high]| low == high).map(|[value, _]| Value::Number(value))

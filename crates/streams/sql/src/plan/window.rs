@@ -4,7 +4,9 @@
 //! stepping through seven centuries: far from every date that the query names, a comparison with
 //! a date no longer changes, and any other condition is assumed to hold.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use num_traits::ToPrimitive;
 use veilsum_common::Error;
@@ -84,12 +86,23 @@ pub(crate) fn window(task: &Task, filter: &Expr, available: &Range<Round>) -> Re
 /// `by_day` also by every other condition that holds for whole days.
 fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> Result<RoundSet, Error> {
     let calendar = task.calendar();
-    let is_exact = |atom: &Expr| named_time(atom).is_some() || (by_day && Changes::of([atom]).are_daily_at_most());
+    let is_exact = |atom: &Expr| {
+        named_time(atom).is_some() || ((by_day || only_looks_up(atom)) && Changes::of([atom]).are_daily_at_most())
+    };
     let formula = Formula::of(filter, &is_exact);
     let mut atoms = Vec::new();
     formula.collect_atoms(&mut atoms);
     let changes = Changes::of(atoms.iter().copied());
     let mut named: Vec<Instant> = atoms.iter().filter_map(|atom| named_time(atom)).collect();
+    let tables = atoms.iter().flat_map(|atom| atom.parts()).filter_map(|part| match part {
+        Expr::Steps(steps) => Some((Arc::as_ptr(steps), steps.edges())),
+        _ => None,
+    });
+    for edge in BTreeMap::from_iter(tables).into_values().flatten() {
+        if let Value::Time(edge) | Value::Wall(edge) = edge {
+            named.push(*edge);
+        }
+    }
     named.sort_unstable();
 
     let (mut selected, mut budget) = (RoundSet::default(), Budget::for_evaluating([filter]));
@@ -111,16 +124,26 @@ fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> Res
     Ok(selected)
 }
 
+/// Whether `expr` is the time, or follows it within the margin.
+fn is_rising(expr: &Expr) -> bool {
+    match expr {
+        Expr::Apply(Op::ToDate | Op::ToTime, operands) => operands.iter().all(is_rising),
+        // One inside another could lag by more than the margin.
+        Expr::Apply(Op::Truncate(_), operands) => *operands == [Expr::Time],
+        other => *other == Expr::Time,
+    }
+}
+
+/// Whether `expr` uses the time only as the key of lookups, and so changes only near their edges.
+fn only_looks_up(expr: &Expr) -> bool {
+    match expr {
+        Expr::Apply(Op::Lookup, operands) if is_rising(&operands[0]) => true,
+        other => *other != Expr::Time && other.operands().iter().all(only_looks_up),
+    }
+}
+
 /// The time near which `atom` changes, if it compares the time, its date or its year with a constant.
 fn named_time(atom: &Expr) -> Option<Instant> {
-    fn is_rising(expr: &Expr) -> bool {
-        match expr {
-            Expr::Apply(Op::ToDate | Op::ToTime, operands) => operands.iter().all(is_rising),
-            // One inside another could lag by more than the margin.
-            Expr::Apply(Op::Truncate(_), operands) => *operands == [Expr::Time],
-            other => *other == Expr::Time,
-        }
-    }
     let Expr::Apply(Op::Compare(_), operands) = atom else { return None };
     let named = match &operands[..] {
         [rising, Expr::Const(Value::Time(named) | Value::Wall(named))] if is_rising(rising) => *named,
