@@ -1,7 +1,13 @@
 //! `veilsum._native`: plain values in, a call to the libraries, plain values out. `bindings/python/veilsum` is the public face.
 
+mod answer;
+mod command;
 mod failure;
+mod own_tables;
+mod postgres;
 mod pseudonyms;
+mod questions;
+mod schema;
 mod spark;
 mod streams;
 mod sums;
@@ -23,15 +29,21 @@ mod _native {
     }
 
     #[pymodule_export]
+    use crate::command::command;
+    #[pymodule_export]
+    use crate::own_tables::read_table;
+    #[pymodule_export]
+    use crate::postgres::PostgresPort;
+    #[pymodule_export]
     use crate::pseudonyms::pseudonymize;
+    #[pymodule_export]
+    use crate::questions::Core;
     #[pymodule_export]
     use crate::spark::{add_partials, evaluate_parts};
     #[pymodule_export]
-    use crate::streams::{
-        admit, amend, budget, check_folder, erase, query, run, upload, voucher, withdraw, would_seal,
-    };
+    use crate::streams::{admit, amend, budget, check_folder, erase, upload, voucher, withdraw, would_seal};
     #[pymodule_export]
     use crate::sums::{group, secure_sum, send_vector, sum_totals};
     #[pymodule_export]
-    use crate::views::{add_view, drop_view, list_views, read_view, refresh_views};
+    use crate::views::{add_view, drop_view, list_views, read_view, refresh_views, view_names};
 }

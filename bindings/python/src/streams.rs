@@ -1,19 +1,17 @@
-//! The main job: `run`, a gateway and an analyst.
+//! The parties of the main job: a gateway, an operator and an analyst.
 
-use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use veilsum_client::{Analyst, Preview, UploadOptions, Uploaded, Views, round_of, stream_id};
-use veilsum_common::time::DAY;
+use veilsum_client::{Analyst, UploadOptions, Uploaded, round_of, stream_id};
 use veilsum_common::{Error, Transport};
 use veilsum_folder::{Folder, Issuer, Party};
-use veilsum_local::Deployment;
-use veilsum_sql::{Cell, Column, Inquiry, Kind, Query, Table, Tolerance};
+use veilsum_sql::{Inquiry, Tolerance};
 use veilsum_tabular::Source;
 
+use crate::answer::{Answer, answer};
 use crate::failure::Failure;
 use crate::worker::{Interrupt, Interruptible, seconds, wait_for};
 
@@ -25,7 +23,7 @@ pub(crate) enum Input {
 }
 
 impl Input {
-    fn open(self) -> Result<Source, Error> {
+    pub(crate) fn open(self) -> Result<Source, Error> {
         match self {
             Input::Bytes(name, bytes) => Ok(Source::from_bytes(&name, bytes)),
             Input::Path(path) => Source::open(&path),
@@ -38,7 +36,7 @@ impl Input {
 pub(crate) struct Tables(Vec<Input>, Option<Input>, Option<String>);
 
 impl Tables {
-    fn open(self) -> Result<(Vec<Source>, Option<Source>), Error> {
+    pub(crate) fn open(self) -> Result<(Vec<Source>, Option<Source>), Error> {
         let (Tables(inputs, streams, stream), mut readings) = (self, Vec::new());
         for input in inputs {
             let sources = if let Input::Path(path) = &input { Source::open_all(path)? } else { vec![input.open()?] };
@@ -62,64 +60,9 @@ impl Asking {
         Ok(inquiry.with_split(parsed(&self.4)?.unwrap_or_default()))
     }
 
-    fn tolerance(&self) -> Result<Option<Tolerance>, Failure> {
+    pub(crate) fn tolerance(&self) -> Result<Option<Tolerance>, Failure> {
         parsed(&self.3)
     }
-}
-
-#[derive(IntoPyObject)]
-pub(crate) enum Value {
-    Bool(bool),
-    Integer(i64),
-    Text(String),
-}
-
-/// Each column's name, kind, decimals and cells; the time zone; and notes.
-pub(crate) type Answer = (Vec<(String, &'static str, u32, Vec<Option<Value>>)>, String, Vec<String>);
-
-pub(crate) fn answer(table: &Table, mut notes: Vec<String>) -> Answer {
-    let value = |cell: &Cell| match cell {
-        Cell::Null => None,
-        Cell::Bool(truth) => Some(Value::Bool(*truth)),
-        Cell::Time(instant) => Some(Value::Integer(*instant)),
-        Cell::Date(midnight) => Some(Value::Integer(midnight.div_euclid(DAY))),
-        _ => Some(Value::Text(table.text(cell).into_owned())),
-    };
-    let column = |(place, column): (usize, &Column)| {
-        let kind = match column.kind {
-            Kind::Bool => "bool",
-            Kind::Number => "number",
-            Kind::Time => "time",
-            Kind::Date => "date",
-            _ => "text",
-        };
-        let cells = table.rows().iter().map(|row| value(&row[place])).collect();
-        (column.name.clone(), kind, column.decimals.unwrap_or(0), cells)
-    };
-    notes.extend_from_slice(table.notes());
-    (table.columns().iter().enumerate().map(column).collect(), table.zone().name().into(), notes)
-}
-
-#[pyfunction]
-pub(crate) fn run(py: Python<'_>, task: Input, tables: Tables, asking: Asking) -> PyResult<Answer> {
-    wait_for(py, move |interrupt| {
-        let (_, task) = task.open().and_then(|file| veilsum_ingest::read_task(&file)).map_err(Failure::of_task)?;
-        let (inquiry, tolerance) = (asking.inquiry()?, asking.tolerance()?);
-        let checked =
-            if tolerance.is_some() { Tolerance::at_most(&task, inquiry.clone()) } else { Ok(inquiry.clone()) };
-        let query = checked.and_then(|checked| Query::parse(&task, checked, veilsum_common::time::now()));
-        let query = query.map_err(Failure::of_query)?;
-        let (readings, streams) = tables.open()?;
-        let deployment = Deployment::load(&task, &readings, streams.as_ref(), interrupt)?;
-        let table = match tolerance {
-            Some(tolerance) => deployment.answer_within(inquiry, tolerance, interrupt),
-            None => deployment.answer(&query, interrupt),
-        };
-        Ok(answer(
-            &table.map_err(Failure::of_query)?,
-            [deployment.notes_on(&query), deployment.notes_on_ranges(&query)].concat(),
-        ))
-    })
 }
 
 #[pyfunction]
@@ -241,26 +184,6 @@ pub(crate) fn would_seal(py: Python<'_>, path: PathBuf, retry_for: f64, asking: 
     wait_for(py, move |interrupt| {
         let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
         Ok(Analyst::open(&folder)?.preview(&leader, asking.inquiry()?).map_err(Failure::of_query)?.would_seal())
-    })
-}
-
-#[pyfunction]
-pub(crate) fn query(py: Python<'_>, path: PathBuf, retry_for: f64, asking: Asking, is_fresh: bool) -> PyResult<Answer> {
-    wait_for(py, move |interrupt| {
-        let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
-        let analyst = Analyst::open(&folder)?;
-        let inquiry = asking.inquiry()?.fresh(is_fresh);
-        let (views, warnings) = (Views::open(&folder)?, RefCell::new(Vec::new()));
-        let warn = |preview: &Preview<'_>| warnings.borrow_mut().extend(views.warnings_for(&leader, preview));
-        if let Some(tolerance) = asking.tolerance()? {
-            let table = analyst.answer_within(&leader, inquiry, tolerance, &warn, &mut getrandom::SysRng);
-            return Ok(answer(&table.map_err(Failure::of_query)?, warnings.take()));
-        }
-        let preview = analyst.preview(&leader, inquiry).map_err(Failure::of_query)?;
-        warn(&preview);
-        let table = preview.answer(&leader, &mut getrandom::SysRng).map_err(Failure::of_query)?;
-        let notes = preview.notes().into_iter().chain(preview.spending_note()).chain(preview.sealing_note());
-        Ok(answer(&table, notes.chain(warnings.take()).collect()))
     })
 }
 

@@ -7,8 +7,9 @@ use veilsum_client::{Views, round_of};
 use veilsum_common::Error;
 use veilsum_folder::{Folder, Party};
 
+use crate::answer::{Answer, answer};
 use crate::failure::Failure;
-use crate::streams::{Answer, Asking, answer, connect};
+use crate::streams::{Asking, connect};
 use crate::worker::wait_for;
 
 /// A view's name, the buckets that it has gained, notes, and the exception for any problem.
@@ -54,6 +55,11 @@ pub(crate) fn list_views(py: Python<'_>, path: PathBuf, retry_for: f64) -> PyRes
         let views = Views::open(&folder)?;
         Ok(answer(&views.list()?, views.warnings(&leader)))
     })
+}
+
+#[pyfunction]
+pub(crate) fn view_names(path: PathBuf) -> PyResult<Vec<String>> {
+    Ok(Folder::open(&path).and_then(|folder| Views::open(&folder)?.names()).map_err(Failure::from)?)
 }
 
 #[pyfunction]

@@ -1,22 +1,20 @@
-"""Frames to Parquet in memory, so that they are read exactly as files are; and answers to Arrow tables."""
+"""Frames to Parquet in memory, so that they are read exactly as files are."""
 
 from __future__ import annotations
 
 import io
-import json
 import os
 from collections.abc import Mapping, Sequence, Set, Sized
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from veilsum._notes import problem, tell
+from veilsum._notes import problem
 
 if TYPE_CHECKING:
-    from veilsum._native import _Answer, _Cells, _Input, _Tables
+    from veilsum._native import _Input, _Tables
 
 # Python sees Ctrl-C between two batches.
 _BATCH_ROWS = 1 << 20
@@ -39,7 +37,7 @@ Path: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = Path | _ArrowStream | Mapping[str, Any]
 
 
-def tables(readings: Data | Sequence[Data], streams: Data | None, stream: str | None) -> _Tables:
+def inputs(readings: Data | Sequence[Data], streams: Data | None, stream: str | None) -> _Tables:
     return _inputs(readings), None if streams is None else one_input(streams, "streams"), stream
 
 
@@ -137,27 +135,3 @@ def _has_too_much_text(column: Any) -> bool:  # noqa: ANN401
         if sum(pc.sum(chunk).as_py() or 0 for chunk in lengths) > _MAX_BATCH_TEXT:
             return True
     return False
-
-
-def table(answer: _Answer) -> pa.Table:
-    columns, zone, notes = answer
-    tell(notes)
-    kinds = {"bool": pa.bool_(), "text": pa.string(), "time": pa.timestamp("us", zone), "date": pa.date32()}
-    arrays = [
-        _numbers(cells, decimals) if kind == "number" else pa.array(cells, kinds[kind])
-        for _, kind, decimals, cells in columns
-    ]
-    return pa.Table.from_arrays(arrays, [name for name, *_ in columns], metadata={"veilsum.notes": json.dumps(notes)})
-
-
-def _numbers(cells: _Cells, decimals: int) -> pa.Array[Any]:
-    """In the narrowest of int64, decimal128 and decimal256 that holds them exactly, and else as text."""
-    parts = [str(cell).lstrip("-").partition(".") for cell in cells if cell is not None]
-    scale = max([decimals, *(len(fraction) for _, _, fraction in parts)])
-    digits = scale + max((len(whole.lstrip("0")) for whole, _, _ in parts), default=0)
-    if scale == 0 and all(cell is None or -(2**63) <= int(cell) < 2**63 for cell in cells):
-        return pa.array([None if cell is None else int(cell) for cell in cells], pa.int64())
-    if digits > 76:
-        return pa.array(cells, pa.string())
-    kind = pa.decimal128(38, scale) if digits <= 38 else pa.decimal256(76, scale)
-    return pa.array([None if cell is None else Decimal(cell) for cell in cells], kind)

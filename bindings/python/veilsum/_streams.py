@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
@@ -12,12 +12,15 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from veilsum import _native
-from veilsum._frames import Data, Path, table, tables
+from veilsum._answers import notes_of, table
+from veilsum._frames import Data, Path, inputs
 from veilsum._notes import tell
+from veilsum._session import Session
+from veilsum._terms import Terms
 from veilsum.errors import UploadError
 
 if TYPE_CHECKING:
-    from veilsum._native import _Asking, _Input, _Report
+    from veilsum._native import _Input, _Report
 
 StreamId = str | int | Sequence[str | int]
 
@@ -33,6 +36,7 @@ def run(
     error: str | float | Decimal | None = None,
     split: Sequence[float | Decimal] | None = None,
     stream: str | None = None,
+    tables: Mapping[str, Data] | None = None,
 ) -> pa.Table:
     """Encrypts `readings` and answers `sql`, with every role in this process, as `veilsum run` does.
 
@@ -40,9 +44,10 @@ def run(
     `stream` is the id of the one stream that the readings are of, where they have no column for it.
     `request` is the purpose that is put to the streams' consent, and `epsilon` what the query spends in dp mode.
     In its place, `error` such as "2%" or 500 spends the least that reaches it. `split` weights each aggregate's share.
+    `tables` names paths or frames that the SQL may join to `readings`.
     """
-    file, asking = _task(task), _asking(sql, request, epsilon, error, split)
-    return table(_native.run(file, tables(readings, streams, stream), asking))
+    core = _native.Core.in_process(_task(task), inputs(readings, streams, stream))
+    return _told(Session(core, None, tables, reads_files=True).query(sql, Terms(request, epsilon, error, split)))
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ class Device:
         if rejoining and re_enrol_from is None:
             raise TypeError("rejoin needs re_enrol_from, the time at which the streams come back")
         time = None if re_enrol_from is None else _time(re_enrol_from)
-        return _upload(_native.upload(*self._place, tables(readings, streams, stream), (time, rejoining), revise))
+        return _upload(_native.upload(*self._place, inputs(readings, streams, stream), (time, rejoining), revise))
 
     def withdraw(self, stream: StreamId, from_time: str | date) -> None:
         """Takes a stream out of the totals from a time on. A composite id is a list."""
@@ -129,15 +134,17 @@ class Analyst:
         error: str | float | Decimal | None = None,
         split: Sequence[float | Decimal] | None = None,
         fresh: bool = False,
+        tables: Mapping[str, Data] | None = None,
     ) -> pa.Table:
         """Answers `sql`. In dp mode a repeated question gets its earlier answer, and `fresh` pays for a new one."""
-        return table(_native.query(*self._place, _asking(sql, request, epsilon, error, split), fresh))
+        session = Session.deployed(self._place[0], tables, retry_for=self._place[1], reads_files=True)
+        return _told(session.query(sql, Terms(request, epsilon, error, split, fresh)))
 
     def would_seal(
         self, sql: str, *, request: str | int | None = None, epsilon: float | Decimal | None = None
     ) -> str | None:
         """In words, the rounds in which later changes would be held, if there are new ones. It changes nothing."""
-        return _native.would_seal(*self._place, _asking(sql, request, epsilon))
+        return _native.would_seal(*self._place, Terms(request, epsilon).asking(sql))
 
     def budget(self, *, queries: bool = False) -> pa.Table:
         """What each period has spent and has left, in dp mode; or with `queries`, which queries spent what."""
@@ -155,7 +162,7 @@ class Analyst:
     ) -> None:
         """Saves a query that is grouped by a bucket of time, as `veilsum view add` does. `epsilon` is for a period."""
         time = None if from_time is None else _time(from_time)
-        tell(_native.add_view(*self._place, name, _asking(sql, request, epsilon, None, split), time))
+        tell(_native.add_view(*self._place, name, Terms(request, epsilon, None, split).asking(sql), time))
 
     def refresh_views(self, *names: str) -> dict[str, int]:
         """Asks for the new buckets of these views, or of all, and returns how many each has gained.
@@ -216,21 +223,9 @@ def _task(task: Path) -> _Input:
     return ("the task", task.encode()) if isinstance(task, str) and "\n" in task else task
 
 
-def _asking(
-    sql: str,
-    request: str | int | None,
-    epsilon: float | Decimal | None,
-    error: str | float | Decimal | None = None,
-    split: Sequence[float | Decimal] | None = None,
-) -> _Asking:
-    if not isinstance(sql, str):
-        raise TypeError(f"sql must be text, not {type(sql).__name__}")
-    weights = None if split is None else ",".join(map(str, split))
-    return sql, _text(request), _text(epsilon), _text(error), weights
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
+def _told(answer: pa.Table) -> pa.Table:
+    tell(notes_of(answer))
+    return answer
 
 
 def _parts(stream: StreamId) -> list[str]:

@@ -81,7 +81,9 @@ impl Analyst {
             .unwrap_or(&self.known)
     }
 
-    fn fetch_amendments(&self, leader: &dyn Transport) -> Result<(), Error> {
+    /// Brings [`Analyst::task`] up to date.
+    #[doc(hidden)]
+    pub fn fetch_amendments(&self, leader: &dyn Transport) -> Result<(), Error> {
         let (known, amendments) = (self.latest(), crate::amendments(leader)?);
         if amendments.0.len() > known.task.version().into() {
             let task = amendments.apply_to(&known.task, &self.servers.clone()?)?;
@@ -182,6 +184,12 @@ impl Preview<'_> {
     /// The rounds that the answer covers.
     pub fn window(&self) -> &RoundSet {
         &self.window.rounds
+    }
+
+    /// For `EXPLAIN`, the encoded [`Coverage`] of the window.
+    #[doc(hidden)]
+    pub fn coverage(&self) -> &[u8] {
+        &self.preview.coverage
     }
 
     /// The rounds that are past grace and not purged, by the leader's clock.

@@ -134,6 +134,12 @@ impl Deployment {
         tolerance.answer((&query, &inquiry), &mut |inquiry| self.answer(&Query::parse(task, inquiry, now)?, progress))
     }
 
+    /// The leader's encoded [`Coverage`](veilsum_protocol::Coverage) of the query's window.
+    #[doc(hidden)]
+    pub fn coverage(&self, query: &Query<'_>) -> Vec<u8> {
+        self.leader.engine.coverage(&query.rounds())
+    }
+
     /// Has one server build rollups. They pay only over many queries, so `run` does without.
     #[doc(hidden)]
     pub fn build_rollups(&mut self, role: Role) -> Result<(), Error> {

@@ -14,7 +14,7 @@ mod leaves;
 mod noise;
 mod overflow;
 mod restrict;
-mod segments;
+pub(crate) mod segments;
 mod sensitivity;
 mod weights;
 pub(crate) mod window;

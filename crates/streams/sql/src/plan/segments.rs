@@ -16,7 +16,7 @@ use crate::eval::Scope;
 use crate::expr::{Expr, Op, Side};
 use crate::select::Select;
 
-pub(super) fn select(
+pub(crate) fn select(
     task: &Task,
     select: &Select,
     leaf_groups: usize,
