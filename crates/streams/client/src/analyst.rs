@@ -96,8 +96,21 @@ impl Analyst {
 
     /// Checks one `SELECT`, or `EXPLAIN` of one, with the leader, whose clock gives `now()`.
     pub fn preview(&self, leader: &dyn Transport, inquiry: impl Into<Inquiry>) -> Result<Preview<'_>, Error> {
-        let inquiry = inquiry.into();
-        let check = || Query::parse(self.task(), inquiry.clone(), veilsum_common::time::now()).map(drop);
+        self.preview_as(Query::parse, leader, inquiry.into())
+    }
+
+    /// Like [`Analyst::preview`], for a [joint request](Query::parse_joint) of one or more `SELECT`s.
+    pub fn preview_joint(&self, leader: &dyn Transport, inquiry: impl Into<Inquiry>) -> Result<Preview<'_>, Error> {
+        self.preview_as(Query::parse_joint, leader, inquiry.into())
+    }
+
+    fn preview_as<'a>(
+        &'a self,
+        parse: impl Fn(&'a Task, Inquiry, Instant) -> Result<Query<'a>, Error>,
+        leader: &dyn Transport,
+        inquiry: Inquiry,
+    ) -> Result<Preview<'a>, Error> {
+        let check = || parse(self.task(), inquiry.clone(), veilsum_common::time::now()).map(drop);
         // The query may name what an amendment has added. A slip in the SQL is reported as such, even if no server is up.
         check().or_else(|slip| self.fetch_amendments(leader).map_or(Err(slip), |()| check()))?;
         let preview = leader.call(routes::PREVIEWS, &self.request(&Statement::Preview(inquiry.clone())))?;
@@ -108,7 +121,7 @@ impl Analyst {
         let (task, mut inquiry) = (self.task().as_of(preview.version), inquiry);
         inquiry.is_first_release = preview.is_first_release;
         preview.zone.check(task, "analyst")?;
-        let mut query = Query::parse(task, inquiry.clone(), preview.setting.now)?;
+        let mut query = parse(task, inquiry.clone(), preview.setting.now)?;
         let window = query.window(&preview.setting.available).map_err(|_| unfitting("the leader's preview"))?;
         query.end_before(preview.setting.available.end);
         Ok(Preview { analyst: self, task, inquiry, query, window, preview })
@@ -288,13 +301,20 @@ impl Preview<'_> {
     /// Seals the window, spends any epsilon and answers the query; or only explains it. In dp mode, asking again
     /// gives the same answer and spends nothing, unless the inquiry is [fresh](Inquiry::fresh).
     pub fn answer<R: TryCryptoRng + ?Sized>(&self, leader: &dyn Transport, rng: &mut R) -> Result<Table, Error> {
+        self.query.check_one_table()?;
+        Ok(self.answer_each(leader, rng)?.remove(0))
+    }
+
+    /// Like [`Preview::answer`], with a table for each `SELECT` in order. `EXPLAIN` gives one for the whole request.
+    pub fn answer_each<R: TryCryptoRng + ?Sized>(
+        &self,
+        leader: &dyn Transport,
+        rng: &mut R,
+    ) -> Result<Vec<Table>, Error> {
         let Preview { analyst, query, preview, .. } = self;
         if query.is_explain() {
-            return query.plan(&preview.coverage)?.explain(
-                &preview.work,
-                Duration::from_micros(preview.microseconds),
-                preview.budget_status,
-            );
+            let time = Duration::from_micros(preview.microseconds);
+            return Ok(vec![query.plan(&preview.coverage)?.explain(&preview.work, time, preview.budget_status)?]);
         }
         let opener = Opener::new(&random_key(rng)?);
         let (setting, window) = (preview.setting.clone(), self.window.rounds.clone());
@@ -318,7 +338,7 @@ impl Preview<'_> {
             );
             share.ok_or_else(|| unfitting(&format!("the {role}'s share")))
         };
-        query.plan(&answer.coverage)?.combine(open(Role::Leader)?.expose(), open(Role::Helper)?.expose())
+        query.plan(&answer.coverage)?.combine_each(open(Role::Leader)?.expose(), open(Role::Helper)?.expose())
     }
 
     /// A server or a reply can be lost between the charge and the answer.

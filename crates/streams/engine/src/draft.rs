@@ -7,15 +7,15 @@ use chacha20::ChaCha20Rng;
 use rand_core::{SeedableRng, TryCryptoRng};
 use veilsum_common::Error;
 use veilsum_core::Secret;
-use veilsum_core::noise::Noise;
 use veilsum_core::prf::{SymmetricKey, prf};
-use veilsum_protocol::{CellChecks, Charge, CountThresholds, Plan, Protection};
+use veilsum_protocol::{Charge, JointPlan, Protection};
 use veilsum_sfss::Tally;
 use veilsum_sfss::lattice::Parameters;
-use veilsum_twoparty::{Party, Session, SharedBits};
+use veilsum_twoparty::{Party, Session};
 
 use crate::blinding::Pad;
-use crate::job::Job;
+use crate::gating::Gating;
+use crate::job::Jobs;
 use crate::{Paid, error, lattice};
 
 /// Several times what drawing noise takes: for an answer, and for each of its totals.
@@ -37,8 +37,9 @@ pub enum Draft {
 
 /// See [`Draft::Untruncated`].
 pub struct Untruncated {
-    job: Job,
-    table: Vec<Tally>,
+    jobs: Jobs,
+    /// One for each job.
+    tables: Vec<Vec<Tally>>,
     pad: Pad,
     parameters: Parameters,
 }
@@ -49,9 +50,9 @@ veilsum_core::opaque_debug!(Untruncated);
 #[derive(Debug)]
 pub struct Ungated {
     pad: Pad,
-    /// The rows; then the devices in each cell that is counted, and then the readings in each.
-    words: Secret<Vec<u64>>,
-    plan: Arc<Plan>,
+    /// What the jobs of each plan give.
+    totals: Secret<Vec<Vec<u64>>>,
+    plan: Arc<JointPlan>,
 }
 
 /// See [`Draft::AwaitingCharge`].
@@ -59,36 +60,32 @@ pub struct Ungated {
 pub struct AwaitingCharge {
     pad: Pad,
     words: Secret<Vec<u64>>,
-    noise: Vec<Noise>,
+    plan: Arc<JointPlan>,
     charge: Charge,
 }
 
 impl Draft {
-    pub(crate) fn untruncated(job: Job, table: Vec<Tally>, pad: Pad, parameters: Parameters) -> Draft {
-        Draft::Untruncated(Box::new(Untruncated { job, table, pad, parameters }))
+    pub(crate) fn untruncated(jobs: Jobs, tables: Vec<Vec<Tally>>, pad: Pad, parameters: Parameters) -> Draft {
+        Draft::Untruncated(Box::new(Untruncated { jobs, tables, pad, parameters }))
     }
 
-    pub(crate) fn new(totals: Vec<u64>, plan: Arc<Plan>, pad: Pad) -> Draft {
-        let words = Secret::new(totals);
-        match &plan.protection {
-            Protection::CountThresholds(_) if !words.expose().is_empty() => {
-                Draft::Ungated(Ungated { pad, words, plan })
+    /// There are `totals` for each of the plans.
+    pub(crate) fn new(totals: Secret<Vec<Vec<u64>>>, plan: Arc<JointPlan>, pad: Pad) -> Draft {
+        let words = || Secret::new(totals.expose().concat());
+        match &plan.parts[0].protection {
+            _ if plan.words() == 0 => Draft::Ready(pad.share(Secret::new(Vec::new()))),
+            Protection::None => Draft::Ready(pad.share(words())),
+            Protection::CountThresholds(_) | Protection::Census(_) => Draft::Ungated(Ungated { pad, totals, plan }),
+            Protection::Noise { price, lifetime, .. } => {
+                let charge = Charge {
+                    plan: pad.plan,
+                    price: price.clone(),
+                    lifetime: *lifetime,
+                    data: pad.entries,
+                    answered: pad.answered.as_deref().cloned(),
+                };
+                Draft::AwaitingCharge(Box::new(AwaitingCharge { charge, pad, words: words(), plan }))
             }
-            Protection::Noise { noise, price, lifetime } if !words.expose().is_empty() => {
-                Draft::AwaitingCharge(Box::new(AwaitingCharge {
-                    charge: Charge {
-                        plan: pad.plan,
-                        price: price.clone(),
-                        lifetime: *lifetime,
-                        data: pad.entries,
-                        answered: pad.answered.as_deref().cloned(),
-                    },
-                    pad,
-                    words,
-                    noise: noise.clone(),
-                }))
-            }
-            _ => Draft::Ready(pad.share(words)),
         }
     }
 
@@ -106,13 +103,16 @@ impl Untruncated {
     }
 
     async fn truncate(mut self, mut party: Party) -> Result<Draft, veilsum_twoparty::Error> {
-        let sums = Secret::new(lattice::places(&self.job).map(|place| self.table[place].sum).collect::<Vec<u64>>());
+        let places =
+            || self.jobs.iter().enumerate().flat_map(|(own, job)| lattice::places(job).map(move |at| (own, at)));
+        let sums = Secret::new(Vec::from_iter(places().map(|(table, place)| self.tables[table][place].sum)));
         let exact =
             party.truncate_signed(sums.expose(), self.parameters.modulus_bits(), self.parameters.scale_bits()).await?;
-        for (place, &sum) in lattice::places(&self.job).zip(exact.expose()) {
-            self.table[place].sum = sum;
+        for ((table, place), &sum) in places().zip(exact.expose()) {
+            self.tables[table][place].sum = sum;
         }
-        Ok(Draft::new(self.job.totals(&self.table), self.job.plan, self.pad))
+        let totals = self.jobs.iter().zip(&self.tables).map(|(job, table)| job.totals(table)).collect();
+        Ok(Draft::new(Secret::new(totals), self.jobs.joint, self.pad))
     }
 }
 
@@ -120,51 +120,11 @@ impl Ungated {
     /// This server's side of hiding them, whose result is its encoded share. The leader takes the
     /// first step and the last. Neither server learns a count, or which totals are hidden.
     pub fn session<R: TryCryptoRng + ?Sized>(self, rng: &mut R) -> Result<Session<Vec<u8>>, Error> {
-        let (role, witness) = (self.pad.role, self.pad.witness);
-        let Protection::CountThresholds(gates) = self.plan.protection.clone() else { return Err(error::unprotected()) };
-        let checks = CellChecks::of(&self.plan).ok_or_else(error::unprotected)?;
-        Ok(Session::new(role, &witness, rng, |party| self.hide_small(party, gates, checks))?)
-    }
-
-    async fn hide_small(
-        mut self,
-        mut party: Party,
-        gates: CountThresholds,
-        checks: CellChecks,
-    ) -> Result<Vec<u8>, veilsum_twoparty::Error> {
-        let (CountThresholds { min_streams, bits, gate_of, row_gate }, width) = (gates, self.plan.totals.len());
-        let (rows, gates) = (self.plan.rows(), width - gate_of.len());
-        let (words, census) = self.words.expose_mut().split_at_mut(rows * width);
-        let (devices, readings) = census.split_at(checks.counted.len());
-
-        // A count gives way to a 1, so the analyst learns that its gate is open and no more.
-        let mut counts = Secret::new(Vec::with_capacity(rows * gates + devices.len()));
-        for count in words.chunks_mut(width).flat_map(|row| &mut row[gate_of.len()..]) {
-            counts.expose_mut().push(std::mem::replace(count, party.share_of(1)));
-        }
-        counts.expose_mut().extend_from_slice(devices);
-        let mut open = party.at_least(counts.expose(), min_streams.into(), bits.into()).await?;
-
-        if !checks.counted.is_empty() {
-            let rounds: u64 = self.plan.segments.iter().map(|own| own.rounds.end.abs_diff(own.rounds.start)).sum();
-            let occupied = party.at_least(readings, 1, (u32::from(bits) + rounds.max(1).ilog2() + 1).min(63)).await?;
-            let (enough, large) = open.expose().split_at(rows * gates);
-            // Every large cell is occupied, so the small ones are those that are only one of the two.
-            let small = occupied.expose().iter().zip(large).map(|(occupied, large)| occupied != large).collect();
-            let enough: SharedBits = enough.iter().map(|&share| share == 1).collect();
-            open = party.unless_any(&enough, &small, &checks.vetoes).await?;
-        }
-
-        let own_gates: Vec<usize> = gate_of.iter().map(|&gate| gate as usize).chain(0..gates).collect();
-        let bits: Vec<usize> = (0..rows).flat_map(|row| own_gates.iter().map(move |own| row * gates + own)).collect();
-        party.select(&open, words, |word| bits[word]).await?;
-        // With devices that have re-enrolled, a part of a row can count more streams than the whole.
-        if let Some(gate) = row_gate.filter(|_| gates > 1) {
-            let rows = open.expose().iter().skip(gate as usize).step_by(gates).map(|&share| share == 1).collect();
-            party.select(&rows, words, |word| word / width).await?;
-        }
-        self.words.expose_mut().truncate(rows * width);
-        Ok(self.pad.share(self.words))
+        let Ungated { pad, totals, plan } = self;
+        let (role, witness, gating) = (pad.role, pad.witness, Gating::of(plan).ok_or_else(error::unprotected)?);
+        let program =
+            |mut party: Party| async move { Ok(pad.share(gating.hide_small(&mut party, totals.expose()).await?)) };
+        Ok(Session::new(role, &witness, rng, program)?)
     }
 }
 
@@ -189,7 +149,11 @@ impl AwaitingCharge {
         let deadline = Instant::now() + NOISE_TIME[0] + NOISE_TIME[1] * self.words.expose().len() as u32;
         let seed = prf(noise_key, "veilsum/v1/noise", &[&paid.question, &paid.data]);
         let mut rng = ChaCha20Rng::from_seed(*seed.expose());
-        for (word, noise) in self.words.expose_mut().iter_mut().zip(self.noise.iter().cycle()) {
+        let noises = self.plan.parts.iter().flat_map(|part| {
+            let in_row = if let Protection::Noise { noise, .. } = &part.protection { &noise[..] } else { &[] };
+            in_row.iter().cycle().take(part.words())
+        });
+        for (word, noise) in self.words.expose_mut().iter_mut().zip(noises) {
             *word = word.wrapping_add(noise.sample(&mut rng) as u64);
         }
         // Larger noise takes longer to draw, and a repeat is free, so the other server could time it.

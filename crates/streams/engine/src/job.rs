@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use veilsum_common::{Error, Reason};
-use veilsum_protocol::{CellChecks, Class, Leaf, Plan, Protection, Segment, Statistic, Total, Work};
+use veilsum_protocol::{CellChecks, Class, JointPlan, Leaf, Plan, Protection, Segment, Statistic, Total, Work};
 use veilsum_sfss::{Evaluator, NodeSet, Round, Run, Tally};
 use veilsum_task::{Measure, Task, Version};
 use veilsum_validity::wide::Paths;
@@ -56,6 +56,38 @@ pub(crate) struct Job {
     /// For each total and leaf profile, what it reads.
     readings: Vec<Vec<Vec<Reading>>>,
     census: Census,
+}
+
+/// The jobs of one request.
+#[derive(Debug)]
+pub(crate) struct Jobs {
+    pub(crate) joint: Arc<JointPlan>,
+    /// For each of [`JointPlan::plans`], a job for each version of the task in which it selects any round, oldest first, and
+    /// at least one.
+    pub(crate) by_plan: Vec<Vec<Job>>,
+}
+
+impl Jobs {
+    /// The plans share the limits on memory that each has alone.
+    pub(crate) fn new(
+        joint: JointPlan,
+        jobs_of: impl Fn(&Arc<Plan>) -> Result<Vec<Job>, Error>,
+    ) -> Result<Jobs, Error> {
+        check_size(&[joint.words()])?;
+        let (mut by_plan, mut tallies, mut windows) = (Vec::new(), 0, 0);
+        for plan in joint.plans() {
+            let jobs = jobs_of(plan)?;
+            tallies += plan.leaf_classes.len() * jobs[0].cells;
+            windows += jobs[0].passes.iter().map(|pass| pass.windows().len()).sum::<usize>();
+            check_size(&[tallies.max(windows)])?;
+            by_plan.push(jobs);
+        }
+        Ok(Jobs { joint: Arc::new(joint), by_plan })
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Job> {
+        self.by_plan.iter().flatten()
+    }
 }
 
 /// A pass's sums or counts, as a term of a total.
@@ -218,7 +250,7 @@ impl Job {
     /// limit is passed.
     pub(crate) fn work(&self, store: &Store) -> Work {
         // An analyst can see this, so the work on a hidden group must not show in it.
-        if let Protection::CountThresholds(_) = self.plan.protection {
+        if let Protection::CountThresholds(_) | Protection::Census(_) = self.plan.protection {
             return self.usual_work(store);
         }
         let (mut boundaries, mut pieces) = (0, 0);

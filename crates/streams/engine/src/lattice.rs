@@ -9,7 +9,7 @@ use veilsum_sfss::{NodeSet, Round, Tally};
 use veilsum_task::{Measure, Task, TreeLayout};
 
 use crate::evaluate::Scan;
-use crate::job::Job;
+use crate::job::{Job, Jobs};
 use crate::pass::{Pass, Source};
 use crate::store::Store;
 use crate::{Backend, error};
@@ -40,15 +40,16 @@ pub(crate) fn places(job: &Job) -> impl Iterator<Item = usize> {
 pub(crate) fn check(
     task: &Task,
     prf: &Prf,
-    job: &Job,
+    jobs: &Jobs,
     store: &Store,
     cancellation: &Cancellation,
 ) -> Result<(), Error> {
-    if places(job).nth(MAX_SUMS).is_some() {
-        return Err(error::too_many_totals(places(job).count() as u64, MAX_SUMS as u64));
+    let sums = || jobs.iter().flat_map(places);
+    if sums().nth(MAX_SUMS).is_some() {
+        return Err(error::too_many_totals(sums().count() as u64, MAX_SUMS as u64));
     }
     let (parameters, weight) = (prf.parameters(), task.consent().and_then(|consent| consent.max_weight()).unwrap_or(1));
-    for (pass, measure, part) in summing(job) {
+    for (pass, measure, part) in jobs.iter().flat_map(summing) {
         let mut cells = vec![[0; 2]; pass.cells.len()];
         for stream in 0..store.streams() {
             cancellation.check()?;

@@ -12,6 +12,7 @@ mod blinding;
 mod draft;
 mod error;
 mod evaluate;
+mod gating;
 mod job;
 mod keys;
 mod lattice;
@@ -37,14 +38,15 @@ pub use veilsum_core::tile::Backend;
 use archive::Archive;
 use audit::{Audit, Findings, KeyDigests, Residues};
 use evaluate::{Oversight, Scan};
-use job::Job;
+use job::{Job, Jobs};
 use rollup::Lookup;
 use store::Store;
 use veilsum_common::{Cancellation, Error, Reason};
-use veilsum_core::Role;
 use veilsum_core::codec::{Decode, Encode};
+use veilsum_core::prf::SymmetricKey;
 use veilsum_core::tile::WIDTH;
-use veilsum_protocol::{Plan, Protection, Work};
+use veilsum_core::{Role, Secret};
+use veilsum_protocol::{JointPlan, Plan, Protection, Work};
 use veilsum_sfss::{RoundSet, Tally};
 use veilsum_task::{Task, Version};
 use walk_cache::WalkCache;
@@ -137,13 +139,13 @@ impl Engine {
         outline::coverage(self, window).encode()
     }
 
-    /// The encoded [`Work`] that an encoded [`Plan`] would take.
+    /// The encoded [`Work`] that an encoded [`JointPlan`] would take.
     pub fn work(&self, plan: &[u8]) -> Result<Vec<u8>, Error> {
         Ok(self.total_work(&self.jobs(plan)?, Job::work).encode())
     }
 
-    /// Works out this server's totals for an encoded [`Plan`], on the threads of the current `rayon`
-    /// pool. `progress` is told of each batch of streams that is done.
+    /// Works out this server's totals for an encoded [`JointPlan`], on the threads of the current `rayon`
+    /// pool. `progress` is told of each batch of streams that is done, in each of its plans.
     ///
     /// The plan's gates and noise are taken on trust, so a server makes it itself, from the SQL.
     pub fn share(&self, plan: &[u8], blinding: &Blinding, progress: &(dyn Fn(u64) + Sync)) -> Result<Draft, Error> {
@@ -181,40 +183,57 @@ impl Engine {
         oversight: Oversight<'_>,
         mut findings: Option<&mut Findings>,
     ) -> Result<Draft, Error> {
-        let (mut jobs, cancellation) = (self.check(plan, oversight.cancellation)?, oversight.cancellation);
+        let (jobs, cancellation) = (self.check(plan, oversight.cancellation)?, oversight.cancellation);
         if self.is_hollow && jobs.iter().any(|job| self.lookup(job).is_none()) {
             return Err(Error::refused(Reason::TryAgain, "the query must read streams, and another is doing so"));
         }
         let pad = blinding.pad(self.role(), Plan::digest(plan));
-        let sources: Vec<(&Store, &Job)> = jobs.iter().map(|job| (self.store_of(job), job)).collect();
-        let scan = |position: usize| {
-            let (store, job) = sources[position];
-            Scan { backend: self.backend, store, job, later: &sources[position + 1..] }
-        };
-        // No task under the lattice scheme is ever amended.
+        // No task under the lattice scheme is ever amended, so each plan has one job.
         if let Some(prf) = self.task().lattice() {
-            let mut table = self.table(scan(0), oversight)?;
-            lattice::fill(scan(0), prf, &mut table, cancellation)?;
-            return Ok(Draft::untruncated(jobs.remove(0), table, pad, prf.parameters()));
+            let table_of = |job: &Job| {
+                let scan = Scan { backend: self.backend, store: self.store_of(job), job, later: &[] };
+                let mut table = self.table(scan, oversight)?;
+                lattice::fill(scan, prf, &mut table, cancellation).map(|()| table)
+            };
+            let tables = jobs.iter().map(table_of).collect::<Result<_, Error>>()?;
+            return Ok(Draft::untruncated(jobs, tables, pad, prf.parameters()));
         }
-        // The versions' shares are added up before any gate or noise sees them.
-        let (mut totals, audit_key) = (Vec::new(), blinding.audit_key(&pad.plan));
-        for scan in (0..sources.len()).map(scan) {
-            let audit =
-                scan.job.paths.as_ref().filter(|_| findings.is_some()).map(|paths| Audit::new(paths, &audit_key));
-            let (own, archived) = match self.lookup(scan.job) {
-                Some((lookup, _)) => (scan.job.totals(&lookup.table(scan, cancellation)?), Residues::default()),
-                None => archive::totals(self, scan, plan, audit.as_ref(), oversight)?,
+        let (mut totals, audit_key) = (Secret::new(Vec::new()), blinding.audit_key(&pad.plan));
+        for versions in &jobs.by_plan {
+            let audited = findings.as_deref_mut().map(|findings| (findings, &audit_key));
+            totals.expose_mut().push(self.totals(versions, oversight, audited)?);
+        }
+        if let Some(findings) = findings.filter(|findings| !findings.stores.is_empty()) {
+            findings.digests.witness = pad.witness;
+        }
+        Ok(Draft::new(totals, jobs.joint, pad))
+    }
+
+    /// One plan's totals, from its job in each version. Their shares are added up before any gate or noise sees them. If it is
+    /// `audited`, the findings under that key are added to.
+    fn totals(
+        &self,
+        versions: &[Job],
+        oversight: Oversight<'_>,
+        mut audited: Option<(&mut Findings, &SymmetricKey)>,
+    ) -> Result<Vec<u64>, Error> {
+        let sources: Vec<(&Store, &Job)> = versions.iter().map(|job| (self.store_of(job), job)).collect();
+        let (mut totals, cancellation) = (Vec::new(), oversight.cancellation);
+        for (position, &(store, job)) in sources.iter().enumerate() {
+            let scan = Scan { backend: self.backend, store, job, later: &sources[position + 1..] };
+            let audit = job.paths.as_ref().zip(audited.as_ref()).map(|(paths, &(_, key))| Audit::new(paths, key));
+            let (own, archived) = match self.lookup(job) {
+                Some((lookup, _)) => (job.totals(&lookup.table(scan, cancellation)?), Residues::default()),
+                None => archive::totals(self, scan, audit.as_ref(), oversight)?,
             };
             totals.resize(own.len(), 0u64);
             totals.iter_mut().zip(own).for_each(|(total, own)| *total = total.wrapping_add(own));
-            if let Some((audit, findings)) = audit.zip(findings.as_deref_mut()) {
-                findings.digests.witness = pad.witness;
+            if let Some((audit, (findings, _))) = audit.zip(audited.as_mut()) {
                 findings.digests.digests.extend(audit.digests(self, scan, archived, cancellation)?);
-                findings.stores.push((scan.job.version, scan.store.streams()));
+                findings.stores.push((job.version, store.streams()));
             }
         }
-        Ok(Draft::new(totals, Arc::clone(&jobs[0].plan), pad))
+        Ok(totals)
     }
 
     /// What memory has of a job's table.
@@ -230,7 +249,7 @@ impl Engine {
     }
 
     /// The jobs of a plan that is within the limits.
-    fn check(&self, plan: &[u8], cancellation: &Cancellation) -> Result<Vec<Job>, Error> {
+    fn check(&self, plan: &[u8], cancellation: &Cancellation) -> Result<Jobs, Error> {
         let jobs = self.jobs(plan)?;
         cancellation.check()?;
         // Counting the work exactly takes a pass over every stream, which a small query can skip.
@@ -241,20 +260,25 @@ impl Engine {
             }
         }
         if let Some(prf) = self.task().lattice() {
-            lattice::check(self.task(), prf, &jobs[0], &self.stores[0], cancellation)?;
+            lattice::check(self.task(), prf, &jobs, &self.stores[0], cancellation)?;
         }
         cancellation.check()?;
         Ok(jobs)
     }
 
-    /// A job for each version of the task in which the plan selects any round, oldest first, and at least one.
-    fn jobs(&self, plan: &[u8]) -> Result<Vec<Job>, Error> {
-        let (plan, latest) = (Arc::new(Plan::decode(plan)?), self.task());
+    /// The jobs of an encoded [`JointPlan`], if it has the protection that the task promises.
+    fn jobs(&self, plan: &[u8]) -> Result<Jobs, Error> {
+        Jobs::new(JointPlan::decode(plan)?, |plan| self.jobs_of(plan))
+    }
+
+    fn jobs_of(&self, plan: &Arc<Plan>) -> Result<Vec<Job>, Error> {
+        let latest = self.task();
         let planned = latest.versions().rfind(|task| task.digest() == plan.task).ok_or(Reason::OtherTask)?;
         let is_as_promised = match &plan.protection {
             Protection::None => latest.min_streams().is_none() && latest.budget().is_none(),
             Protection::CountThresholds(gates) => latest.min_streams() == Some(gates.min_streams),
             Protection::Noise { .. } => latest.budget().is_some(),
+            Protection::Census(_) => latest.min_streams().is_some(),
         };
         if !is_as_promised {
             return Err(error::unprotected());
@@ -265,7 +289,7 @@ impl Engine {
         if versions.is_empty() {
             versions.push(planned.version());
         }
-        versions.into_iter().map(|version| Job::new(planned, Arc::clone(&plan), version)).collect()
+        versions.into_iter().map(|version| Job::new(planned, Arc::clone(plan), version)).collect()
     }
 
     /// Where rollups have all that a job reads, and its work that way, unless that is past the limit.
@@ -276,18 +300,18 @@ impl Engine {
     }
 
     /// Whether rollups serve these jobs, with so little work and memory that several such queries can run at once.
-    fn are_quick(&self, jobs: &[Job]) -> bool {
-        let is_small =
-            |job: &Job| (job.nodes.groups() * job.cells).max(job.plan.rows() * job.plan.totals.len()) <= QUICK_TOTALS;
-        let is_light = |job: &Job| self.lookup(job).is_some_and(|(_, work)| work.operations() <= QUICK_WORK);
-        jobs.iter().all(|job| is_small(job) && is_light(job))
+    fn are_quick(&self, jobs: &Jobs) -> bool {
+        let size = |job: &Job| (job.nodes.groups() * job.cells).max(job.plan.words());
+        let totals: usize = jobs.by_plan.iter().filter_map(|versions| versions.iter().map(size).max()).sum();
+        let work: Option<u64> = jobs.iter().map(|job| self.lookup(job).map(|(_, work)| work.operations())).sum();
+        totals <= QUICK_TOTALS && work.is_some_and(|work| work <= QUICK_WORK)
     }
 
     fn store_of(&self, job: &Job) -> &Store {
         &self.stores[usize::from(job.version)]
     }
 
-    fn total_work(&self, jobs: &[Job], work_of: fn(&Job, &Store) -> Work) -> Work {
+    fn total_work(&self, jobs: &Jobs, work_of: fn(&Job, &Store) -> Work) -> Work {
         let none = Work { nodes: 0, boundaries: 0, aes_blocks: 0, additions: 0, is_from_rollups: true };
         let of = |job: &Job| self.lookup(job).map_or_else(|| work_of(job, self.store_of(job)), |(_, work)| work);
         jobs.iter().map(of).fold(none, |all, more| Work {

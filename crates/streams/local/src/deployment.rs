@@ -108,6 +108,13 @@ impl Deployment {
     /// Answers, or explains, a query over the same task. In dp mode the budget lasts as long as
     /// this deployment.
     pub fn answer(&self, query: &Query<'_>, progress: &dyn Progress) -> Result<Table, Error> {
+        query.check_one_table()?;
+        Ok(self.answer_each(query, progress)?.remove(0))
+    }
+
+    /// Like [`Deployment::answer`], with a table for each `SELECT` of a [joint request](Query::parse_joint), in order. `EXPLAIN`
+    /// gives one for the whole request.
+    pub fn answer_each(&self, query: &Query<'_>, progress: &dyn Progress) -> Result<Vec<Table>, Error> {
         if query.is_explain() {
             let engine = &self.leader.engine;
             // It refuses what an answer would, and then shows the exact counts.
@@ -115,10 +122,11 @@ impl Deployment {
             let prepared = query.plan(&engine.unrounded_coverage(&query.rounds()))?;
             let work = engine.work(prepared.message())?;
             let budget_status = prepared.charge().map(|charge| self.leader.accounts().status(&charge));
-            return prepared.explain(&work, engine.time_for(Work::decode(&work)?.operations())?, budget_status);
+            let time = engine.time_for(Work::decode(&work)?.operations())?;
+            return Ok(vec![prepared.explain(&work, time, budget_status)?]);
         }
         let (prepared, [leader, helper]) = self.shares(query, progress)?;
-        prepared.combine(&leader, &helper)
+        prepared.combine_each(&leader, &helper)
     }
 
     /// Like [`Deployment::answer`], in dp mode, at the least epsilon that keeps the error within `tolerance`.
@@ -175,8 +183,9 @@ impl Deployment {
         let prepared = query.plan(&self.leader.engine.coverage(&query.rounds()))?;
         prepared.charge().iter().try_for_each(|charge| self.leader.accounts().check(charge))?;
         let (plan, done) = (prepared.message(), AtomicU64::new(0));
+        let total = 2 * self.streams * prepared.plans() as u64;
         let report = |streams: u64| {
-            progress.report(Stage::Answering, done.fetch_add(streams, Ordering::Relaxed) + streams, 2 * self.streams);
+            progress.report(Stage::Answering, done.fetch_add(streams, Ordering::Relaxed) + streams, total);
         };
         let cancellation = progress.cancellation();
         let draft = |server: &Server| server.draft(plan, &report, &cancellation);

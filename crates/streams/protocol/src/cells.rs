@@ -17,6 +17,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
+use veilsum_core::fields;
+
 use crate::{Class, CountThresholds, Plan, Protection, Total};
 
 /// Where a plan's totals all agree. A *case* is a profile of attributes with a profile of time.
@@ -30,13 +32,15 @@ pub struct Weighting {
 }
 
 /// Some of a row's streams over some of its rounds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cell {
     /// Positions in [`Plan::leaf_classes`].
     pub leaf_classes: Vec<u32>,
     /// Positions in [`Plan::time_classes`], in order.
     pub time_classes: Vec<u32>,
 }
+
+fields!(Cell { leaf_classes, time_classes });
 
 /// What a plan's gates need beyond their own counts. A gate that uses only one cell of a row needs nothing there.
 #[derive(Clone, Debug, Default)]
@@ -55,6 +59,11 @@ impl Weighting {
             of_case = number_alike(of_case.iter().zip(&total.weights));
         }
         Weighting { of_leaf_profile: number_alike(of_case.chunks(time_profiles)), of_case, time_profiles }
+    }
+
+    /// A number that two cases share if every total weighs them alike.
+    pub fn of_case(&self, case: usize) -> u32 {
+        self.of_case[case]
     }
 
     /// Whether `gate` could use several cells of one row.
@@ -90,8 +99,10 @@ impl CellChecks {
     /// The checks of a plan, or `None` if they pass [`CellChecks::MAX_CASES`] or [`CountThresholds::LIMIT`].
     pub fn of(plan: &Plan) -> Option<CellChecks> {
         let mut checks = CellChecks::default();
-        let Protection::CountThresholds(CountThresholds { gate_of, .. }) = &plan.protection else {
-            return Some(checks);
+        let gate_of = match &plan.protection {
+            Protection::CountThresholds(CountThresholds { gate_of, .. }) => gate_of,
+            Protection::Census(cells) => return Some(CellChecks { counted: cells.clone(), ..checks }),
+            Protection::None | Protection::Noise { .. } => return Some(checks),
         };
         let (totals, gates) = plan.totals.split_at(gate_of.len());
         let weighting = Weighting::new(plan, totals);

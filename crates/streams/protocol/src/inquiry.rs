@@ -19,7 +19,7 @@ use crate::{BudgetStatus, EarlierAnswer};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Inquiry {
-    /// One `SELECT`, or `EXPLAIN` of one.
+    /// One `SELECT`, or `EXPLAIN` of one. A joint request has several, with `;` between them.
     pub sql: String,
     /// What to spend on it, which a task in dp mode needs and no other takes.
     pub epsilon: Option<Epsilon>,

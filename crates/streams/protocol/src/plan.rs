@@ -286,6 +286,17 @@ impl Plan {
         self.leaf_groups().saturating_mul(self.time_groups())
     }
 
+    /// How many words its rows have in all.
+    pub fn words(&self) -> usize {
+        self.rows().saturating_mul(self.totals.len())
+    }
+
+    /// How many of its totals, which are the last ones, are gates.
+    pub fn gates(&self) -> usize {
+        let Protection::CountThresholds(thresholds) = &self.protection else { return 0 };
+        self.totals.len().saturating_sub(thresholds.gate_of.len())
+    }
+
     /// The length of a row of [`Total::weights`].
     pub fn time_profiles(&self) -> usize {
         distinct(&self.time_classes, |class| class.profile)
@@ -302,7 +313,7 @@ fn check_parts(plan: &Plan) -> Result<(), DecodeError> {
     for classes in [&plan.leaf_classes, &plan.time_classes] {
         require(classes.iter().all(|class| (class.group.max(class.profile) as usize) < classes.len()), "class")?;
     }
-    plan.protection.check(plan.totals.len())?;
+    plan.protection.check(plan)?;
     require(plan.earlier.is_sorted_by(|one, next| one.version < next.version), "order of versions")?;
     for leaves in plan.earlier.iter().map(|walk| &walk.leaves).chain([&plan.leaves]) {
         require(leaves.is_sorted_by(|one, next| one.path() < next.path()), "order of leaves")?;

@@ -6,6 +6,8 @@ use veilsum_core::noise::Noise;
 use veilsum_sfss::RoundSet;
 use veilsum_task::Cost;
 
+use crate::{Cell, Plan};
+
 /// What is done to a plan's totals before they leave the servers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Protection {
@@ -22,6 +24,9 @@ pub enum Protection {
         /// What it loses of one stream over its whole window. Release 0.1.0 did not work that out.
         lifetime: Option<Cost>,
     },
+    /// The plan has no totals. It counts the streams in these cells, each with any measure that a stream must have in order
+    /// to count, and only a [`Pooling`](crate::Pooling) sees the counts.
+    Census(Vec<(Cell, Option<u16>)>),
 }
 
 impl Field<'_> for Protection {
@@ -38,6 +43,10 @@ impl Field<'_> for Protection {
                 writer.put(price);
                 writer.put_all(lifetime.as_slice());
             }
+            Protection::Census(cells) => {
+                writer.put(&4u8);
+                writer.put(cells);
+            }
         }
     }
 
@@ -49,6 +58,7 @@ impl Field<'_> for Protection {
                 let (noise, price) = (reader.get()?, reader.get()?);
                 Protection::Noise { noise, price, lifetime: (kind == 3).then(|| reader.get()).transpose()? }
             }
+            4 => Protection::Census(reader.get()?),
             _ => return Err(DecodeError::Invalid("protection")),
         })
     }
@@ -93,8 +103,23 @@ impl Price {
 }
 
 impl Protection {
-    /// Checks that it fits a plan with this number of totals.
-    pub(crate) fn check(&self, totals: usize) -> Result<(), DecodeError> {
+    /// Whether parts of one request can have these two.
+    pub(crate) fn goes_with(&self, other: &Protection) -> bool {
+        match (self, other) {
+            (Protection::None, Protection::None) => true,
+            (Protection::CountThresholds(own), Protection::CountThresholds(other)) => {
+                own.min_streams == other.min_streams
+            }
+            (Protection::Noise { price, lifetime, .. }, Protection::Noise { price: others, lifetime: same, .. }) => {
+                (price, lifetime) == (others, same)
+            }
+            _ => false,
+        }
+    }
+
+    /// Checks that it fits `plan`.
+    pub(crate) fn check(&self, plan: &Plan) -> Result<(), DecodeError> {
+        let totals = plan.totals.len();
         match self {
             Protection::None => Ok(()),
             Protection::CountThresholds(CountThresholds { min_streams, bits, gate_of, row_gate }) => {
@@ -103,6 +128,14 @@ impl Protection {
                 require(*bits < 64 && u64::from(*min_streams) >> bits == 0, "size of a count")
             }
             Protection::Noise { noise, .. } => require(noise.len() == totals, "number of scales"),
+            Protection::Census(cells) => {
+                let are_below = |classes: &[u32], count: usize| classes.iter().all(|&class| (class as usize) < count);
+                let fits = |(cell, _): &(Cell, Option<u16>)| {
+                    are_below(&cell.leaf_classes, plan.leaf_classes.len())
+                        && are_below(&cell.time_classes, plan.time_classes.len())
+                };
+                require(totals == 0 && cells.iter().all(fits), "cell")
+            }
         }
     }
 }

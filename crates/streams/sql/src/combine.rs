@@ -13,11 +13,11 @@ use veilsum_common::text::{quote_list, thousands};
 use veilsum_common::time::Instant;
 use veilsum_task::Code;
 
-use crate::Prepared;
 use crate::aggregate::Needs;
 use crate::eval::Scope;
 use crate::expr::{Expr, Side};
 use crate::interval::Uncertain;
+use crate::part::PreparedPart;
 use crate::select::{Output, Select, SortKey};
 use crate::table::{Cell, Column, Table};
 use crate::totals::Totals;
@@ -35,7 +35,7 @@ struct Row {
 }
 
 /// The result's rows: each group of leaves with each group of time and each group of cells. Without `GROUP BY` there is one, even if no leaf or round went in.
-struct Groups<'a> {
+pub(crate) struct Groups<'a> {
     /// An example of each one's attributes, of its time, and of its categories.
     leaves: Vec<Scope<'a>>,
     times: &'a [Instant],
@@ -56,7 +56,7 @@ impl<T> Shared<T> {
 }
 
 impl<'a> Groups<'a> {
-    fn new(prepared: &'a Prepared<'_>) -> Groups<'a> {
+    pub(crate) fn new(prepared: &'a PreparedPart<'_>) -> Groups<'a> {
         let (query, blank) = (prepared.query, Scope::new(prepared.query.task));
         let categories = &prepared.planned.group_categories;
         if query.select.keys.is_empty() {
@@ -66,7 +66,7 @@ impl<'a> Groups<'a> {
         Groups { leaves: leaves.collect(), times: &prepared.planned.group_times, categories }
     }
 
-    fn scope(&self, number: usize) -> Scope<'a> {
+    pub(crate) fn scope(&self, number: usize) -> Scope<'a> {
         let (plan_row, categories) = (number / self.categories.len(), &self.categories[number % self.categories.len()]);
         Scope { time: self.times[plan_row % self.times.len()], categories, ..self.leaves[plan_row / self.times.len()] }
     }
@@ -82,14 +82,14 @@ impl<'a> Groups<'a> {
         Some(Shared { values: values.collect(), stride })
     }
 
-    fn rows(&self) -> usize {
+    pub(crate) fn rows(&self) -> usize {
         self.leaves.len() * self.times.len() * self.categories.len()
     }
 }
 
-pub(crate) fn table(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Table, Error> {
+pub(crate) fn table(prepared: &PreparedPart<'_>, totals: &Totals<'_>) -> Result<Table, Error> {
     let (select, zone) = (&prepared.query.select, prepared.query.task.calendar().zone());
-    let (totals, groups) = (Totals::new(prepared, shares)?, Groups::new(prepared));
+    let groups = Groups::new(prepared);
     let keys = sort_keys(select);
     let own_keys: Vec<&Expr> = keys.iter().copied().filter(|key| key.side() == Side::Mixed).collect();
     let keys: Vec<Option<Shared<Value>>> = keys.iter().map(|key| groups.shared(key, identity)).collect();
@@ -128,14 +128,14 @@ pub(crate) fn table(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Table
             Column::add_interval(&mut columns, position);
             rows.par_iter_mut()
                 .with_min_len(ROWS_AT_ONCE)
-                .for_each(|row| add_interval(prepared, &totals, output, groups.scope(row.number), row));
+                .for_each(|row| add_interval(prepared, totals, output, groups.scope(row.number), row));
         }
     }
-    let notes = notes(prepared, &totals, any_null.into_inner());
+    let notes = notes(prepared, totals, any_null.into_inner());
     Ok(Table::new(columns, rows.into_iter().map(|row| row.cells).collect(), zone.clone(), notes))
 }
 
-fn add_interval(prepared: &Prepared<'_>, totals: &Totals<'_>, output: &Output, group: Scope<'_>, row: &mut Row) {
+fn add_interval(prepared: &PreparedPart<'_>, totals: &Totals<'_>, output: &Output, group: Scope<'_>, row: &mut Row) {
     let (aggregates, recipes) = (&prepared.query.select.aggregates, prepared.planned.recipes_of(row.number));
     let ends = Uncertain { totals, row: row.number, group, aggregates, recipes }.interval(&output.expr);
     row.cells.extend(
@@ -143,7 +143,7 @@ fn add_interval(prepared: &Prepared<'_>, totals: &Totals<'_>, output: &Output, g
     );
 }
 
-fn notes(prepared: &Prepared<'_>, totals: &Totals<'_>, has_null_aggregate: bool) -> Vec<String> {
+fn notes(prepared: &PreparedPart<'_>, totals: &Totals<'_>, has_null_aggregate: bool) -> Vec<String> {
     let (task, mut notes) = (prepared.query.task, Vec::new());
     if let Some(least) = task.min_streams() {
         notes.push(format!(

@@ -4,6 +4,8 @@
 //! 2. [`Query::plan`] adds the rounds, given a server's coverage, and gates or noise; and rules out overflow.
 //! 3. [`Prepared::combine`] adds the servers' shares and finishes the query in the clear.
 //!
+//! A *joint request* has several `SELECT`s, its *parts*, which are protected and paid for together.
+//!
 //! `docs/sql.md` describes the language.
 
 mod advice;
@@ -21,11 +23,13 @@ mod lifetime;
 mod like;
 #[doc(hidden)]
 pub mod outline;
+mod part;
 mod plan;
 mod plausible;
 mod select;
 mod series;
 mod spending;
+mod statements;
 mod table;
 mod temporal;
 mod tolerance;
@@ -45,74 +49,109 @@ pub use table::{Cell, Column, Kind, Table};
 pub use tolerance::Tolerance;
 pub use veilsum_protocol::{Inquiry, Split};
 
-use plan::{Leaves, Planned};
-use select::Select;
+use part::{PreparedPart, QueryPart};
 use spending::Spending;
+use totals::Totals;
 use veilsum_common::Error;
+use veilsum_common::text::thousands;
 use veilsum_common::time::Instant;
 use veilsum_core::codec::{Decode, DecodeError, Encode};
-use veilsum_protocol::{BudgetStatus, Charge, Coverage, Plan, Protection, Work};
+use veilsum_protocol::{BudgetStatus, Charge, Coverage, JointPlan, Plan, Protection, Question, Work};
 use veilsum_sfss::RoundSet;
-use veilsum_task::{Request, Round, Task};
+use veilsum_task::{Budget, Request, Round, Task};
 
-/// A statement that can be answered over a task.
+/// A request that can be answered over a task.
 #[derive(Debug)]
 pub struct Query<'a> {
+    /// The latest version that any part is planned on.
     task: &'a Task,
-    select: Select,
-    leaves: Leaves,
-    spending: Option<Spending>,
+    /// At least one.
+    parts: Vec<QueryPart<'a>>,
+    request: Option<Request>,
+    notes: Vec<String>,
 }
 
 impl<'a> Query<'a> {
     /// Reads one `SELECT`, or `EXPLAIN` of one. `now` is the value of `now()`.
     pub fn parse(task: &'a Task, inquiry: impl Into<Inquiry>, now: Instant) -> Result<Self, Error> {
         let inquiry = inquiry.into();
+        Query::of_statements(task, &[&inquiry.sql], &inquiry, now)
+    }
+
+    /// Reads a joint request: up to 64 `SELECT`s, with `;` between them. `EXPLAIN` before the first explains all.
+    ///
+    /// They are answered on the same data. In dp mode they share the inquiry's epsilon, and in exact mode a total is also hidden
+    /// if, with the others, it would tell of fewer than `min_streams` streams.
+    pub fn parse_joint(task: &'a Task, inquiry: impl Into<Inquiry>, now: Instant) -> Result<Self, Error> {
+        let inquiry = inquiry.into();
+        Query::of_statements(task, &statements::split(&inquiry.sql)?, &inquiry, now)
+    }
+
+    fn of_statements(task: &'a Task, statements: &[&str], inquiry: &Inquiry, now: Instant) -> Result<Self, Error> {
         if inquiry.is_fresh && task.budget().is_none() {
             let cause = "the task is not in dp mode, so every answer is on the data as it now is";
             return Err(Error::new(cause, "leave out --fresh"));
         }
-        let select = bind::statement(task, &inquiry.sql, now)?;
-        // A paid question is known by its plan, so an amendment after its window must leave the plan as it was.
-        if task.budget().is_some() && task.version() > 0 {
-            let last =
-                plan::window::whole_window(task, &select.filter.time)?.rounds.hull().map(|rounds| rounds.end - 1);
-            for version in last.map_or(task.version(), |last| task.version_of(last))..task.version() {
-                let earlier = task.as_of(version);
-                let query =
-                    bind::statement(earlier, &inquiry.sql, now).and_then(|own| Query::new(earlier, own, &inquiry));
-                if let Some(query) = query.ok().filter(|query| query.select.notes == select.notes) {
-                    return Ok(query);
-                }
-            }
+        if inquiry.is_first_release && statements.len() > 1 {
+            return Err(Error::new("release 0.1.0 answered no joint request", "ask it as a new question"));
         }
-        Query::new(task, select, &inquiry)
+        let (mut parts, mut notes) = (Vec::<QueryPart<'a>>::new(), Vec::new());
+        for sql in statements {
+            let part = QueryPart::parse(task, sql, inquiry, now)?;
+            if part.select.explain && parts.first().is_some_and(|first| !first.select.explain) {
+                return Err(Error::new(
+                    "only some of the request's SELECTs are explained",
+                    "put EXPLAIN before the first",
+                ));
+            }
+            let new_notes = part.select.notes.iter().filter(|note| !notes.contains(*note));
+            notes.extend(new_notes.cloned().collect::<Vec<String>>());
+            parts.push(part);
+            check_leaves(&parts)?;
+        }
+        let task = parts.iter().map(|part| part.task).max_by_key(|own| own.version()).unwrap_or(task);
+        Ok(Query { task, parts, request: request(task, inquiry.request.as_deref())?, notes })
     }
 
-    fn new(task: &'a Task, select: Select, inquiry: &Inquiry) -> Result<Self, Error> {
-        let spending = Spending::of(task, &select, inquiry)?;
-        let leaves = Leaves::select(task, &select, request(task, inquiry.request.as_deref())?)?;
-        Ok(Query { task, select, leaves, spending })
-    }
-
-    /// Whether the statement asks for [`Prepared::explain`] and not for an answer.
+    /// Whether the request asks for [`Prepared::explain`] and not for an answer.
     pub fn is_explain(&self) -> bool {
-        self.select.explain
+        self.parts[0].select.explain
+    }
+
+    /// Refuses a request whose answer is several tables.
+    #[doc(hidden)]
+    pub fn check_one_table(&self) -> Result<(), Error> {
+        if self.parts.len() == 1 || self.is_explain() {
+            return Ok(());
+        }
+        Err(Error::new("the request has several SELECTs, and each gives a table", "use `answer_each`"))
     }
 
     /// Things that are valid but probably not meant.
     pub fn notes(&self) -> &[String] {
-        &self.select.notes
+        &self.notes
     }
 
-    /// The rounds that the query is about. The window's end is cut to `available`, and so is an open start.
+    /// The rounds that any part is about. The window's end is cut to `available`, and so is an open start.
     pub fn window(&self, available: &Range<Round>) -> Result<Window, NoWindow> {
-        plan::window::window(self.task, &self.select.filter.time, available)
+        let of_part = |part: &QueryPart<'_>| plan::window::window(part.task, &part.select.filter.time, available);
+        let mut all = of_part(&self.parts[0])?;
+        for part in &self.parts[1..] {
+            let own = of_part(part)?;
+            all.rounds = all.rounds.with(&own.rounds);
+            all.is_open_at_start |= own.is_open_at_start;
+            all.is_open_at_end |= own.is_open_at_end;
+            all.is_cut_at_end |= own.is_cut_at_end;
+        }
+        if all.rounds.runs().len() > Question::MAX_PIECES {
+            all.rounds = all.rounds.hull().into_iter().collect();
+        }
+        Ok(all)
     }
 
     /// Makes a query in dp mode give rows, and pay, only for the rounds before `end`. Any other follows its coverage.
     pub fn end_before(&mut self, end: Round) {
-        if let Some(spending) = &mut self.spending {
+        for spending in self.parts.iter_mut().filter_map(|part| part.spending.as_mut()) {
             spending.rounds.truncate(end);
         }
     }
@@ -120,24 +159,25 @@ impl<'a> Query<'a> {
     /// Has it planned as release 0.1.0 did. Returns whether that release could have been asked it.
     #[doc(hidden)]
     pub fn plan_as_first_release(&mut self) -> bool {
-        let spending = self.spending.as_mut().filter(|spending| spending.split == Split::default());
+        let [only] = &mut self.parts[..] else { return false };
+        let spending = only.spending.as_mut().filter(|spending| spending.split == Split::default());
         spending.map(|spending| spending.is_first_release = true).is_some()
     }
 
     /// Rounds that include all that the query selects, where every round is available.
     pub fn rounds(&self) -> RoundSet {
-        let window = plan::window::whole_window(self.task, &self.select.filter.time);
-        window.map_or_else(|_| self.task.calendar().span().into(), |window| window.rounds)
+        self.parts.iter().fold(RoundSet::default(), |all, part| all.with(&part.rounds()))
     }
 
     /// Plans the query over the data that an encoded [`Coverage`] outlines.
     pub fn plan(&self, coverage: &[u8]) -> Result<Prepared<'_>, Error> {
-        let mut coverage = Coverage::decode(coverage).map_err(bad_reply)?;
-        if let Some(spending) = &self.spending {
-            coverage.rounds = spending.rounds.clone();
-        }
-        let planned = Planned::new(self, &coverage)?;
-        Ok(Prepared { query: self, message: planned.plan.encode(), planned, coverage })
+        let (parts, joint) = plan::joint::plan(self, &Coverage::decode(coverage).map_err(bad_reply)?)?;
+        Ok(Prepared { query: self, message: joint.encode(), parts, joint })
+    }
+
+    /// In dp mode, the budget and the terms that all parts share.
+    fn spending(&self) -> Option<(&'a Budget, &Spending)> {
+        self.task.budget().zip(self.parts[0].spending.as_ref())
     }
 }
 
@@ -145,20 +185,26 @@ impl<'a> Query<'a> {
 #[derive(Debug)]
 pub struct Prepared<'a> {
     query: &'a Query<'a>,
-    coverage: Coverage,
-    planned: Planned,
+    parts: Vec<PreparedPart<'a>>,
+    joint: JointPlan,
     message: Vec<u8>,
 }
 
 impl Prepared<'_> {
-    /// The encoded [`Plan`], for both servers.
+    /// The encoded [`JointPlan`], for both servers. That of a single `SELECT` is usually just a [`Plan`].
     pub fn message(&self) -> &[u8] {
         &self.message
     }
 
+    /// How many times a server may go through its streams.
+    #[doc(hidden)]
+    pub fn plans(&self) -> usize {
+        self.joint.plans().count()
+    }
+
     /// In dp mode, what the answer would be charged, on any data.
     pub fn charge(&self) -> Option<Charge> {
-        let Protection::Noise { price, lifetime, .. } = &self.planned.plan.protection else { return None };
+        let Protection::Noise { price, lifetime, .. } = &self.joint.parts[0].protection else { return None };
         Some(Charge {
             plan: Plan::digest(&self.message),
             price: price.clone(),
@@ -171,7 +217,20 @@ impl Prepared<'_> {
     /// The result, from the leader's and the helper's encoded [`Share`](veilsum_protocol::Share). It is refused
     /// if they add up to a total that no readings could give.
     pub fn combine(&self, leader: &[u8], helper: &[u8]) -> Result<Table, Error> {
-        combine::table(self, [leader, helper])
+        self.query.check_one_table()?;
+        Ok(self.combine_each(leader, helper)?.remove(0))
+    }
+
+    /// Like [`Prepared::combine`], with a table for each `SELECT` in order.
+    pub fn combine_each(&self, leader: &[u8], helper: &[u8]) -> Result<Vec<Table>, Error> {
+        let words = totals::add_shares(self, [leader, helper])?;
+        let table = |part: &PreparedPart<'_>| {
+            let totals = Totals::new(part, &self.joint, &words)?;
+            let mut table = combine::table(part, &totals)?;
+            totals.joint_note().into_iter().for_each(|note| table.add_note(note));
+            Ok(table)
+        };
+        self.parts.iter().map(table).collect()
     }
 
     /// What the query would cost, from a server's encoded [`Work`]. `time` is how long that
@@ -180,6 +239,15 @@ impl Prepared<'_> {
         let work = Work::decode(work).map_err(bad_reply)?;
         Ok(explain::table(self, &work, time, budget_status))
     }
+}
+
+/// The parts share the limit that each has alone.
+fn check_leaves(parts: &[QueryPart<'_>]) -> Result<(), Error> {
+    if parts.iter().map(|part| part.leaves.leaves.len() as u128).sum::<u128>() <= plan::MAX_LEAVES {
+        return Ok(());
+    }
+    let cause = format!("the request visits more than {} nodes for each stream", thousands(plan::MAX_LEAVES));
+    Err(Error::new(cause, "use fewer groupings, filter on more attributes, or group by wider bands"))
 }
 
 fn request(task: &Task, text: Option<&str>) -> Result<Option<Request>, Error> {

@@ -7,7 +7,7 @@ use veilsum_common::Error;
 use veilsum_protocol::{Plan, Protection, Statistic, Total};
 use veilsum_task::{Consent, Task};
 
-use crate::Prepared;
+use crate::part::PreparedPart;
 use crate::plan::{magnitude, noise_margin, worst_case};
 
 /// The least and the most that something can be.
@@ -26,7 +26,7 @@ struct Limits {
 }
 
 /// Checks the sums of the servers' shares, which are `words`.
-pub(crate) fn check(prepared: &Prepared<'_>, words: &[i64]) -> Result<(), Error> {
+pub(crate) fn check(prepared: &PreparedPart<'_>, words: &[i64]) -> Result<(), Error> {
     let plan = &prepared.planned.plan;
     let gates = if let Protection::CountThresholds(gates) = &plan.protection { Some(gates) } else { None };
     let totals = &plan.totals[..gates.map_or(plan.totals.len(), |gates| gates.gate_of.len())];
@@ -72,7 +72,7 @@ pub(crate) fn impossible(what: &str) -> Error {
 }
 
 impl Limits {
-    fn new(prepared: &Prepared<'_>, totals: &[Total], position: usize) -> Limits {
+    fn new(prepared: &PreparedPart<'_>, totals: &[Total], position: usize) -> Limits {
         let (task, plan, total) = (prepared.query.task, &prepared.planned.plan, &totals[position]);
         let worst = saturate(worst_case(task, plan, total, &prepared.coverage));
         let [least, most] = product(extremes(total.weights.iter().copied()), value_bounds(task, total));

@@ -14,14 +14,15 @@ use veilsum_core::codec::Encode;
 use veilsum_protocol::{Coverage, Inquiry};
 use veilsum_task::{Budget, Cost, Epsilon, Task};
 
+use crate::Query;
 use crate::expr::Expr;
 use crate::interval::{in_squares, reach};
 use crate::lifetime::as_epsilon;
+use crate::part::PreparedPart;
 use crate::plan::{Calibration, Recipe, Term};
 use crate::spending::no_noise;
 use crate::table::{Cell, Column, Table};
 use crate::value::Type;
-use crate::{Prepared, Query};
 
 /// Each pilot has up to this many times less noise than the last.
 const RUNG: f64 = 4.0;
@@ -81,8 +82,12 @@ impl Tolerance {
         ask: &mut dyn FnMut(Inquiry) -> Result<Table, Error>,
     ) -> Result<Table, Error> {
         let (budget, most) = query.task.budget().zip(inquiry.epsilon).ok_or_else(no_noise)?;
-        let prepared = query.plan(&Coverage::default().encode())?;
-        let calibration = prepared.calibration()?;
+        if query.parts.len() > 1 {
+            let cause = "an error can decide the epsilon of only one SELECT, and the request has several";
+            return Err(Error::new(cause, "give an epsilon; EXPLAIN shows the errors that it leaves"));
+        }
+        let parts = query.plan(&Coverage::default().encode())?.parts;
+        let (calibration, prepared) = (Calibration::new(query.spending().ok_or_else(no_noise)?, &parts)?, &parts[0]);
         if prepared.planned.plan.totals.is_empty() {
             return ask(inquiry.clone());
         }
@@ -101,13 +106,19 @@ impl Tolerance {
                 "give EXPLAIN an --epsilon, or an absolute --error for plain sums and counts",
             ));
         }
-        if !query.select.outputs.iter().any(|own| own.expr.has_aggregate() && matches!(own.ty, Type::Number(_))) {
+        if !prepared
+            .query
+            .select
+            .outputs
+            .iter()
+            .any(|own| own.expr.has_aggregate() && matches!(own.ty, Type::Number(_)))
+        {
             return Err(Error::new(
                 "the query selects no number that could have an error",
                 "select its aggregate too, or give --epsilon",
             ));
         }
-        let fits = |epsilon: &Epsilon| calibration.noise(budget.accounting().cost(*epsilon)).is_some();
+        let fits = |epsilon: &Epsilon| calibration.noise(0, budget.accounting().cost(*epsilon)).is_some();
         let mut rungs = (1..=RUNGS).rev().map(|rung| scaled(budget, most, RUNG.powi(-rung))).filter(fits);
         self.with_pilots((query.task, budget), (inquiry, most), rungs.next().unwrap_or(most), ask)
     }
@@ -228,19 +239,13 @@ fn measured(task: &Task, table: &Table) -> Vec<Vec<Noisy>> {
 
 /// The largest error of these sums and counts at this cost.
 fn worst_error(calibration: &Calibration<'_>, recipes: &[&Recipe], cost: Cost) -> f64 {
-    let Some(noise) = calibration.noise(cost) else { return f64::INFINITY };
+    let Some(noise) = calibration.noise(0, cost) else { return f64::INFINITY };
     let effect = |term: &Term| &term.factor * BigRational::from_integer(reach(noise[term.total]).into());
     let error = |recipe: &&Recipe| in_squares(recipe.terms().map(effect).collect()).and_then(|error| error.to_f64());
     recipes.iter().map(|recipe| error(recipe).unwrap_or(f64::INFINITY)).fold(0.0, f64::max)
 }
 
-impl Prepared<'_> {
-    fn calibration(&self) -> Result<Calibration<'_>, Error> {
-        let Query { task, select, spending, .. } = self.query;
-        let (budget, spending) = task.budget().zip(spending.as_ref()).ok_or_else(no_noise)?;
-        Calibration::new((task, budget), (select, spending), &self.planned.plan, &self.planned.recipes)
-    }
-
+impl PreparedPart<'_> {
     /// The recipes of all that is selected, if that is nothing but sums and counts as they stand.
     fn plain_recipes(&self) -> Option<Vec<&Recipe>> {
         let (select, mut recipes) = (&self.query.select, Vec::new());

@@ -6,12 +6,14 @@ use num_integer::Integer;
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive};
 use veilsum_common::Error;
+use veilsum_common::text::thousands;
 use veilsum_core::Role;
 use veilsum_core::codec::Decode;
-use veilsum_protocol::{CountThresholds, Plan, Protection, Share, Total};
+use veilsum_protocol::{CountThresholds, JointPlan, Plan, Protection, Share, Total};
 use veilsum_task::{Measure, Task};
 
 use crate::interval::Noises;
+use crate::part::PreparedPart;
 use crate::plan::{Planned, Recipe, Term};
 use crate::select::Select;
 use crate::value::Value;
@@ -26,6 +28,8 @@ pub(crate) struct Totals<'a> {
     planned: &'a Planned,
     rows: usize,
     words: Vec<i64>,
+    /// The gates, numbered through all rows, that the request's other parts can close.
+    pooled_gates: Vec<usize>,
     /// For each total, the rows in which it has any weight, unless that is all of them.
     weighted_rows: Vec<Option<Vec<bool>>>,
     /// Present in dp mode.
@@ -34,15 +38,23 @@ pub(crate) struct Totals<'a> {
 }
 
 impl<'a> Totals<'a> {
-    pub(crate) fn new(prepared: &'a Prepared<'_>, shares: [&[u8]; 2]) -> Result<Totals<'a>, Error> {
+    /// `words` are those of all parts of the `joint` plan.
+    pub(crate) fn new(prepared: &'a PreparedPart<'_>, joint: &JointPlan, words: &[i64]) -> Result<Totals<'a>, Error> {
         let (planned, plan) = (&prepared.planned, &prepared.planned.plan);
+        let before = &joint.parts[..prepared.place.unwrap_or(0)];
+        let first_word: usize = before.iter().map(|own| own.words()).sum();
+        let first_gate: usize = before.iter().map(|own| own.rows() * own.gates()).sum();
+        let own_gate = |&(gate, _): &(u32, u32)| {
+            (gate as usize).checked_sub(first_gate).filter(|&gate| gate < plan.rows() * plan.gates())
+        };
         let weighted_rows = plan.totals.iter().map(|total| weighted_rows(plan, total)).collect();
         let mut totals = Totals {
             task: prepared.query.task,
             select: &prepared.query.select,
             planned,
             rows: planned.rows(),
-            words: add_shares(prepared, shares)?,
+            words: words[first_word..][..plan.words()].to_vec(),
+            pooled_gates: joint.pooling.vetoes.iter().filter_map(own_gate).collect(),
             weighted_rows,
             noises: match &plan.protection {
                 Protection::Noise { noise, .. } => Some(Noises::new(noise, planned.rows())),
@@ -92,11 +104,22 @@ impl<'a> Totals<'a> {
 
     /// Whether a row of the result has a total that a small cell may have hidden.
     pub(crate) fn may_have_small_cells(&self) -> bool {
-        let gates_in_row = self.planned.plan.totals.len() - self.gates().map_or(0, |gates| gates.gate_of.len());
-        self.planned.cell_checks.vetoes.iter().any(|&(gate, _)| {
-            let plan_row = gate as usize / gates_in_row;
-            self.has_enough_streams(plan_row) && !self.is_open(plan_row, gate % gates_in_row as u32)
+        self.planned.cell_checks.vetoes.iter().any(|&(gate, _)| self.is_closed_in_shown_row(gate as usize))
+    }
+
+    /// What to say if the request's other parts may have hidden a total.
+    pub(crate) fn joint_note(&self) -> Option<String> {
+        let least = thousands(self.task.min_streams()?);
+        self.pooled_gates.iter().any(|&gate| self.is_closed_in_shown_row(gate)).then(|| {
+            format!("a total is also NULL if, with the statement's other totals, it would set apart fewer than {least} streams")
         })
+    }
+
+    /// The gate is numbered through all rows.
+    fn is_closed_in_shown_row(&self, gate: usize) -> bool {
+        let gates_in_row = self.planned.plan.gates();
+        let plan_row = gate / gates_in_row;
+        self.has_enough_streams(plan_row) && !self.is_open(plan_row, (gate % gates_in_row) as u32)
     }
 
     pub(crate) fn of_row(&self, row: usize) -> &[i64] {
@@ -258,10 +281,9 @@ fn weighted_rows(plan: &Plan, total: &Total) -> Option<Vec<bool>> {
     Some(rows)
 }
 
-fn add_shares(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Vec<i64>, Error> {
-    let plan = &prepared.planned.plan;
+pub(crate) fn add_shares(prepared: &Prepared<'_>, shares: [&[u8]; 2]) -> Result<Vec<i64>, Error> {
     let digest = Plan::digest(&prepared.message);
-    let mut totals = vec![0i64; plan.rows() * plan.totals.len()];
+    let mut totals = vec![0i64; prepared.joint.words()];
     let mut witnesses = Vec::new();
     for (share, role) in shares.into_iter().zip(Role::BOTH) {
         let share = Share::decode(share).map_err(bad_reply)?;

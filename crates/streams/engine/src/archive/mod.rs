@@ -123,7 +123,6 @@ pub(crate) fn configured(engine: &Engine) -> Result<&Arc<Archive>, Error> {
 pub(crate) fn totals(
     engine: &Engine,
     scan: Scan<'_>,
-    plan: &[u8],
     audit: Option<&Audit<'_>>,
     oversight: Oversight<'_>,
 ) -> Result<(Vec<u64>, Residues), Error> {
@@ -151,7 +150,7 @@ pub(crate) fn totals(
         version: job.version,
         path: archive.directory.path(),
         role: engine.role(),
-        plan,
+        plan: &job.plan.encode(),
         is_whole,
         loaded_bytes: archive.loaded_bytes,
         is_verified: engine.task().as_of(0).devices() == Devices::Verified,

@@ -138,7 +138,7 @@ impl Replica {
         if question.version != engine.task().version() {
             return Err(Reason::Amended.into());
         }
-        let mut query = Query::parse(engine.task(), question.inquiry.clone(), question.setting.now)?;
+        let mut query = Query::parse_joint(engine.task(), question.inquiry.clone(), question.setting.now)?;
         let window = self.window(&query, &question.setting)?;
         if query.is_explain() || window != question.window {
             return Err(Error::refused(Reason::Malformed, "the question's window is not that of its SQL"));
@@ -226,7 +226,7 @@ impl Leader {
         };
         self.catch_up_with(helper)?;
         let engine = replica.newest_data()?;
-        let (task, mut query) = (engine.task(), Query::parse(engine.task(), inquiry.clone(), now)?);
+        let (task, mut query) = (engine.task(), Query::parse_joint(engine.task(), inquiry.clone(), now)?);
         let available =
             replica.state().map(|state| state.first_kept(now)..state.admission.clock(now).first_in_grace)?;
         // An open end does not follow a clock that may have jumped, as the rounds in between would be sealed too early.

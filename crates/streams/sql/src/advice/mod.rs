@@ -90,10 +90,10 @@ impl Sample {
 
     /// For each measure whose values a query in dp mode adds up, its bias from clamping and any better range.
     pub fn notes_on(&self, query: &Query<'_>) -> Vec<String> {
-        let Some((budget, spending)) = query.task.budget().zip(query.spending.as_ref()) else { return Vec::new() };
+        let Some((budget, spending)) = query.spending() else { return Vec::new() };
         let setting = Setting::new(query.task, self, self.streams, spending.epsilon);
         let is_summed = |(position, _): &(u16, &Measure)| {
-            let mut aggregates = query.select.aggregates.iter();
+            let mut aggregates = query.parts.iter().flat_map(|part| &part.select.aggregates);
             aggregates.any(|own| own.measure == Some(*position) && own.function.needs() == Needs::Values)
         };
         let note = |(position, measure): (u16, &Measure)| {

@@ -16,7 +16,7 @@ use veilsum_task::{Budget, Consent, Epsilon, Measure, Task};
 use super::sample::{Clamping, Sample, Values, round_figures};
 use crate::Query;
 use crate::interval::{in_squares, reach};
-use crate::plan::{Planned, Term};
+use crate::plan::{Planned, Term, joint};
 
 /// A high bound that takes more than this part of the total is not tried.
 const MOST_TRIED_BIAS: f64 = 0.3;
@@ -101,7 +101,7 @@ impl<'a> Setting<'a> {
         let mut query = Query::parse(&task, self.question(&task, measure), 0)?;
         let (mut all, mut refusal) = (Vec::new(), None);
         for (range, task) in ranges.into_iter().zip(&tasks) {
-            query.task = task;
+            (query.task, query.parts[0].task) = (task, task);
             match self.error(&query) {
                 Ok(error) => all.push(Trial { clamping: values.clamping(&range), range, error, noise: error / total }),
                 Err(problem) => refusal = Some(problem),
@@ -140,8 +140,8 @@ impl<'a> Setting<'a> {
     fn error(&self, query: &Query<'_>) -> Result<f64, Error> {
         let rounds = query.rounds();
         let coverage = Coverage { streams: self.fleet, readings: self.fleet.saturating_mul(rounds.count()), rounds };
-        let Planned { plan, recipes, .. } = Planned::new(query, &coverage)?;
-        let Protection::Noise { noise, .. } = plan.protection else { unreachable!("a trial is in dp mode") };
+        let Planned { plan, recipes, .. } = joint::plan(query, &coverage)?.0.remove(0).planned;
+        let Protection::Noise { noise, .. } = &plan.protection else { unreachable!("a trial is in dp mode") };
         let effect = |term: &Term| &term.factor * BigRational::from_integer(reach(noise[term.total]).into());
         let error = in_squares(recipes.iter().flat_map(|recipe| &recipe.sum).map(effect).collect());
         Ok(error.and_then(|error| error.to_f64()).unwrap_or(f64::INFINITY))

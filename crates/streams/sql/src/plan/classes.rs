@@ -34,6 +34,10 @@ impl<Example> Classifier<Example> {
         for aggregate in &select.aggregates {
             aggregate.term.parts_on(side, &mut weight_parts);
         }
+        Classifier::by(keys, weight_parts)
+    }
+
+    pub(super) fn by(keys: Vec<Expr>, weight_parts: Vec<Expr>) -> Self {
         let found = Classes { classes: Vec::new(), groups: Vec::new(), profiles: Vec::new() };
         Classifier {
             keys,

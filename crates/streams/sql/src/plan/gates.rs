@@ -9,12 +9,13 @@ use veilsum_task::{Task, Version};
 
 use super::Recipe;
 
-/// Appends the gates to the plan's totals, and sets its protection. If `is_grouped`, whole rows can be hidden.
+/// Appends the gates to the plan's totals, and sets its protection. If `is_grouped`, whole rows can be hidden. If
+/// `is_joint`, other parts of the request have totals too.
 pub(super) fn add(
     task: &Task,
     plan: &mut Plan,
     min_streams: u32,
-    is_grouped: bool,
+    (is_grouped, is_joint): (bool, bool),
     recipes: &mut [Recipe],
     coverage: &Coverage,
 ) -> Result<CellChecks, Error> {
@@ -25,7 +26,7 @@ pub(super) fn add(
         let weights = total.weights.iter().map(|&weight| (weight != 0).into()).collect();
         let gate = Total::new(Statistic::Streams(measure), weights);
         // A small cell closes the gate of a total. One that only asks for enough streams must not tell of that cell.
-        let checks_cells = guards_total && weighting.may_split(&gate);
+        let checks_cells = guards_total && (is_joint || weighting.may_split(&gate));
         *numbers.entry((gate, checks_cells)).or_insert_with_key(|(gate, _)| {
             gates.push(gate.clone());
             gates.len() as u32 - 1
@@ -80,7 +81,7 @@ pub(super) fn check_count(task: &Task, checks: usize, coverage: &Coverage) -> Re
     ))
 }
 
-fn too_many_cells() -> Error {
+pub(super) fn too_many_cells() -> Error {
     let (checks, cases) = (thousands(CountThresholds::LIMIT), thousands(CellChecks::MAX_CASES));
     Error::new(
         format!(

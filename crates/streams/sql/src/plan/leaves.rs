@@ -10,13 +10,14 @@ use std::ops::Range;
 use veilsum_common::Error;
 use veilsum_common::text::{quote, quote_list, thousands};
 use veilsum_protocol::{Leaf, Walk};
+use veilsum_sfss::RoundSet;
 use veilsum_task::{Code, Index, Request, Task};
 
 use super::classes::{Classes, Classifier};
 use super::restrict::Restriction;
 use super::window::whole_window;
 use crate::eval::Scope;
-use crate::expr::{Expr, Side};
+use crate::expr::{Expr, Op, Side};
 use crate::select::Select;
 use crate::value::Value;
 
@@ -49,18 +50,47 @@ struct Block {
 
 impl Leaves {
     pub(crate) fn select(task: &Task, select: &Select, request: Option<Request>) -> Result<Leaves, Error> {
-        let mut classifier = Classifier::new(select, Side::Attributes);
-        let Walk { index, leaves, .. } = walk(task, task, select, request, &mut classifier)?;
-        let mut earlier = Vec::new();
-        if task.version() > 0 {
-            let window = whole_window(task, &select.filter.time)?.rounds;
-            for version in
-                (0..task.version()).filter(|&version| window.first_within(&task.rounds_of(version)).is_some())
-            {
-                let until = task.calendar().format(task.rounds_of(version).end);
-                let found = walk(task, task.as_of(version), select, request, &mut classifier);
-                earlier.push(found.map_err(|error| error.at(format_args!("in the task as it was before {until}")))?);
+        let window = (task.version() > 0).then(|| whole_window(task, &select.filter.time)).transpose()?;
+        let rounds = window.map(|window| window.rounds).unwrap_or_default();
+        Leaves::find(task, &select.filter.attributes, Classifier::new(select, Side::Attributes), &rounds, request)
+    }
+
+    /// The leaves that any of `selects` has in `rounds`. Each class is a group of its own, which all of them treat alike.
+    pub(super) fn of_several(
+        task: &Task,
+        selects: &[&Select],
+        rounds: &RoundSet,
+        request: Option<Request>,
+    ) -> Result<Leaves, Error> {
+        let (mut filters, mut keys) = (Vec::new(), Vec::new());
+        for select in selects {
+            let (own, filter) = (Classifier::<()>::new(select, Side::Attributes), &select.filter.attributes);
+            if !filters.contains(filter) {
+                filters.push(filter.clone());
             }
+            for key in own.keys.into_iter().chain(own.weight_parts).chain([filter.clone()]) {
+                if !keys.contains(&key) {
+                    keys.push(key);
+                }
+            }
+        }
+        Leaves::find(task, &Scope::new(task).fold(Op::Or, filters), Classifier::by(keys, Vec::new()), rounds, request)
+    }
+
+    /// Earlier versions of the task are walked if they have any of `rounds`.
+    fn find(
+        task: &Task,
+        filter: &Expr,
+        mut classifier: Classifier<Vec<Code>>,
+        rounds: &RoundSet,
+        request: Option<Request>,
+    ) -> Result<Leaves, Error> {
+        let Walk { index, leaves, .. } = walk(task, task, filter, request, &mut classifier)?;
+        let mut earlier = Vec::new();
+        for version in (0..task.version()).filter(|&version| rounds.first_within(&task.rounds_of(version)).is_some()) {
+            let until = task.calendar().format(task.rounds_of(version).end);
+            let found = walk(task, task.as_of(version), filter, request, &mut classifier);
+            earlier.push(found.map_err(|error| error.at(format_args!("in the task as it was before {until}")))?);
         }
         Ok(Leaves { index, leaves, earlier, classes: classifier.finish() })
     }
@@ -71,13 +101,13 @@ impl Leaves {
 fn walk(
     latest: &Task,
     version: &Task,
-    select: &Select,
+    filter: &Expr,
     request: Option<Request>,
     classifier: &mut Classifier<Vec<Code>>,
 ) -> Result<Walk, Error> {
     let in_version = |expr: &Expr| rebased(latest, version, expr);
     let telling: Vec<Expr> = classifier.keys.iter().chain(&classifier.weight_parts).map(in_version).collect();
-    let filter = in_version(&select.filter.attributes);
+    let filter = in_version(filter);
     let search = |(position, index): (u16, &'_ Index)| {
         let mut search = Search {
             task: version,

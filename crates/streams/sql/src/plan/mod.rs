@@ -4,15 +4,18 @@
 //! and into *profiles* by the parts of the aggregates that depend on it. One example of each stands
 //! for the rest, so the same evaluator gives the weights here and the result's cells later.
 
+mod atoms;
 mod budget;
 mod changes;
 mod classes;
-mod dimensions;
+pub(crate) mod dimensions;
 mod first_release;
 mod gates;
+pub(crate) mod joint;
 mod leaves;
 mod noise;
 mod overflow;
+mod pooling;
 mod restrict;
 pub(crate) mod segments;
 mod sensitivity;
@@ -24,7 +27,9 @@ pub(crate) use noise::{Calibration, shares};
 pub(crate) use overflow::{noise_margin, worst_case};
 pub(crate) use weights::{Part, Recipe, RecipeBuilder, Term, Zeros};
 
-use crate::Query;
+use std::sync::Arc;
+
+use crate::part::QueryPart;
 use dimensions::CellGroups;
 use veilsum_common::Error;
 use veilsum_common::time::Instant;
@@ -33,7 +38,7 @@ use veilsum_task::{Code, Measure, Task};
 
 #[derive(Debug)]
 pub(crate) struct Planned {
-    pub(crate) plan: Plan,
+    pub(crate) plan: Arc<Plan>,
     /// A time in each time group.
     pub(crate) group_times: Vec<Instant>,
     /// The categories of a cell in each group of cells. A row of the plan gives a row of the result for each.
@@ -44,12 +49,13 @@ pub(crate) struct Planned {
 }
 
 impl Planned {
-    pub(crate) fn new(query: &Query<'_>, coverage: &Coverage) -> Result<Planned, Error> {
-        let Query { task, select, leaves, spending } = query;
+    /// The plan of one part, before its gates or its noise.
+    fn unprotected(part: &QueryPart<'_>, coverage: &Coverage) -> Result<Planned, Error> {
+        let QueryPart { task, select, leaves, .. } = part;
         let (segments, times) = segments::select(task, select, leaves.classes.groups.len(), coverage)?;
         let cells = CellGroups::select(task, select, &segments);
-        let (totals, mut recipes) = weights::totals(task, select, &leaves.classes.profiles, &times.profiles, &cells)?;
-        let mut plan = Plan {
+        let (totals, recipes) = weights::totals(task, select, &leaves.classes.profiles, &times.profiles, &cells)?;
+        let plan = Plan {
             task: task.digest(),
             index: leaves.index,
             leaves: leaves.leaves.clone(),
@@ -60,16 +66,13 @@ impl Planned {
             protection: Protection::None,
             earlier: leaves.earlier.clone(),
         };
-        let cell_checks = match task.min_streams() {
-            Some(least) => gates::add(task, &mut plan, least, !select.keys.is_empty(), &mut recipes, coverage)?,
-            None => CellChecks::default(),
-        };
-        if let Some((budget, spending)) = task.budget().zip(spending.as_ref()) {
-            plan.protection = Calibration::new((task, budget), (select, spending), &plan, &recipes)?
-                .protection(spending.cost(budget))?;
-        }
-        overflow::check(task, select, &plan, &recipes, coverage)?;
-        Ok(Planned { plan, group_times: times.groups, group_categories: cells.examples(), recipes, cell_checks })
+        Ok(Planned {
+            plan: Arc::new(plan),
+            group_times: times.groups,
+            group_categories: cells.examples(),
+            recipes,
+            cell_checks: CellChecks::default(),
+        })
     }
 
     /// How many rows the result can have. The group of cells changes fastest.

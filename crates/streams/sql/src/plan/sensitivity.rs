@@ -33,8 +33,7 @@ pub(super) fn touched_periods(budget: &Budget, plan: &Plan) -> Result<(RoundSet,
         while round < segment.rounds.end {
             if round >= period_end {
                 if periods.count() == Price::MAX_PERIODS {
-                    let cause = format!("the query touches more than {} periods", thousands(Price::MAX_PERIODS));
-                    return Err(Error::new(cause, "shorten its window"));
+                    return Err(too_many_periods());
                 }
                 let period = budget.period_of(round);
                 let rounds = budget.rounds_of(period);
@@ -49,6 +48,10 @@ pub(super) fn touched_periods(budget: &Budget, plan: &Plan) -> Result<(RoundSet,
         }
     }
     Ok((periods, touched))
+}
+
+pub(super) fn too_many_periods() -> Error {
+    Error::new(format!("the query touches more than {} periods", thousands(Price::MAX_PERIODS)), "shorten its window")
 }
 
 /// A total's sensitivity to one stream's data.

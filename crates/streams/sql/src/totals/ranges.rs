@@ -3,7 +3,7 @@
 use num_rational::BigRational;
 use veilsum_protocol::Class;
 
-use crate::Prepared;
+use crate::part::PreparedPart;
 use crate::plan::{Recipe, RecipeBuilder};
 use crate::value::Value;
 
@@ -40,7 +40,7 @@ pub(super) struct Cases {
 }
 
 impl Cases {
-    pub(super) fn new(prepared: &Prepared<'_>) -> Cases {
+    pub(super) fn new(prepared: &PreparedPart<'_>) -> Cases {
         let plan = &prepared.planned.plan;
         Cases {
             leaves: profiles_by_group(&plan.leaf_classes),

@@ -1,0 +1,63 @@
+//! One `SELECT` of a request.
+
+use veilsum_common::Error;
+use veilsum_common::time::Instant;
+use veilsum_protocol::{Coverage, Inquiry};
+use veilsum_sfss::RoundSet;
+use veilsum_task::Task;
+
+use crate::bind;
+use crate::plan::window::whole_window;
+use crate::plan::{Leaves, Planned};
+use crate::select::Select;
+use crate::spending::Spending;
+
+/// A `SELECT` that can be answered over a task.
+#[derive(Debug)]
+pub(crate) struct QueryPart<'a> {
+    pub(crate) task: &'a Task,
+    pub(crate) select: Select,
+    pub(crate) leaves: Leaves,
+    pub(crate) spending: Option<Spending>,
+}
+
+/// A `SELECT` with its plan.
+#[derive(Debug)]
+pub(crate) struct PreparedPart<'a> {
+    pub(crate) query: &'a QueryPart<'a>,
+    pub(crate) coverage: Coverage,
+    pub(crate) planned: Planned,
+    /// The position of its plan among those that the servers get. Equal plans share one, and an empty one needs none.
+    pub(crate) place: Option<usize>,
+}
+
+impl<'a> QueryPart<'a> {
+    /// Reads `sql`, which is one of the inquiry's statements.
+    pub(crate) fn parse(task: &'a Task, sql: &str, inquiry: &Inquiry, now: Instant) -> Result<Self, Error> {
+        let select = bind::statement(task, sql, now)?;
+        // A paid question is known by its plan, so an amendment after its window must leave the plan as it was.
+        if task.budget().is_some() && task.version() > 0 {
+            let last = whole_window(task, &select.filter.time)?.rounds.hull().map(|rounds| rounds.end - 1);
+            for version in last.map_or(task.version(), |last| task.version_of(last))..task.version() {
+                let earlier = task.as_of(version);
+                let part = bind::statement(earlier, sql, now).and_then(|own| QueryPart::new(earlier, own, inquiry));
+                if let Some(part) = part.ok().filter(|part| part.select.notes == select.notes) {
+                    return Ok(part);
+                }
+            }
+        }
+        QueryPart::new(task, select, inquiry)
+    }
+
+    fn new(task: &'a Task, select: Select, inquiry: &Inquiry) -> Result<Self, Error> {
+        let spending = Spending::of(task, &select, inquiry)?;
+        let leaves = Leaves::select(task, &select, crate::request(task, inquiry.request.as_deref())?)?;
+        Ok(QueryPart { task, select, leaves, spending })
+    }
+
+    /// Rounds that include all that it selects, where every round is available.
+    pub(crate) fn rounds(&self) -> RoundSet {
+        let window = whole_window(self.task, &self.select.filter.time);
+        window.map_or_else(|_| self.task.calendar().span().into(), |window| window.rounds)
+    }
+}
