@@ -32,3 +32,6 @@ def test_the_wheel_runs_the_main_job_in_a_fresh_environment(tmp_path):
     job = "veilsum.run('task.toml', 'readings.csv', 'SELECT SUM(kwh) FROM readings', 'homes.csv')"
     assert output(python, "-I", "-c", f"import veilsum; print({job}[0][0])", folder=tmp_path) == "2602.17\n"
     assert {"py.typed", "_native.pyi"} <= {path.name for path in tmp_path.glob("env/lib/*/site-packages/veilsum/*")}
+    run = ["run", "task.toml", "readings.csv", "--streams", "homes.csv", "--format", "csv"]
+    sql = "SELECT SUM(kwh) AS kwh FROM readings"
+    assert output(tmp_path / "env/bin/veilsum", *run, "--sql", sql, folder=tmp_path) == "kwh\n2602.17\n"

@@ -1,5 +1,6 @@
 //! The command line. Wrong usage exits with status 2.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
@@ -117,8 +118,8 @@ pub(crate) fn completions(shell: Shell) -> Vec<u8> {
     script
 }
 
-pub(crate) fn parse() -> Command {
-    let command = Arguments::parse().command;
+pub(crate) fn parse(words: impl IntoIterator<Item = OsString>) -> Command {
+    let command = Arguments::parse_from(words).command;
     let (task, readings, streams) = match &command {
         Command::Init(init) => (None, &init.files.readings, &init.files.reading.streams),
         Command::Check(check) => (Some(&check.task), &check.readings, &check.reading.streams),

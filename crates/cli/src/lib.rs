@@ -87,3 +87,37 @@ pub mod rules {
     #[doc(inline)]
     pub use veilsum_hss::{Parameters, Program, PublicKey, Role, SecretKey, ServerKey, Share, feed, search, vault};
 }
+
+// The rest is the command, which `main.rs` and the Python package run. None of it is promised.
+
+#[cfg(feature = "command")]
+#[doc(hidden)]
+pub mod command;
+
+#[cfg(feature = "command")]
+mod arguments;
+#[cfg(feature = "command")]
+mod check;
+#[cfg(feature = "command")]
+mod demo;
+#[cfg(feature = "command")]
+mod files;
+#[cfg(feature = "command")]
+mod hss;
+#[cfg(feature = "command")]
+mod init;
+#[cfg(feature = "command")]
+mod oprf;
+#[cfg(feature = "command")]
+mod output;
+#[cfg(feature = "command")]
+mod plot;
+#[cfg(feature = "command")]
+mod progress;
+#[cfg(feature = "command")]
+mod service;
+#[cfg(feature = "command")]
+mod sum;
+
+#[cfg(feature = "command")]
+use command::{Outcome, draw, present, print, read_task, say, show, tell};
