@@ -9,7 +9,7 @@ use veilsum_client::{Analyst, Preview, Views};
 use veilsum_common::time::{Instant, now};
 use veilsum_folder::{Folder, Party};
 use veilsum_local::Deployment;
-use veilsum_sql::{Inquiry, Query, Tolerance, outline};
+use veilsum_sql::{Inquiry, Query, Table, Tolerance, outline};
 use veilsum_task::Task;
 
 use crate::answer::{Answer, answer};
@@ -122,7 +122,7 @@ impl Core {
     }
 
     fn parse(&self, inquiry: Inquiry) -> Result<Query<'_>, Failure> {
-        Query::parse(&self.task, inquiry, now()).map_err(Failure::of_query)
+        Query::parse_joint(&self.task, inquiry, now()).map_err(Failure::of_query)
     }
 
     fn deployment(&self, interrupt: &Interrupt) -> Result<&Deployment, Failure> {
@@ -149,12 +149,12 @@ impl Core {
     fn ask_here(&self, asking: &Asking, interrupt: &Interrupt) -> Result<Vec<Answer>, Failure> {
         let query = self.parse(self.at_most(asking)?)?;
         let deployment = self.deployment(interrupt)?;
-        let table = match asking.tolerance()? {
-            Some(tolerance) => deployment.answer_within(asking.inquiry()?, tolerance, interrupt),
-            None => deployment.answer(&query, interrupt),
+        let tables = match asking.tolerance()? {
+            Some(tolerance) => deployment.answer_within(asking.inquiry()?, tolerance, interrupt).map(|only| vec![only]),
+            None => deployment.answer_each(&query, interrupt),
         };
         let notes = [deployment.notes_on(&query), deployment.notes_on_ranges(&query)].concat();
-        Ok(vec![answer(&table.map_err(Failure::of_query)?, notes)])
+        Ok(answers(&tables.map_err(Failure::of_query)?, notes))
     }
 }
 
@@ -173,9 +173,14 @@ fn ask_leader(
         let table = analyst.answer_within(&leader, inquiry, tolerance, &warn, &mut getrandom::SysRng);
         return Ok(vec![answer(&table.map_err(Failure::of_query)?, warnings.take())]);
     }
-    let preview = analyst.preview(&leader, inquiry).map_err(Failure::of_query)?;
+    let preview = analyst.preview_joint(&leader, inquiry).map_err(Failure::of_query)?;
     warn(&preview);
-    let table = preview.answer(&leader, &mut getrandom::SysRng).map_err(Failure::of_query)?;
+    let tables = preview.answer_each(&leader, &mut getrandom::SysRng).map_err(Failure::of_query)?;
     let notes = preview.notes().into_iter().chain(preview.spending_note()).chain(preview.sealing_note());
-    Ok(vec![answer(&table, notes.chain(warnings.take()).collect())])
+    Ok(answers(&tables, notes.chain(warnings.take()).collect()))
+}
+
+/// The request's own notes go with the first.
+fn answers(tables: &[Table], mut notes: Vec<String>) -> Vec<Answer> {
+    tables.iter().map(|table| answer(table, std::mem::take(&mut notes))).collect()
 }

@@ -57,7 +57,12 @@ def schema(fields: Mapping[str, Any]) -> Schema:
 
 def _column(fields: Mapping[str, Any], zone: str) -> Column:
     number = pa.decimal128(18, fields["decimals"]) if fields["decimals"] else pa.int64()
-    kinds = {"bool": pa.bool_(), "text": pa.string(), "time": pa.timestamp("us", zone), "number": number}
+    kinds: dict[str, Any] = {
+        "bool": pa.bool_(),
+        "text": pa.string(),
+        "time": pa.timestamp("us", zone),
+        "number": number,
+    }
     ends, edges = (tuple(map(Decimal, fields[name])) for name in ["range", "buckets"])
     categories = tuple(fields["categories"])
     return Column(

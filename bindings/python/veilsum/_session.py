@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 
 from veilsum import _native
 from veilsum._answers import quiet_table
 from veilsum._frames import Data, Path
+from veilsum._notes import problem
 from veilsum._own_tables import own_table
 from veilsum._schema import Schema, schema
+from veilsum._sql.refusals import OUTER_SQL_HINT, UnanswerableError, too_complex
 from veilsum._terms import Terms
+from veilsum.errors import Error, QueryError
+
+if TYPE_CHECKING:
+    from veilsum._sql.statement import Statement
+
+_Result = TypeVar("_Result")
 
 
 class Session:
@@ -22,9 +33,19 @@ class Session:
     """
 
     def __init__(
-        self, core: _native.Core, folder: str | None, tables: Mapping[str, Data] | None, *, reads_files: bool
+        self,
+        core: Callable[[], _native.Core],
+        folder: str | None,
+        tables: Mapping[str, Data] | None,
+        *,
+        reads_files: bool,
     ) -> None:
         self._core, self._folder, self._reads_files = core, folder, reads_files
+        if not isinstance(tables, Mapping | None) or not all(isinstance(name, str) and name for name in tables or {}):
+            raise TypeError("tables gives each a name, as in tables={'prices': frame}")
+        names = ["readings", *(name.lower() for name in tables or {})]
+        if taken := next((name for name in names if names.count(name) > 1), None):
+            raise problem(f"two tables are called {taken!r}", "give yours another name; SQL ignores letter case")
         self._tables = {name: own_table(data, name) for name, data in (tables or {}).items()}
 
     @classmethod
@@ -33,12 +54,13 @@ class Session:
     ) -> Session:
         """That of the analyst whose folder this is. It asks no server."""
         folder = os.path.abspath(folder)
-        return cls(_native.Core.deployed(folder, retry_for), folder, tables, reads_files=reads_files)
+        _native.check_folder(folder, True, retry_for)
+        return cls(functools.partial(_native.Core.deployed, folder, retry_for), folder, tables, reads_files=reads_files)
 
     @property
     def schema(self) -> Schema:
         """The task, as of the last amendment that a query has met."""
-        return schema(self._core.schema())
+        return schema(self._core().schema())
 
     def tables(self) -> dict[str, pa.Schema]:
         """The columns of each of the analyst's own tables."""
@@ -46,19 +68,77 @@ class Session:
 
     def views(self) -> dict[str, pa.Schema]:
         """The columns of each view that the folder now has."""
-        folder = self._folder
-        if folder is None:
-            return {}
-        return {name: quiet_table(_native.read_view(folder, name)).schema for name in _native.view_names(folder)}
+        return {name: load().schema for name, load in self._views().items()}
 
     def reads_readings(self, sql: str) -> bool:
         """Whether `sql` would be put to the servers. Otherwise it is free, and works while they are down."""
-        return "readings" in sql.lower()
+        return self._either(sql, lambda _: True, lambda statement: statement.reads_readings(), updates=False)
 
     def columns(self, sql: str) -> pa.Schema:
-        """Those that `query` would give. It spends nothing, and needs no server."""
-        return quiet_table(self._core.columns(sql)).schema
+        """Those that `query` would give, though intervals may follow. It spends nothing, and needs no server."""
+        return self._either(
+            sql, lambda core: quiet_table(core.columns(sql)).schema, lambda own: own.columns(), updates=False
+        )
 
     def query(self, sql: str, terms: Terms) -> pa.Table:
         """Answers one statement, or `EXPLAIN` of one. Its notes are only in the metadata."""
-        return quiet_table(self._core.ask(terms.asking(sql), terms.fresh)[0])
+        asking = terms.asking(sql)
+        return self._either(
+            sql, lambda core: quiet_table(core.ask(asking, terms.fresh)[0]), lambda own: own.answer(terms)
+        )
+
+    def _views(self) -> dict[str, Callable[[], pa.Table]]:
+        folder = self._folder
+        if folder is None:
+            return {}
+        return {name: functools.partial(_view, folder, name) for name in _native.view_names(folder)}
+
+    def _either(
+        self,
+        sql: str,
+        in_core: Callable[[_native.Core], _Result],
+        around_core: Callable[[Statement], _Result],
+        *,
+        updates: bool = True,
+    ) -> _Result:
+        """The core takes a statement whole if it can, so that it gives what the command does."""
+        core = self._core()
+        if (refusal := _refusal(core, sql)) is None:
+            return in_core(core)
+        try:
+            with closing(self._statement(sql, core)) as statement:
+                if updates and statement.reads_readings():
+                    try:
+                        latest = core.updated()
+                    except Error:
+                        # A slip in the SQL is reported as such, even if no server is up.
+                        statement.columns()
+                        raise
+                    if latest.schema()["version"] != core.schema()["version"]:
+                        amended = Session(lambda: latest, self._folder, self._tables, reads_files=self._reads_files)
+                        return amended._either(sql, in_core, around_core, updates=False)
+                return around_core(statement)
+        except RecursionError:
+            raise too_complex() from None
+        except UnanswerableError as error:
+            # The core knows the task better, unless all that it has to say is to try this way.
+            raise (QueryError(str(error)) if OUTER_SQL_HINT in str(refusal) else refusal) from None
+
+    def _statement(self, sql: str, core: _native.Core) -> Statement:
+        # DuckDB takes longer to load than most queries take.
+        from veilsum._sql.statement import Statement
+
+        own = {name: functools.partial(self._tables.__getitem__, name) for name in self._tables}
+        return Statement(sql, core, self._views() | own, reads_files=self._reads_files)
+
+
+def _view(folder: str, name: str) -> pa.Table:
+    return quiet_table(_native.read_view(folder, name))
+
+
+def _refusal(core: _native.Core, sql: str) -> QueryError | None:
+    try:
+        core.columns(sql)
+    except QueryError as refusal:
+        return refusal
+    return None

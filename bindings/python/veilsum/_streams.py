@@ -47,7 +47,9 @@ def run(
     `tables` names paths or frames that the SQL may join to `readings`.
     """
     core = _native.Core.in_process(_task(task), inputs(readings, streams, stream))
-    return _told(Session(core, None, tables, reads_files=True).query(sql, Terms(request, epsilon, error, split)))
+    return _told(
+        Session(lambda: core, None, tables, reads_files=True).query(sql, Terms(request, epsilon, error, split))
+    )
 
 
 @dataclass(frozen=True)

@@ -178,7 +178,7 @@ fn a_budget_stays_spent_and_its_answer_keeps_its_noise() {
     }
     let sql = format!("EXPLAIN {}", stored.text("dp/question.sql").trim());
     let explained = stored.run(&format!("query dp/analyst --epsilon 0.1 --format csv --sql \"{sql}\""));
-    assert!(explained.stdout().contains("reads,rollups"), "{explained:?}");
+    assert!(explained.stdout().contains("reads rollups"), "{explained:?}");
 }
 
 #[test]

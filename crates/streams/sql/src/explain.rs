@@ -77,7 +77,7 @@ pub(crate) fn table(
     for (part, number) in prepared.parts.iter().zip(1..) {
         lines.extend(errors(part, (prepared.parts.len() > 1).then_some(number)));
     }
-    lines.push(line("reads", source, how));
+    lines.push(vec![Cell::Text(format!("reads {source}")), Cell::Null, Cell::Text(how.into())]);
 
     figures(task, lines)
 }

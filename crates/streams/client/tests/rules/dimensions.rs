@@ -54,7 +54,7 @@ fn rollups_streams_and_the_archive_give_the_same_answers_under_consent() {
         let ask = |sql: &str| site.ask(Inquiry::from(sql).with_request("study")).unwrap();
         assert_eq!(ask(BY_SCREEN), "cart,0,1,home,103,2,,30,1");
         assert_eq!(ask("SELECT SUM(v), COUNT(v), COUNT(DISTINCT stream) FROM readings"), "133,4,2");
-        assert_eq!(ask(&format!("EXPLAIN {BY_SCREEN}")).contains("reads,rollups"), !has_archive);
+        assert_eq!(ask(&format!("EXPLAIN {BY_SCREEN}")).contains("reads rollups"), !has_archive);
     }
 }
 

@@ -14,7 +14,7 @@ fn build(site: &Site) {
 /// The sum of all rounds, and what the leader reads for it.
 fn answer(site: &Site) -> (Result<String, Reason>, String) {
     let explained = site.ask(format!("EXPLAIN SELECT SUM(v) FROM readings WHERE {}", site.during(0, TODAY - 9)));
-    (site.sum(0, TODAY - 9), explained.unwrap().split_once(",reads,").unwrap().1[..7].into())
+    (site.sum(0, TODAY - 9), explained.unwrap().split_once(",reads ").unwrap().1[..7].into())
 }
 
 fn from(source: &str, sum: i64) -> (Result<String, Reason>, String) {
@@ -111,7 +111,7 @@ fn the_newest_blocks_are_kept_within_the_limit_and_the_others_are_built_once_the
     // Nobody has reported in the first of these windows, and that must not show.
     for (first, end, source) in [(-20, -1, "streams"), (32, 71, "rollups")] {
         let explained = site.ask(format!("EXPLAIN SELECT SUM(v) FROM readings WHERE {}", site.during(first, end)));
-        assert!(explained.unwrap().contains(&format!(",reads,{source},")), "{first}");
+        assert!(explained.unwrap().contains(&format!(",reads {source},")), "{first}");
     }
 
     site.servers.operate(Role::Leader, |operator| operator.rollup_bytes = None);

@@ -1,0 +1,92 @@
+"""One aggregate of a block, in the core SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from veilsum._sql import tree
+from veilsum._sql.cases import Cases, Outcomes
+from veilsum._sql.core_sql import CoreSql, aggregate_text, function_name
+from veilsum._sql.literals import NoLiteralError, literal, rounded
+from veilsum._sql.lookups import Codes
+from veilsum._sql.refusals import refusal, transforms_values
+from veilsum._sql.tree import Node
+
+# Those that pick one of their argument's values by its order alone, and what the core calls them.
+_PICKING = {"min": "min", "max": "max", "bool_and": "min", "bool_or": "max", "any_value": "min"}
+
+# The arguments, and the conditions of `FILTER`.
+_Operands = tuple[list[str], list[str]]
+
+
+class Aggregate:
+    """It adds to `outcomes` whatever it needs that the core cannot evaluate."""
+
+    def __init__(self, call: Node, label: str, core_sql: CoreSql, outcomes: Outcomes, *, hides: bool) -> None:
+        self.label, self._call, self._sql, self._outcomes, self._hides = label, call, core_sql, outcomes, hides
+        self._name, self._arguments = function_name(call), tree.arguments(call)
+        self._is_plain = core_sql.can_answer(call)
+        self._ignores_repeats = call["distinct"] or self._name in _PICKING and not call["order_bys"]["orders"]
+        is_public = len(self._arguments) == 1 and not core_sql.is_secret(self._arguments[0])
+        # The codes of the argument's values are in the same order, and can stand for them.
+        is_ordinal = self._ignores_repeats and self._name in {*_PICKING, "count"}
+        self._is_coded = is_ordinal and is_public and not self._is_plain
+        # The outcome whose code the core gives in place of the aggregate's value, if it does.
+        self.picked = outcomes.number(self._arguments[0]) if self._is_coded and self._name in _PICKING else None
+        try:
+            self._operands(lambda part: str(outcomes.number(part)))
+        except NoLiteralError:
+            raise transforms_values(label) from None
+
+    def text(self) -> str:
+        """Where no join or outcome takes part."""
+        return aggregate_text(self._call, *self._operands(str))
+
+    def text_over(self, cases: Cases, layers: Sequence[Codes], digits: int) -> str:
+        """Over some matches, in layers that each have a case at most once. The first has all those cases."""
+        if self._is_plain and self._ignores_repeats:
+            layers = layers[:1]
+        operands = [self._in_layer(cases, layer, digits) for layer in layers]
+        if len(operands) > 1:
+            return self._added_up(operands)
+        call = self._call if self.picked is None else {**self._call, "function_name": _PICKING[self._name]}
+        return aggregate_text(call, *operands[0])
+
+    def _operands(self, stand_in: Callable[[Node], str]) -> _Operands:
+        def text(expression: Node) -> str:
+            return str(self._sql.plain(expression)) if self._is_plain else self._sql.mixed(expression, stand_in)
+
+        arguments = [stand_in(own) if self._is_coded else text(own) for own in self._arguments]
+        return arguments, [text(own) for own in tree.conjuncts(self._call["filter"])]
+
+    def _in_layer(self, cases: Cases, layer: Codes, digits: int) -> _Operands:
+        def lookup(part: Node) -> str:
+            values = cases.values(outcome := self._outcomes.number(part)).to_pylist()
+            if part in self._arguments and (self._is_coded or self._name == "count"):
+                values = [None if own is None else code * self._is_coded for code, own in enumerate(values)]
+            values = rounded(values, digits)
+            return cases.expression(outcome, layer, lambda code: literal(values[code]))
+
+        try:
+            arguments, conditions = self._operands(lookup)
+        except NoLiteralError as error:
+            cause = f"{self.label} would take the value {error}, which servers cannot compute with"
+            raise refusal(cause, "give it finite numbers, text, dates or conditions") from None
+        return arguments, conditions + cases.filter(layer)
+
+    def _added_up(self, layers: Sequence[_Operands]) -> str:
+        """Where a join repeats a reading within a group, its weights add up."""
+        if self._name not in {"sum", "avg", "count", "count_star"} or self._call["distinct"]:
+            fix = "make the joined table's keys unique, or group by what tells its rows apart"
+            raise refusal(f"{self.label} cannot be answered where a join repeats a reading within a group", fix)
+        values = [(arguments or ["1"])[0] for arguments, _ in layers]
+        tests = [" AND ".join([*own, f"({value}) IS NOT NULL"]) for value, (_, own) in zip(values, layers, strict=True)]
+
+        def total(terms: Sequence[str]) -> str:
+            added = (f"CASE WHEN {test} THEN {term} ELSE 0 END" for test, term in zip(tests, terms, strict=True))
+            return f"sum({' + '.join(added)}) FILTER (WHERE {' OR '.join(tests)})"
+
+        count = total(["1"] * len(layers))
+        if self._name in {"sum", "avg"}:
+            return total(values) if self._name == "sum" else f"{total(values)} / {count}"
+        return count if self._hides else f"coalesce({count}, 0)"

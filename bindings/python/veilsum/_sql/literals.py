@@ -1,0 +1,55 @@
+"""DuckDB's values as literals of the core SQL."""
+
+from __future__ import annotations
+
+import decimal
+import math
+from datetime import date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+
+# A double has this many digits that its decimal source surely had.
+DOUBLE_DIGITS = 15
+
+_FINEST = Decimal("1e-38")
+
+_WIDE = decimal.Context(prec=400)
+
+
+class NoLiteralError(Exception):
+    """The core has no way to write a value, or an expression."""
+
+
+def literal(value: object) -> str:
+    match value:
+        case None:
+            return "NULL"
+        case bool():
+            return str(value).upper()
+        case int():
+            return str(value)
+        case float() if math.isfinite(value):
+            return literal(Decimal(repr(value)))
+        case Decimal():
+            return format(_WIDE.quantize(value, _FINEST).normalize(_WIDE), "f")
+        case str():
+            return "'" + value.replace("'", "''") + "'"
+        case datetime():
+            return f"{'TIMESTAMPTZ' if value.tzinfo else 'TIMESTAMP'} '{value.isoformat()}'"
+        case date():
+            return f"DATE '{value.isoformat()}'"
+        case pa.MonthDayNano() if value.nanoseconds % 10**9 == 0:
+            amounts = {"months": value.months, "days": value.days, "seconds": value.nanoseconds // 10**9}
+            return "INTERVAL '" + (" ".join(f"{own} {unit}" for unit, own in amounts.items() if own) or "0 days") + "'"
+    raise NoLiteralError(value)
+
+
+def rounded(values: list[object], digits: int) -> list[object]:
+    """Fractions to `digits` of the largest. With `DOUBLE_DIGITS`, only doubles, each to that many of its own."""
+    if digits == DOUBLE_DIGITS:
+        return [float(f"{own:.{digits}g}") if isinstance(own, float) else own for own in values]
+    fractions = {own: Decimal(own) for own in values if isinstance(own, float | Decimal) and math.isfinite(own)}
+    unit = Decimal(1).scaleb(max((own.adjusted() for own in fractions.values() if own), default=0) + 1 - digits)
+    near: dict[object, Decimal] = {own: _WIDE.quantize(exact, unit) for own, exact in fractions.items()}
+    return [near.get(own, own) if isinstance(own, float | Decimal) else own for own in values]
