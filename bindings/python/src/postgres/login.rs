@@ -1,0 +1,105 @@
+//! From a new connection to one that has proved the password by SCRAM-SHA-256.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use async_trait::async_trait;
+use futures::{SinkExt, StreamExt};
+use pgwire::api::auth::mechanism::{AuthMechanismFactory, AuthState};
+use pgwire::api::auth::sasl::SaslMechanisms;
+use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramAuth, gen_salted_password};
+use pgwire::api::auth::{AuthSource, LoginInfo, Password, protocol_negotiation, save_startup_parameters_to_metadata};
+use pgwire::api::{ClientInfo, PgWireConnectionState};
+use pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
+use pgwire::messages::startup::Authentication;
+use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Request};
+use pgwire::tokio::server::{MaybeTls, PgWireMessageServerCodec, negotiate_tls};
+use tokio::io::{AsyncReadExt, Join, ReadHalf, Take, WriteHalf};
+use tokio::net::TcpStream;
+use tokio_util::codec::{Framed, FramedParts};
+
+/// All that is read from a client before it has logged in.
+const MAX_LOGIN_BYTES: u64 = 16 << 10;
+
+/// Its reader has an allowance, since the codec alone would buffer a gigabyte for anyone.
+pub(super) type Socket = Framed<Join<Take<ReadHalf<MaybeTls>>, WriteHalf<MaybeTls>>, PgWireMessageServerCodec<()>>;
+
+#[derive(Clone)]
+pub(super) struct Login(ScramAuth);
+
+impl Login {
+    pub(super) fn new(user: &str, password: &str) -> io::Result<Self> {
+        let mut salt = [0; 16];
+        getrandom::fill(&mut salt).map_err(|error| io::Error::other(error.to_string()))?;
+        let password = Password::new(Some(salt.to_vec()), gen_salted_password(password, &salt, SCRAM_ITERATIONS));
+        Ok(Self(ScramAuth::new(Arc::new(Account { user: user.to_owned(), password }))))
+    }
+
+    /// Declines TLS and GSS. A request to cancel gets no reply, as from PostgreSQL, and has no effect.
+    pub(super) async fn admit(self, stream: TcpStream) -> Option<Socket> {
+        let plain = negotiate_tls::<()>(stream, None).await.ok()??.into_parts();
+        let (reader, writer) = tokio::io::split(plain.io);
+        let mut parts = FramedParts::new::<Reply>(tokio::io::join(reader.take(MAX_LOGIN_BYTES), writer), plain.codec);
+        parts.read_buf = plain.read_buf;
+        let mut socket = Framed::from_parts(parts);
+        match self.authenticate(&mut socket).await {
+            Ok(is_admitted) => is_admitted.then_some(socket),
+            Err(error) => {
+                let mut refusal = ErrorInfo::from(error);
+                refusal.severity = "FATAL".to_owned();
+                drop(socket.send(Reply::ErrorResponse(refusal.into())).await);
+                None
+            }
+        }
+    }
+
+    async fn authenticate(self, socket: &mut Socket) -> PgWireResult<bool> {
+        let Some(Request::Startup(startup)) = socket.next().await.transpose()? else { return Ok(false) };
+        protocol_negotiation(socket, &startup).await?;
+        save_startup_parameters_to_metadata(socket, &startup);
+        socket.set_state(PgWireConnectionState::AuthenticationInProgress);
+        let mut mechanism = SaslMechanisms::new(vec![Arc::new(self.0)]).create();
+        let mut state = mechanism.begin(&*socket).await?;
+        loop {
+            match state {
+                AuthState::InProgress(challenge) => socket.send(Reply::Authentication(challenge)).await?,
+                AuthState::Failed(error) => return Err(error),
+                AuthState::Ok { final_message, .. } => {
+                    for message in final_message.into_iter().chain([Authentication::Ok]) {
+                        socket.feed(Reply::Authentication(message)).await?;
+                    }
+                    socket.set_state(PgWireConnectionState::ReadyForQuery);
+                    return Ok(true);
+                }
+            }
+            let Some(Request::PasswordMessageFamily(response)) = socket.next().await.transpose()? else {
+                return Ok(false);
+            };
+            state = mechanism.next(&*socket, response).await?;
+        }
+    }
+}
+
+struct Account {
+    user: String,
+    password: Password,
+}
+
+impl fmt::Debug for Account {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Account").field("user", &self.user).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl AuthSource for Account {
+    async fn get_password(&self, login: &LoginInfo) -> PgWireResult<Password> {
+        if login.user() == Some(&self.user) {
+            return Ok(self.password.clone());
+        }
+        let cause = format!("there is no user {:?}", login.user().unwrap_or_default());
+        let mut refusal = ErrorInfo::new("FATAL".to_owned(), "28000".to_owned(), cause);
+        refusal.hint = Some(format!("log in as {}", self.user));
+        Err(PgWireError::UserError(Box::new(refusal)))
+    }
+}
