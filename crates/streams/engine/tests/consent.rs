@@ -23,9 +23,13 @@ struct Pair {
 
 impl Pair {
     fn new(consent: &str) -> Pair {
+        Pair::with(consent, "")
+    }
+
+    fn with(consent: &str, privacy: &str) -> Pair {
         let head =
             "name = 't'\nstep = '1d'\ncolumns = { stream = 'id', time = 'day' }\nattributes.kind.range = [0, 999]\n";
-        let task = Task::parse(&format!("{head}measures.v.range = [-9, 9]\nconsent = {{ {consent} }}"))
+        let task = Task::parse(&format!("{head}measures.v.range = [-9, 9]\nconsent = {{ {consent} }}\n{privacy}"))
             .unwrap()
             .without_checks();
         let engines = Role::BOTH.map(|role| Standalone::new(&task, role, Backend::fastest()));
@@ -104,6 +108,34 @@ fn no_low_bits_of_the_lattice_scheme_reach_the_analyst() {
             other => panic!("{other:?}"),
         });
         assert_eq!(totals(play_both(leader, helper).unwrap()), [9 * streams, 3 * streams]);
+    }
+}
+
+#[test]
+fn the_parts_of_a_request_are_truncated_and_pooled_together() {
+    let mut pair = Pair::with("kind = 'equals', scheme = 'lattice'", "privacy = { mode = 'exact', min_streams = 3 }");
+    for (kind, policy) in [(0, "a"), (0, "a"), (0, "a"), (1, "a"), (1, "a"), (1, "b"), (2, "a")] {
+        drop(pair.add(kind, policy));
+    }
+    let parts = ["kind < 3 GROUP BY kind", "kind < 3", "kind < 3 GROUP BY kind = 2"];
+    for (last, expected) in [(1, "27 | 54"), (2, "27 | 54 | ")] {
+        let sql =
+            String::from_iter(parts[..=last].iter().map(|rest| format!("SELECT SUM(v) FROM readings WHERE {rest};")));
+        let query = Query::parse_joint(&pair.task, Inquiry::from(sql).with_request("a"), 0).unwrap();
+        let prepared = query.plan(&pair.engines[0].coverage(&query.rounds())).unwrap();
+        let [leader, helper] = pair.engines.each_ref().map(|engine| {
+            let draft = engine.share(prepared.message(), &Blinding::new(&Secret::new([1; 32]), &[0; 32]), &|_| {});
+            let Ok(Draft::Untruncated(rough)) = draft else { panic!("{draft:?}") };
+            rough.session(&mut pair.rng).unwrap()
+        });
+        let [leader, helper] = play_both(leader, helper).unwrap().map(|draft| {
+            let Draft::Ungated(ungated) = draft else { panic!("{draft:?}") };
+            ungated.session(&mut pair.rng).unwrap()
+        });
+        let [leader, helper] = play_both(leader, helper).unwrap();
+        let tables = prepared.combine_each(&leader, &helper).unwrap();
+        let sums = tables.iter().map(|table| String::from_iter(table.rows().iter().map(|row| table.text(&row[0]))));
+        assert_eq!(Vec::from_iter(sums).join(" | "), expected);
     }
 }
 

@@ -13,6 +13,7 @@ fn check(bytes: &[u8], reencode: impl Fn(&[u8]) -> Result<Vec<u8>, DecodeError>)
         include_str!("data/messages-v1.hex"),
         include_str!("data/messages-v2.hex"),
         include_str!("data/messages-v3.hex"),
+        include_str!("data/messages-v4.hex"),
     ];
     assert!(recorded.iter().flat_map(|file| file.lines()).any(|line| line == hex), "{hex}");
     assert_eq!(reencode(bytes).unwrap(), bytes);
@@ -104,6 +105,40 @@ fn every_message_is_strict() {
     check(&work.encode(), |bytes| Ok(Work::decode(bytes)?.encode()));
     let share = Share { role: Role::Helper, plan: [2; 32], witness: [3; 32], words: vec![1, 2] };
     check(&share.encode(), |bytes| Ok(Share::decode(bytes)?.encode()));
+}
+
+fn joint_plan() -> JointPlan {
+    let cell = |class: u32| (Cell { leaf_classes: vec![class], time_classes: vec![0, 1] }, Some(1));
+    let census = Plan { totals: Vec::new(), protection: Protection::Census(vec![cell(0), cell(1)]), ..plan() };
+    JointPlan {
+        parts: vec![plan().into(), Plan { index: 0, ..plan() }.into()],
+        censuses: vec![census.into()],
+        pooling: Pooling { stages: vec![vec![vec![0, 1]]], vetoes: vec![(1, 0), (3, 2)] },
+    }
+}
+
+#[test]
+fn a_joint_plan_round_trips_and_one_part_is_a_plain_plan() {
+    check(&joint_plan().encode(), |bytes| Ok(JointPlan::decode(bytes)?.encode()));
+    let one = JointPlan { parts: vec![plan().into()], censuses: Vec::new(), pooling: Pooling::default() };
+    assert_eq!((one.encode(), JointPlan::decode(&plan().encode())), (plan().encode(), Ok(one)));
+}
+
+#[test]
+fn joint_plans_whose_parts_do_not_fit_are_refused() {
+    let refusal = |change: fn(&mut JointPlan)| {
+        let mut joint = joint_plan();
+        change(&mut joint);
+        JointPlan::decode(&joint.encode()).unwrap_err()
+    };
+    assert_eq!(refusal(|joint| joint.parts.clear()), DecodeError::Invalid("number of parts"));
+    let unprotected = refusal(|joint| joint.parts[1] = Plan { protection: Protection::None, ..plan() }.into());
+    assert_eq!(unprotected, DecodeError::Invalid("protection"));
+    assert_eq!(refusal(|joint| joint.parts = joint.censuses.clone()), DecodeError::Invalid("protection"));
+    assert_eq!(refusal(|joint| joint.censuses.push(plan().into())), DecodeError::Invalid("census"));
+    assert_eq!(refusal(|joint| joint.pooling.stages[0][0].push(2)), DecodeError::Invalid("member of a pool"));
+    assert_eq!(refusal(|joint| joint.pooling.vetoes.push((4, 0))), DecodeError::Invalid("veto"));
+    assert_eq!(refusal(|joint| joint.pooling.vetoes.push((0, 3))), DecodeError::Invalid("veto"));
 }
 
 #[test]

@@ -41,6 +41,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         true => (text.replace("[0, 1]", "[0, 5000]"), SQL.replace("WHERE", "WHERE kind < 3 AND")),
         false => (text, SQL.into()),
     };
+    // With a total beside its groups, the request is a joint one.
+    let total = sql.replace("kind, ", "").replace(" GROUP BY kind", "");
+    let sql = if choice % 2 == 1 { format!("{sql}; {total}") } else { sql };
     let task = Task::parse(&text).unwrap();
     let inquiry = Inquiry::from(sql).with_epsilon(task.budget().and_then(|_| "1".parse().ok()));
     if choice < 128 {
@@ -66,14 +69,14 @@ fn unsigned(task: &Task, text: &str, inquiry: &Inquiry, damage: &Arc<Damage>) ->
     engine.set_archive(archive);
     engine.archive(&(0..2).into())?;
 
-    let query = Query::parse(task, inquiry.clone(), NOW)?;
+    let query = Query::parse_joint(task, inquiry.clone(), NOW)?;
     let prepared = query.plan(&damage.pass(&engine.coverage(&query.rounds())))?;
     let plan = damage.pass(prepared.message());
     prepared.explain(&damage.pass(&engine.work(&plan)?), Duration::ZERO, None)?;
     let draft = engine.share(&plan, &Blinding::new(&Secret::new([1; 32]), &[2; 32]), &|_| {})?;
     if let Ok(share) = draft.ready() {
         let other = [&share[..2], &[1], &share[3..]].concat();
-        drop(prepared.combine(&damage.pass(&share), &other));
+        drop(prepared.combine_each(&damage.pass(&share), &other));
     }
     Ok(())
 }
@@ -193,7 +196,7 @@ fn deployed(task: &Task, inquiry: &Inquiry, has_voucher: bool, damage: &Arc<Dama
         gateway.flush(way, &mut rng(), report, &|_, _| {})?;
         if life == 1 {
             let analyst = Analyst::new(task.clone(), identity(2), [0, 1].map(|server| identity(server).signing_key()));
-            analyst.preview(way, inquiry.clone())?.answer(way, &mut rng())?;
+            analyst.preview_joint(way, inquiry.clone())?.answer_each(way, &mut rng())?;
             for replica in [servers.leader.replica(), servers.helper.replica()] {
                 replica.amend(
                     &task.text().replace("[0, 99]", "[0, 100]").replace("kind.range = [0", "kind.range = [-1"),
@@ -209,7 +212,7 @@ fn deployed(task: &Task, inquiry: &Inquiry, has_voucher: bool, damage: &Arc<Dama
             for replica in [servers.leader.replica(), servers.helper.replica()] {
                 replica.admit()?;
             }
-            analyst.preview(way, inquiry.clone())?.answer(way, &mut rng())?;
+            analyst.preview_joint(way, inquiry.clone())?.answer_each(way, &mut rng())?;
             servers.leader.replica().maintain(NOW)?;
             servers.leader.replica().checkpoint(NOW)?;
         }

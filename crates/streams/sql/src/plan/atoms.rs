@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
 use veilsum_common::Error;
-use veilsum_protocol::{Cell, CellChecks, Class, Plan, Protection, Segment, Weighting};
+use veilsum_protocol::{Cell, CellChecks, Class, CountThresholds, Plan, Protection, Segment, Weighting};
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Code, Round};
 
@@ -23,9 +23,9 @@ use crate::part::PreparedPart;
 /// What one part does with an atom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Use {
-    pub(super) row: usize,
+    pub(super) row: u32,
     /// The first of the part's cases with these weights, which are not all zero.
-    pub(super) case: usize,
+    pub(super) case: u32,
 }
 
 #[derive(Debug)]
@@ -57,6 +57,10 @@ pub(super) fn of(query: &Query<'_>, parts: &[&PreparedPart<'_>]) -> Result<(Vec<
                 uses.number(own.collect::<Vec<Option<Use>>>())
             };
             alike.entry(epoch.iter().map(uses_in).collect()).or_default().push(leaves as u32);
+            // Each different use takes at least one check.
+            if uses.items.len() as u64 > CountThresholds::LIMIT {
+                return Err(gates::too_many_cells());
+            }
         }
         for (over_time, leaves) in alike {
             for (&rounds, number) in epoch.iter().zip(over_time) {
@@ -126,7 +130,7 @@ struct Reader {
     /// For each shared class of leaves, the part's own, if it selects them.
     leaf_classes: Vec<Option<Class>>,
     /// For each of the part's cases, the [`Use::case`].
-    cases: Vec<Option<usize>>,
+    cases: Vec<Option<u32>>,
 }
 
 impl Reader {
@@ -151,7 +155,7 @@ impl Reader {
         let (weighting, mut firsts) = (Weighting::new(plan, totals), HashMap::new());
         let first_alike = |case: usize| {
             let has_weight = totals.iter().any(|total| total.weights[case] != 0);
-            has_weight.then(|| *firsts.entry(weighting.of_case(case)).or_insert(case))
+            has_weight.then(|| *firsts.entry(weighting.of_case(case)).or_insert(case as u32))
         };
         Reader {
             time_groups: plan.time_groups(),
@@ -164,7 +168,7 @@ impl Reader {
     fn use_of(&self, leaves: usize, time: Class) -> Option<Use> {
         let leaves = self.leaf_classes[leaves]?;
         let case = self.cases[leaves.profile as usize * self.time_profiles + time.profile as usize]?;
-        Some(Use { row: leaves.group as usize * self.time_groups + time.group as usize, case })
+        Some(Use { row: leaves.group * self.time_groups as u32 + time.group, case })
     }
 }
 

@@ -141,8 +141,8 @@ impl Blocks {
     }
 
     /// Has `block` veto the gates of the member's totals that use it.
-    fn guard(&mut self, member: &Member<'_>, Use { row, case }: Use, block: usize) -> Result<(), Error> {
-        let plan = &member.part.planned.plan;
+    fn guard(&mut self, member: &Member<'_>, own: Use, block: usize) -> Result<(), Error> {
+        let (plan, row, case) = (&member.part.planned.plan, own.row as usize, own.case as usize);
         let gates = &plan.totals[plan.totals.len() - plan.gates()..];
         for gate in member.guards.iter().map(|&gate| gate as usize).filter(|&gate| gates[gate].weights[case] != 0) {
             let check = self.check(block, gates[gate].statistic.measure());
