@@ -30,7 +30,8 @@ pub(crate) fn table(
     let (task, plans) = (prepared.query.task, &prepared.joint.parts);
     let segments = prepared.parts.iter().flat_map(|part| &part.planned.plan.segments);
     let rounds = segments.map(|segment| segment.rounds.clone()).collect::<RoundSet>().count();
-    let rows = prepared.parts.iter().map(|part| part.planned.rows().max(1)).fold(0, usize::saturating_add);
+    let shown = prepared.parts.iter().filter(|part| !part.query.is_companion);
+    let rows = shown.map(|part| part.planned.rows().max(1)).fold(0, usize::saturating_add);
     let is_unprotected = plans[0].protection == Protection::None;
     let among = if is_unprotected {
         "among those in which any stream reported"

@@ -15,6 +15,7 @@ mod bind;
 mod case;
 mod check;
 mod combine;
+mod companion;
 mod eval;
 mod explain;
 mod expr;
@@ -53,7 +54,6 @@ use part::{PreparedPart, QueryPart};
 use spending::Spending;
 use totals::Totals;
 use veilsum_common::Error;
-use veilsum_common::text::thousands;
 use veilsum_common::time::Instant;
 use veilsum_core::codec::{Decode, DecodeError, Encode};
 use veilsum_protocol::{BudgetStatus, Charge, Coverage, JointPlan, Plan, Protection, Question, Work};
@@ -65,7 +65,7 @@ use veilsum_task::{Budget, Request, Round, Task};
 pub struct Query<'a> {
     /// The latest version that any part is planned on.
     task: &'a Task,
-    /// At least one.
+    /// At least one. Each `SELECT` is followed by its [companions](companion).
     parts: Vec<QueryPart<'a>>,
     request: Option<Request>,
     notes: Vec<String>,
@@ -97,7 +97,8 @@ impl<'a> Query<'a> {
         }
         let (mut parts, mut notes) = (Vec::<QueryPart<'a>>::new(), Vec::new());
         for sql in statements {
-            let part = QueryPart::parse(task, sql, inquiry, now)?;
+            let own = QueryPart::parse(task, sql, inquiry, now)?;
+            let part = &own[0];
             if part.select.explain && parts.first().is_some_and(|first| !first.select.explain) {
                 return Err(Error::new(
                     "only some of the request's SELECTs are explained",
@@ -106,8 +107,8 @@ impl<'a> Query<'a> {
             }
             let new_notes = part.select.notes.iter().filter(|note| !notes.contains(*note));
             notes.extend(new_notes.cloned().collect::<Vec<String>>());
-            parts.push(part);
-            check_leaves(&parts)?;
+            parts.extend(own);
+            part::check_size(&parts)?;
         }
         let task = parts.iter().map(|part| part.task).max_by_key(|own| own.version()).unwrap_or(task);
         Ok(Query { task, parts, request: request(task, inquiry.request.as_deref())?, notes })
@@ -121,7 +122,7 @@ impl<'a> Query<'a> {
     /// Refuses a request whose answer is several tables.
     #[doc(hidden)]
     pub fn check_one_table(&self) -> Result<(), Error> {
-        if self.parts.len() == 1 || self.is_explain() {
+        if self.parts[1..].iter().all(|part| part.is_companion) || self.is_explain() {
             return Ok(());
         }
         Err(Error::new("the request has several SELECTs, and each gives a table", "use `answer_each`"))
@@ -224,13 +225,18 @@ impl Prepared<'_> {
     /// Like [`Prepared::combine`], with a table for each `SELECT` in order.
     pub fn combine_each(&self, leader: &[u8], helper: &[u8]) -> Result<Vec<Table>, Error> {
         let words = totals::add_shares(self, [leader, helper])?;
-        let table = |part: &PreparedPart<'_>| {
-            let totals = Totals::new(part, &self.joint, &words)?;
+        let totals_of = |part| Totals::new(part, &self.joint, &words).map(|totals| (part, totals));
+        let mut tables = Vec::new();
+        for parts in self.parts.chunk_by(|_, next| next.query.is_companion) {
+            let (part, mut totals) = totals_of(&parts[0])?;
+            totals.derived = companion::values(part, &parts[1..].iter().map(totals_of).collect::<Result<Vec<_>, _>>()?);
             let mut table = combine::table(part, &totals)?;
-            totals.joint_note().into_iter().for_each(|note| table.add_note(note));
-            Ok(table)
-        };
-        self.parts.iter().map(table).collect()
+            for note in totals.joint_note().into_iter().chain(companion::note(part)) {
+                table.add_note(note);
+            }
+            tables.push(table);
+        }
+        Ok(tables)
     }
 
     /// What the query would cost, from a server's encoded [`Work`]. `time` is how long that
@@ -239,15 +245,6 @@ impl Prepared<'_> {
         let work = Work::decode(work).map_err(bad_reply)?;
         Ok(explain::table(self, &work, time, budget_status))
     }
-}
-
-/// The parts share the limit that each has alone.
-fn check_leaves(parts: &[QueryPart<'_>]) -> Result<(), Error> {
-    if parts.iter().map(|part| part.leaves.leaves.len() as u128).sum::<u128>() <= plan::MAX_LEAVES {
-        return Ok(());
-    }
-    let cause = format!("the request visits more than {} nodes for each stream", thousands(plan::MAX_LEAVES));
-    Err(Error::new(cause, "use fewer groupings, filter on more attributes, or group by wider bands"))
 }
 
 fn request(task: &Task, text: Option<&str>) -> Result<Option<Request>, Error> {

@@ -2,6 +2,8 @@
 
 pub(crate) mod ranges;
 
+use std::collections::HashMap;
+
 use num_integer::Integer;
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive};
@@ -35,6 +37,8 @@ pub(crate) struct Totals<'a> {
     /// Present in dp mode.
     pub(crate) noises: Option<Noises>,
     cases: Cases,
+    /// By position, the values in each row of the aggregates that come from a [companion](crate::companion).
+    pub(crate) derived: HashMap<usize, Vec<Value>>,
 }
 
 impl<'a> Totals<'a> {
@@ -61,6 +65,7 @@ impl<'a> Totals<'a> {
                 _ => None,
             },
             cases: Cases::new(prepared),
+            derived: HashMap::new(),
         };
         plausible::check(prepared, &totals.words)?;
         // The query itself makes these zero, so they are known without their noise.
@@ -138,6 +143,9 @@ impl<'a> Totals<'a> {
 
     /// The aggregate at this position in a row, were its totals `words`.
     pub(crate) fn aggregate(&self, position: usize, row: usize, words: &[i64]) -> Value {
+        if let Some(values) = self.derived.get(&position) {
+            return values[row].clone();
+        }
         // A task with too few streams gets a plan with no rounds, whose totals would be wrong.
         let has_rounds = self.gates().is_none() || self.rows > 0;
         let value = || self.select.aggregates[position].function.value(&self.of_aggregate(position, row, words));

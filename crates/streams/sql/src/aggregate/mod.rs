@@ -5,12 +5,14 @@ mod average;
 mod count;
 mod quantile;
 mod sum;
+mod summary;
 mod variance;
 
 use std::fmt::Debug;
 
 pub(crate) use count::Count;
 use num_rational::BigRational;
+pub(crate) use summary::Summary;
 use veilsum_common::Error;
 use veilsum_task::{Measure, Task};
 
@@ -20,7 +22,8 @@ use crate::select::Aggregate;
 use crate::totals::RowTotals;
 use crate::value::{Scale, Type};
 
-const REGISTRY: [Entry; 5] = [sum::ENTRY, average::ENTRY, count::ENTRY, variance::ENTRY, quantile::ENTRY];
+const REGISTRY: [Entry; 6] =
+    [sum::ENTRY, average::ENTRY, count::ENTRY, variance::ENTRY, quantile::ENTRY, summary::ENTRY];
 
 /// What `EXPLAIN` says of the noise in an aggregate that is a single sum or count.
 const USUAL_ERROR: &str = "at most, in 95% of rows";
@@ -51,6 +54,11 @@ pub(crate) trait Function: Debug + Send + Sync {
 
     /// For `EXPLAIN` in dp mode, the size of the noise and what that size means. The argument has `decimals`.
     fn noise(&self, recipe: &Recipe, decimals: u32, noise_of: NoiseOf<'_>) -> (String, String);
+
+    /// What it makes of its argument's values, if it depends only on which of them have rows. It then has no totals.
+    fn summary(&self) -> Option<Summary> {
+        None
+    }
 
     /// Whether it divides by a count. In dp mode it is then NULL unless that stands out from its noise, stays within what
     /// is possible, and has an [`interval`](Function::interval) of its own.
