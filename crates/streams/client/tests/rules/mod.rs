@@ -11,6 +11,7 @@ mod dimensions;
 mod dishonest;
 mod erasure;
 mod hiding;
+mod joint;
 mod lifetime;
 mod neighbours;
 mod noise;

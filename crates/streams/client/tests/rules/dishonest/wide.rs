@@ -12,10 +12,10 @@ use veilsum_protocol::{AuditDigests, Entry, Outcome, Statement, TwoPartyMessage,
 
 use super::cheater::{Cheater, Claim, KeyPair, post};
 use super::{
-    HONEST, INCOME, ROUNDS, assert_only_the_honest_count, honest_values, plain, site, site_with, status, totals,
+    HONEST, INCOME, KIND, ROUNDS, assert_only_the_honest_count, honest_values, plain, site, site_with, status, totals,
 };
 use crate::common::ToHelper;
-use crate::rules::site::{Site, TODAY, Way};
+use crate::rules::site::{Site, TODAY, Way, cells};
 
 /// The words of `v` in `income`'s two wide lanes.
 const WIDE_WORDS: [std::ops::Range<usize>; 2] = [4..5, 5..6];
@@ -52,6 +52,18 @@ fn a_bad_ciphertext_in_either_wide_lane() {
             assert_expelled(&site);
         }
     }
+}
+
+#[test]
+fn a_bad_ciphertext_that_only_one_part_of_a_request_visits() {
+    let site = site();
+    cheat(&site, 20_008, |_| {}, |claim| claim.shifted(3, WIDE_WORDS[1].clone(), 1));
+    let parts = ["kind = 0", RANGE, "income = 20007"].map(|filter| totals(&site, filter).sql).join(";");
+    let answers =
+        site.servers.analyst().preview_joint(&site, parts).unwrap().answer_each(&site, &mut site.servers.rng());
+    let honest = [plain(KIND, 0..=0, 0..ROUNDS), expected().unwrap(), plain(INCOME, 20_007..=20_007, 0..ROUNDS)];
+    assert_eq!(Vec::from_iter(answers.unwrap().iter().map(cells)), honest);
+    assert_expelled(&site);
 }
 
 #[test]
