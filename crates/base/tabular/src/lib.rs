@@ -4,7 +4,9 @@
 //! the fix. Whatever is skipped is counted in a note. `docs/input.md` lists the spellings.
 
 mod column;
+pub mod date;
 mod guard;
+mod inferred;
 mod limits;
 mod lines;
 mod number;
@@ -21,6 +23,7 @@ mod vectors;
 
 pub use column::Column;
 pub use guard::is_panic_expected;
+pub use inferred::{InferredTable, Values};
 pub use limits::Limit;
 pub use number::{Evidence, is_missing, symbol};
 pub use numbers::{Numbers, evidence_of, evidence_with_unit, usual_mark};

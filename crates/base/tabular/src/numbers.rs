@@ -205,6 +205,13 @@ impl Numbers {
         Some(self.mark.insert((mark, Some(sheet.line()))).0)
     }
 
+    /// A cell that [`Numbers::read`] has just taken, with all its digits: in ASCII, with a decimal point and nothing else.
+    pub(crate) fn plain(&self, sheet: &Sheet, column: usize, text: &str) -> Option<String> {
+        let mark = self.mark.filter(|_| !sheet.is_numeric(column)).map_or(DecimalMark::Point, |(mark, _)| mark);
+        let ascii = number::to_ascii(unit::split(text).as_ref().map_or(text, |(_, number)| number));
+        String::from_utf8(number::to_plain(ascii.as_bytes(), mark)?).ok()
+    }
+
     /// What was assumed about the mark, if anything was.
     pub fn note(&self, sheet: &Sheet) -> Option<String> {
         if self.assumed_point {

@@ -4,16 +4,13 @@ use foldhash::HashMap;
 use veilsum_common::Error;
 use veilsum_common::time::{DAY, Instant, Shown, Wall};
 use veilsum_tabular::Sheet;
+use veilsum_tabular::date::{self, DateOrder, Day, Fault, Moment, UNCLEAR_SHORT_YEARS};
 use veilsum_task::{Layout, RepeatedHour, Task};
 
-use crate::date::{self, DateOrder, Day, Fault, Moment};
 use crate::slots::Slot;
 
 /// Spellings remembered at once. Streams mostly share their times, so few are parsed twice.
 const CACHED_TIMES: usize = 1 << 18;
-
-/// In rows, POSIX reads two-digit years from here on as 19YY; as others disagree, they are refused.
-const UNCLEAR_SHORT_YEARS: i64 = 69;
 
 const FORMAT_FIX: &str = "give time_format under [columns] in the task (for init, --time-format)";
 

@@ -3,13 +3,13 @@
 use veilsum_common::Error;
 use veilsum_common::text::{printable, quote, quote_list};
 use veilsum_common::time::{DAY, Instant};
+use veilsum_tabular::date::Fault;
 use veilsum_tabular::{Sheet, evidence_with_unit};
 use veilsum_task::{Combine, Task};
 
 use crate::attributes::{Absent, AttributeColumn, Fixed, Roster};
 use crate::clock::{Clock, Time};
 use crate::dataset::FileOutline;
-use crate::date::Fault;
 use crate::row_log::Amount;
 use crate::slots::{self, Slot};
 

@@ -9,7 +9,6 @@ mod cells;
 mod clock;
 mod consent;
 mod dataset;
-mod date;
 mod dimensions;
 mod events;
 mod infer;

@@ -2,8 +2,7 @@
 
 use veilsum_common::text::fold;
 use veilsum_common::time::DAY;
-
-use crate::date;
+use veilsum_tabular::date;
 
 /// What may come before a slot's number. Other numbered columns are as likely to be meters.
 const SLOT_WORDS: [&str; 13] =

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use veilsum_common::fixed_point::{self, DecimalMark};
 use veilsum_common::text::fold;
+use veilsum_tabular::date::{self, Fault};
 use veilsum_tabular::{Evidence, evidence_with_unit, is_missing};
 
 use super::DraftOptions;
 use super::consent::Policies;
-use crate::date::{self, Fault};
 
 /// The most values that a drafted attribute has.
 pub(super) const MAX_CATEGORIES: usize = 64;

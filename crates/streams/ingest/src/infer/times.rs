@@ -3,12 +3,12 @@
 use veilsum_common::Error;
 use veilsum_common::text::fold;
 use veilsum_common::time::Zone;
+use veilsum_tabular::date;
 
 use super::DraftOptions;
 use super::column::Column;
 use super::header::{self, Naming};
 use super::survey::Survey;
-use crate::date;
 
 const TIME_AFFIXES: [&str; 6] = ["time", "date", "day", "ts", "epoch", "hour"];
 

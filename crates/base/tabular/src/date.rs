@@ -8,39 +8,52 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use veilsum_common::time::{self, DAY, HOUR, MINUTE, SECOND, Wall, YEARS};
 
+/// In rows, POSIX reads two-digit years from here on as 19YY; as others disagree, they are refused.
+pub const UNCLEAR_SHORT_YEARS: i64 = 69;
+
+/// Which comes first, in a date that ends with its year.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DateOrder {
+pub enum DateOrder {
+    /// As in `31/12/2024`.
     DayFirst,
+    /// As in `12/31/2024`.
     MonthFirst,
 }
 
 /// A day, as far as its spelling settles it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Day {
+pub enum Day {
     /// Its spelling has no order to decide, or reads the same in both.
     Plain(Wall),
     /// Only this order gives a day of the calendar.
     Shows(DateOrder, Wall),
+    /// Each order gives another day.
     Either {
+        /// The day, if the day comes first.
         day_first: Wall,
+        /// The day, if the month comes first.
         month_first: Wall,
+        /// Whether it has dots, which hardly anyone writes with the month first.
         is_dotted: bool,
     },
 }
 
+/// A date, and whatever was written after it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Moment {
-    pub(crate) day: Day,
+pub struct Moment {
+    /// The date.
+    pub day: Day,
     /// From midnight, if a time of day was written.
-    pub(crate) time: Option<i64>,
+    pub time: Option<i64>,
     /// Ahead of UTC.
-    pub(crate) offset: Option<i64>,
+    pub offset: Option<i64>,
     /// In place of that, an abbreviation such as `cet`.
-    pub(crate) zone: Option<String>,
+    pub zone: Option<String>,
 }
 
+/// Why a text is no [`Moment`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub enum Fault {
     /// It does not look like a time at all.
     Unknown,
     /// It looks like a date, but the calendar or the clock has no such thing.
@@ -52,7 +65,7 @@ pub(crate) enum Fault {
 }
 
 /// Reads `text` with a `strptime` pattern.
-pub(crate) fn parse_with(format: &str, text: &str) -> Option<Moment> {
+pub fn parse_with(format: &str, text: &str) -> Option<Moment> {
     let parsed = BrokenDownTime::parse(format, text).ok()?;
     if let Some(timestamp) = parsed.timestamp() {
         return from_unix(timestamp.as_microsecond()).ok();
@@ -84,14 +97,14 @@ fn parse_iso(text: &str) -> Option<Moment> {
 }
 
 /// Reads a time such as `00:30` or `2 pm`, from midnight.
-pub(crate) fn parse_time_of_day(text: &str) -> Option<i64> {
+pub fn parse_time_of_day(text: &str) -> Option<i64> {
     let lower = text.trim().to_lowercase();
     let mut cursor = Cursor(&lower);
     cursor.time_of_day().filter(|_| cursor.0.is_empty() && lower.contains([':', 'm']))
 }
 
 /// Reads any of the usual spellings. A two-digit year is 20YY if it is below `short_years_below`.
-pub(crate) fn parse(text: &str, short_years_below: i64) -> Result<Moment, Fault> {
+pub fn parse(text: &str, short_years_below: i64) -> Result<Moment, Fault> {
     if let Some(moment) = parse_iso(text) {
         return Ok(moment);
     }
