@@ -35,3 +35,9 @@ def test_the_wheel_runs_the_main_job_in_a_fresh_environment(tmp_path):
     run = ["run", "task.toml", "readings.csv", "--streams", "homes.csv", "--format", "csv"]
     sql = "SELECT SUM(kwh) AS kwh FROM readings"
     assert output(tmp_path / "env/bin/veilsum", *run, "--sql", sql, folder=tmp_path) == "kwh\n2602.17\n"
+    points = (
+        "from importlib.metadata import distribution; print(*(p.group for p in distribution('veilsum').entry_points))"
+    )
+    assert {"sqlalchemy.dialects", "superset.db_engine_specs"} <= set(
+        output(python, "-c", points, folder=tmp_path).split()
+    )
