@@ -41,7 +41,7 @@ mod _native {
     #[pymodule_export]
     use crate::spark::{add_partials, evaluate_parts};
     #[pymodule_export]
-    use crate::streams::{admit, amend, budget, check_folder, erase, upload, voucher, withdraw, would_seal};
+    use crate::streams::{admit, amend, budget, check_folder, erase, upload, voucher, withdraw};
     #[pymodule_export]
     use crate::sums::{group, secure_sum, send_vector, sum_totals};
     #[pymodule_export]

@@ -101,6 +101,16 @@ impl Core {
         })
     }
 
+    fn would_seal(&self, py: Python<'_>, asking: Asking) -> PyResult<Option<String>> {
+        let core = self.clone();
+        wait_for(py, move |interrupt| {
+            let Place::Deployed { folder, retry_for } = &*core.place else { return Ok(None) };
+            let (folder, leader) = connect(folder, Party::Analyst, *retry_for, interrupt)?;
+            let analyst = Analyst::open(&folder)?;
+            Ok(analyst.preview_joint(&leader, asking.inquiry()?).map_err(Failure::of_query)?.would_seal())
+        })
+    }
+
     /// A table for each `SELECT` of one request.
     fn ask(&self, py: Python<'_>, asking: Asking, is_fresh: bool) -> PyResult<Vec<Answer>> {
         let core = self.clone();

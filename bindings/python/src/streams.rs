@@ -180,14 +180,6 @@ pub(crate) fn amend(py: Python<'_>, path: PathBuf, task: Input, from: String) ->
 }
 
 #[pyfunction]
-pub(crate) fn would_seal(py: Python<'_>, path: PathBuf, retry_for: f64, asking: Asking) -> PyResult<Option<String>> {
-    wait_for(py, move |interrupt| {
-        let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;
-        Ok(Analyst::open(&folder)?.preview(&leader, asking.inquiry()?).map_err(Failure::of_query)?.would_seal())
-    })
-}
-
-#[pyfunction]
 pub(crate) fn budget(py: Python<'_>, path: PathBuf, retry_for: f64, queries: bool) -> PyResult<Answer> {
     wait_for(py, move |interrupt| {
         let (folder, leader) = connect(&path, Party::Analyst, retry_for, interrupt)?;

@@ -101,7 +101,7 @@ def assert_same(found, expected, sql, *, ordered=False):
         return float(cell) if isinstance(cell, Decimal | int) and not isinstance(cell, bool) else cell
 
     def order(row):
-        return [f"{cell + 0.0:.5g}" if isinstance(cell, float) else str(cell) for cell in row]
+        return [f"{round(cell, 4) + 0.0}" if isinstance(cell, float) else str(cell) for cell in row]
 
     def is_close(one, other):
         are_numbers = isinstance(one, float) and isinstance(other, float)

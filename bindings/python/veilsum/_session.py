@@ -16,7 +16,7 @@ from veilsum._frames import Data, Path
 from veilsum._notes import problem
 from veilsum._own_tables import own_table
 from veilsum._schema import Schema, schema
-from veilsum._sql.refusals import OUTER_SQL_HINT, UnanswerableError, too_complex
+from veilsum._sql.refusals import NOT_VALID, OUTER_SQL_HINT, UnanswerableError, too_complex
 from veilsum._terms import Terms
 from veilsum.errors import Error, QueryError
 
@@ -87,6 +87,14 @@ class Session:
             sql, lambda core: quiet_table(core.ask(asking, terms.fresh)[0]), lambda own: own.answer(terms)
         )
 
+    def would_seal(self, sql: str, terms: Terms) -> str | None:
+        """In words, the rounds in which the statement would have later changes held, if there are new ones."""
+
+        def of_sql(text: str) -> str | None:
+            return self._core().would_seal(terms.asking(text))
+
+        return self._either(sql, lambda _: of_sql(sql), lambda statement: statement.would_seal(terms, of_sql))
+
     def _views(self) -> dict[str, Callable[[], pa.Table]]:
         folder = self._folder
         if folder is None:
@@ -121,8 +129,9 @@ class Session:
         except RecursionError:
             raise too_complex() from None
         except UnanswerableError as error:
-            # The core knows the task better, unless all that it has to say is to try this way.
-            raise (QueryError(str(error)) if OUTER_SQL_HINT in str(refusal) else refusal) from None
+            # The core knows the task better, unless it could not read the statement or only says to try this way.
+            is_unread = NOT_VALID in str(refusal) and NOT_VALID not in str(error)
+            raise (QueryError(str(error)) if is_unread or OUTER_SQL_HINT in str(refusal) else refusal) from None
 
     def _statement(self, sql: str, core: _native.Core) -> Statement:
         # DuckDB takes longer to load than most queries take.

@@ -139,14 +139,18 @@ class Analyst:
         tables: Mapping[str, Data] | None = None,
     ) -> pa.Table:
         """Answers `sql`. In dp mode a repeated question gets its earlier answer, and `fresh` pays for a new one."""
-        session = Session.deployed(self._place[0], tables, retry_for=self._place[1], reads_files=True)
-        return _told(session.query(sql, Terms(request, epsilon, error, split, fresh)))
+        return _told(self._session(tables).query(sql, Terms(request, epsilon, error, split, fresh)))
 
     def would_seal(
-        self, sql: str, *, request: str | int | None = None, epsilon: float | Decimal | None = None
+        self,
+        sql: str,
+        *,
+        request: str | int | None = None,
+        epsilon: float | Decimal | None = None,
+        tables: Mapping[str, Data] | None = None,
     ) -> str | None:
         """In words, the rounds in which later changes would be held, if there are new ones. It changes nothing."""
-        return _native.would_seal(*self._place, Terms(request, epsilon).asking(sql))
+        return self._session(tables).would_seal(sql, Terms(request, epsilon))
 
     def budget(self, *, queries: bool = False) -> pa.Table:
         """What each period has spent and has left, in dp mode; or with `queries`, which queries spent what."""
@@ -189,6 +193,9 @@ class Analyst:
     def drop_view(self, name: str) -> None:
         """Deletes a view and its rows. This refunds nothing."""
         _native.drop_view(self._place[0], name)
+
+    def _session(self, tables: Mapping[str, Data] | None) -> Session:
+        return Session.deployed(self._place[0], tables, retry_for=self._place[1], reads_files=True)
 
 
 @dataclass(frozen=True)

@@ -42,15 +42,21 @@ class Aggregate:
         """Where no join or outcome takes part."""
         return aggregate_text(self._call, *self._operands(str))
 
-    def text_over(self, cases: Cases, layers: Sequence[Codes], digits: int) -> str:
-        """Over some matches, in layers that each have a case at most once. The first has all those cases."""
+    def text_over(self, cases: Cases, layers: Sequence[Codes], conditions: list[str], digits: int) -> str:
+        """Over some matches, in layers that each have a case at most once. `conditions` select the first's cases."""
         if self._is_plain and self._ignores_repeats:
             layers = layers[:1]
         operands = [self._in_layer(cases, layer, digits) for layer in layers]
-        if len(operands) > 1:
-            return self._added_up(operands)
+        for (_, own), layer in zip(operands, layers, strict=True):
+            own += cases.filter(layer) if len(layer) < len(layers[0]) else []
         call = self._call if self.picked is None else {**self._call, "function_name": _PICKING[self._name]}
-        return aggregate_text(call, *operands[0])
+        arguments, first = operands[0]
+        if len(operands) == 1:
+            return aggregate_text(call, arguments, first + conditions)
+        if self._ignores_repeats and all(own == arguments for own, _ in operands):
+            either = " OR ".join(" AND ".join(own) or "TRUE" for _, own in operands)
+            return aggregate_text(call, arguments, [f"({either})", *conditions])
+        return self._added_up(operands, conditions)
 
     def _operands(self, stand_in: Callable[[Node], str]) -> _Operands:
         def text(expression: Node) -> str:
@@ -68,23 +74,23 @@ class Aggregate:
             return cases.expression(outcome, layer, lambda code: literal(values[code]))
 
         try:
-            arguments, conditions = self._operands(lookup)
+            return self._operands(lookup)
         except NoLiteralError as error:
             cause = f"{self.label} would take the value {error}, which servers cannot compute with"
             raise refusal(cause, "give it finite numbers, text, dates or conditions") from None
-        return arguments, conditions + cases.filter(layer)
 
-    def _added_up(self, layers: Sequence[_Operands]) -> str:
+    def _added_up(self, layers: Sequence[_Operands], conditions: list[str]) -> str:
         """Where a join repeats a reading within a group, its weights add up."""
         if self._name not in {"sum", "avg", "count", "count_star"} or self._call["distinct"]:
             fix = "make the joined table's keys unique, or group by what tells its rows apart"
             raise refusal(f"{self.label} cannot be answered where a join repeats a reading within a group", fix)
         values = [(arguments or ["1"])[0] for arguments, _ in layers]
         tests = [" AND ".join([*own, f"({value}) IS NOT NULL"]) for value, (_, own) in zip(values, layers, strict=True)]
+        either = f"({' OR '.join(tests)})"
 
         def total(terms: Sequence[str]) -> str:
             added = (f"CASE WHEN {test} THEN {term} ELSE 0 END" for test, term in zip(tests, terms, strict=True))
-            return f"sum({' + '.join(added)}) FILTER (WHERE {' OR '.join(tests)})"
+            return f"sum({' + '.join(added)}) FILTER (WHERE {' AND '.join([either, *conditions])})"
 
         count = total(["1"] * len(layers))
         if self._name in {"sum", "avg"}:

@@ -14,7 +14,7 @@ import duckdb
 import pyarrow as pa
 
 from veilsum._sql import tree
-from veilsum._sql.refusals import refusal, too_complex
+from veilsum._sql.refusals import NOT_VALID, refusal, too_complex
 from veilsum._sql.tree import Node
 
 _MAX_SQL_BYTES = 1 << 20
@@ -96,7 +96,7 @@ class Workspace:
 
         parsed = json.loads(self._call("json_serialize_sql", sql), object_hook=placeless)
         if parsed["error"] and parsed["error_type"] == "parser":
-            raise refusal(f"the SQL is not valid: {parsed['error_message']}", _EXAMPLE)
+            raise refusal(f"{NOT_VALID}: {parsed['error_message']}", _EXAMPLE)
         if parsed["error"] and "pivot" in sql.lower():
             raise refusal("a PIVOT must list its columns", "name them, as in ON tariff IN ('Std', 'ToU')")
         if parsed["error"]:

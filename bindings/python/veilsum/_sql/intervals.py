@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from veilsum._answers import annotated
 from veilsum._sql.blocks import Block
 from veilsum._sql.database import Workspace
 from veilsum._sql.refusals import UnanswerableError
@@ -32,7 +33,43 @@ def passed_through(workspace: Workspace, query: Node, blocks: Sequence[Block]) -
             workspace.unreadable(block.name, block.columns())
 
 
-def ends_of(column: pa.ChunkedArray[Any], noisy: Sequence[pa.Table]) -> list[pa.ChunkedArray[Any]] | None:
+def attached(
+    rows: pa.Table,
+    notes: Sequence[str],
+    of_views: Mapping[str, tuple[str, str]],
+    traced: Sequence[int],
+    noisy: Sequence[pa.Table],
+) -> pa.Table:
+    """The answer with the ends of the `traced` columns' intervals, and a note on the numbers that have none."""
+    names, columns, found = list(rows.column_names), list(rows.columns), {}
+    for name, (low, high) in of_views.items():
+        if {name, low, high} <= set(names):
+            found[names.index(name)] = [names.index(low), names.index(high)]
+    for place in traced:
+        if ends := _ends(columns[place], noisy):
+            found[place] = [len(names), len(names) + 1]
+            columns += ends
+            for name in [f"{names[place]}_low", f"{names[place]}_high"]:
+                while name in names:
+                    name += "_"
+                names.append(name)
+    covered = {own for place, ends in found.items() for own in [place, *ends]}
+    lacking = [
+        f'"{own.name}"' for place, own in enumerate(rows.schema) if place not in covered and _is_number(own.type)
+    ]
+    if lacking and (noisy or of_views):
+        why = (
+            "only an aggregate that comes out unchanged keeps its own, though what is worked out from one is noisy too"
+        )
+        notes = [*notes, f"no interval is given for {', '.join(lacking)}: {why}"]
+    return annotated(pa.Table.from_arrays(columns, names), notes, found)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _ends(column: pa.ChunkedArray[Any], noisy: Sequence[pa.Table]) -> list[pa.ChunkedArray[Any]] | None:
     """The low and high ends for each value, if all are among the `noisy` values. Equal ones share the widest."""
     values, schema = _floats(column), pa.schema([(name, pa.float64()) for name in ["value", "low", "high"]])
     tables = [pa.table([_floats(own) for own in table.columns], schema=schema) for table in noisy]

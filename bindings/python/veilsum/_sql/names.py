@@ -75,7 +75,7 @@ class Names:
             return self._file(reference, path)
         known = [READINGS, *self._tables, *ctes]
         nearest = difflib.get_close_matches(name, known, 1)
-        fix = f"did you mean `{nearest[0]}`?" if nearest else f"the tables are {', '.join(known)}"
+        fix = f'did you mean "{nearest[0]}"?' if nearest else f"the tables are {', '.join(known)}"
         raise refusal(f"there is no table {path!r}", fix)
 
     def _load(self, name: str) -> str:

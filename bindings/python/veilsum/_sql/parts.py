@@ -134,7 +134,7 @@ class Parts:
         slices = _slices(cases, spread) if cases else [_Slice({}, [])]
         filters = [cases.filter(own.layers[0]) if cases else [] for own in slices]
         # Only a count tells whether a group has any row under a filter. In dp mode every group has one.
-        has_counts = bool(members) and any(filters) and not self._schema.is_noisy
+        has_counts = bool(members) and (any(filters) or not keys) and not self._schema.is_noisy
 
         items = []
         for key in keys:
@@ -145,7 +145,7 @@ class Parts:
         for number, (own, conditions) in enumerate(zip(slices, filters, strict=True)):
             suffix = f" in group {number + 1}" if spread else ""
             for aggregate, kind in zip(self._aggregates, types[len(self._keys) :], strict=True):
-                text = aggregate.text_over(cases, own.layers, digits) if cases else aggregate.text()
+                text = aggregate.text_over(cases, own.layers, conditions, digits) if cases else aggregate.text()
                 items.append(_item(text, kind if aggregate.picked is None else "", aggregate.label + suffix))
             if has_counts:
                 items.append(

@@ -5,6 +5,9 @@ from veilsum.errors import QueryError
 # The core names this command wherever it refuses SQL that this package may answer.
 OUTER_SQL_HINT = "python -m veilsum.console"
 
+# How both parsers begin.
+NOT_VALID = "the SQL is not valid"
+
 
 class UnanswerableError(QueryError):
     """The SQL itself is at fault, and nothing has been asked."""

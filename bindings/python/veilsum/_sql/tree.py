@@ -10,7 +10,7 @@ Node: TypeAlias = dict[str, Any]
 
 READINGS = "readings"
 
-_QUERIES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"}
+_QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE")
 
 
 def is_query(node: Node) -> bool:
