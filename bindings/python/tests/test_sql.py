@@ -208,7 +208,8 @@ def test_an_energy_analysts_queries_on_the_london_data(tmp_path, monkeypatch):
     clear.execute(f"""SET TimeZone = 'UTC'; CREATE TABLE readings AS SELECT LCLid AS stream, day::TIMESTAMPTZ AS time,
         stdorToU AS tariff, Acorn_grouped AS acorn, energy_sum::DECIMAL(18, 3) AS kwh
         FROM read_csv({blocks}) JOIN '{london}/informations_households.csv' USING (LCLid) WHERE kwh IS NOT NULL;
-        COPY (SELECT DISTINCT time::date AS day, round(10 - 8 * cos(dayofyear(time) / 58), 1) AS temp FROM readings) TO 'weather.csv';
+        COPY (SELECT DISTINCT time::date AS day, round(10 - 8 * cos(dayofyear(time) / 58), 1) AS temp
+            FROM readings) TO 'weather.csv';
         CREATE SCHEMA public; CREATE VIEW public.readings AS FROM main.readings;
         CREATE MACRO to_timestamp(text, format) AS text::TIMESTAMPTZ""")
     rows = clear.sql("FROM readings").to_arrow_table()

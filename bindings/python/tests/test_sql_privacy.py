@@ -13,6 +13,7 @@ MARCH = "time >= '2024-03-01' AND time < '2024-04-01'"
 
 # A's two small groups are enough together. B's small one is not.
 SIZES = {("A", "Std"): 3, ("A", "ToU"): 3, ("B", "Std"): 9, ("B", "ToU"): 1, ("C", "Std"): 8, ("C", "ToU"): 7}
+B = "(FROM readings WHERE acorn = 'B')"
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +42,15 @@ def test_a_subtotal_is_null_when_the_groups_hidden_under_it_are_few(exact):
 @pytest.mark.parametrize(
     "sql",
     [
-        "SELECT SUM(kwh) FROM readings WHERE acorn = 'B' EXCEPT SELECT SUM(kwh) FROM readings WHERE acorn = 'B' AND tariff = 'Std'",
-        """WITH a AS (SELECT SUM(kwh) k FROM readings), b AS (SELECT SUM(kwh) k FROM readings WHERE (acorn, tariff) <> ('B', 'ToU'))
-        SELECT a.k - b.k FROM a, b""",
-        "SELECT SUM(kwh) - (SELECT SUM(kwh) FROM readings WHERE acorn = 'B' AND tariff = 'Std') FROM readings WHERE acorn = 'B'",
-        """SELECT (SELECT SUM(k) FROM (SELECT SUM(kwh) k FROM readings WHERE acorn = 'B' GROUP BY month(time)))
-        - (SELECT SUM(k) FROM (SELECT SUM(kwh) k FROM readings WHERE acorn = 'B' GROUP BY tariff))""",
-        "SELECT SUM(kwh * w) FROM readings JOIN (VALUES ('Std', 1), ('ToU', 1e6)) v(tariff, w) USING (tariff) WHERE acorn = 'B'",
-        """SELECT max(k) FILTER (g = 'all') - max(k) FILTER (g = 'most') FROM (SELECT g, SUM(kwh) k FROM readings
-        JOIN (VALUES ('all', 'Std'), ('all', 'ToU'), ('most', 'Std')) v(g, tariff) USING (tariff) WHERE acorn = 'B' GROUP BY g)""",
+        f"SELECT SUM(kwh) FROM {B} EXCEPT SELECT SUM(kwh) FROM {B} WHERE tariff = 'Std'",
+        """WITH a AS (SELECT SUM(kwh) k FROM readings),
+        b AS (SELECT SUM(kwh) k FROM readings WHERE (acorn, tariff) <> ('B', 'ToU')) SELECT a.k - b.k FROM a, b""",
+        f"SELECT SUM(kwh) - (SELECT SUM(kwh) FROM {B} WHERE tariff = 'Std') FROM {B}",
+        f"""SELECT (SELECT SUM(k) FROM (SELECT SUM(kwh) k FROM {B} GROUP BY month(time)))
+        - (SELECT SUM(k) FROM (SELECT SUM(kwh) k FROM {B} GROUP BY tariff))""",
+        f"SELECT SUM(kwh * w) FROM {B} JOIN (VALUES ('Std', 1), ('ToU', 1e6)) v(tariff, w) USING (tariff)",
+        f"""SELECT max(k) FILTER (g = 'all') - max(k) FILTER (g = 'most') FROM (SELECT g, SUM(kwh) k FROM {B} JOIN
+        (VALUES ('all', 'Std'), ('all', 'ToU'), ('most', 'Std')) v(g, tariff) USING (tariff) GROUP BY g)""",
     ],
     ids=["set operation", "CTEs", "subquery", "time against tariff", "weights", "overlapping groups"],
 )
@@ -84,7 +85,7 @@ def test_a_deployment_answers_a_statement_as_one_request(site):
     analyst, clear = deployed(site, EXACT.replace("5", "1")), Fleet().clear
     sql = """SELECT acorn, temp > 5, SUM(kwh) FROM readings JOIN weather ON day = time::date GROUP BY CUBE (1, 2)
         UNION ALL SELECT tariff, NULL, SUM(gas) FROM readings GROUP BY 1"""
-    assert "seals the rounds" in analyst.would_seal(sql, tables=own_tables())
+    assert "from 2024-02-20" in analyst.would_seal(sql, tables=own_tables())
     assert_same(rows_of(analyst.query(sql, tables=own_tables())), clear.sql(sql).fetchall(), sql)
     assert analyst.would_seal(sql, tables=own_tables()) is None
 
@@ -106,7 +107,8 @@ def test_in_dp_mode_a_statement_has_one_epsilon_and_views_are_free(site):
     assert sorted(map(str, rows_of(analyst.query(sql, **terms)))) == sorted(map(str, rows_of(answer)))
 
     # February could pay for its part, and March cannot.
-    both = f"SELECT SUM(kwh) FROM readings WHERE time::date = '2024-02-25' UNION SELECT SUM(kwh) FROM readings WHERE {MARCH}"
+    total = "SELECT SUM(kwh) FROM readings WHERE"
+    both = f"{total} time::date = '2024-02-25' UNION {total} {MARCH}"
     with pytest.raises(veilsum.RefusedError, match="budget"):
         analyst.query(both, epsilon=2)
     assert len(analyst.budget(queries=True)) == 1
