@@ -47,3 +47,12 @@ class EngineSpec(BaseEngineSpec):  # type: ignore[misc]
         if isinstance(cls.get_sqla_column_type(target_type), (types.Date, types.DateTime)):
             return f"TIMESTAMP '{dttm.isoformat(' ')}'"
         return None
+
+    @classmethod
+    def fetch_data(cls, cursor: object, limit: int | None = None) -> list[tuple[Any, ...]]:
+        """Superset would show a time with a zone in UTC, and so draw a day's total on the day before."""
+        return [tuple(map(_on_wall_clock, row)) for row in super().fetch_data(cursor, limit)]
+
+
+def _on_wall_clock(value: object) -> object:
+    return value.replace(tzinfo=None) if isinstance(value, datetime) else value
