@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use pyo3::prelude::*;
 use veilsum_client::{Analyst, Preview, Views};
 use veilsum_common::time::{Instant, now};
+use veilsum_common::{Error, Reason};
 use veilsum_folder::{Folder, Party};
 use veilsum_local::Deployment;
 use veilsum_sql::{Inquiry, Query, Table, Tolerance, outline};
-use veilsum_task::Task;
+use veilsum_task::{Task, Version};
 
 use crate::answer::{Answer, answer};
 use crate::failure::Failure;
@@ -111,12 +112,15 @@ impl Core {
         })
     }
 
-    /// A table for each `SELECT` of one request.
-    fn ask(&self, py: Python<'_>, asking: Asking, is_fresh: bool) -> PyResult<Vec<Answer>> {
+    /// A table for each `SELECT` of one request. One that `is_pinned` is refused if the task has been amended since.
+    fn ask(&self, py: Python<'_>, asking: Asking, is_fresh: bool, is_pinned: bool) -> PyResult<Vec<Answer>> {
         let core = self.clone();
         wait_for(py, move |interrupt| match &*core.place {
             Place::Process { .. } => core.ask_here(&asking, interrupt),
-            Place::Deployed { folder, retry_for } => ask_leader((folder, *retry_for), &asking, is_fresh, interrupt),
+            Place::Deployed { folder, retry_for } => {
+                let version = is_pinned.then(|| core.task.version());
+                ask_leader((folder, *retry_for), &asking, is_fresh, version, interrupt)
+            }
         })
     }
 }
@@ -172,6 +176,7 @@ fn ask_leader(
     (folder, retry_for): (&Path, f64),
     asking: &Asking,
     is_fresh: bool,
+    version: Option<Version>,
     interrupt: &Interrupt,
 ) -> Result<Vec<Answer>, Failure> {
     let (folder, leader) = connect(folder, Party::Analyst, retry_for, interrupt)?;
@@ -179,11 +184,18 @@ fn ask_leader(
     let inquiry = asking.inquiry()?.fresh(is_fresh);
     let (views, warnings) = (Views::open(&folder)?, RefCell::new(Vec::new()));
     let warn = |preview: &Preview<'_>| warnings.borrow_mut().extend(views.warnings_for(&leader, preview));
+    let check_version = || match version {
+        Some(version) if version != analyst.task().version() => Err(Error::from(Reason::Amended)),
+        _ => Ok(()),
+    };
     if let Some(tolerance) = asking.tolerance()? {
+        analyst.fetch_amendments(&leader).and_then(|()| check_version())?;
         let table = analyst.answer_within(&leader, inquiry, tolerance, &warn, &mut getrandom::SysRng);
+        check_version()?;
         return Ok(vec![answer(&table.map_err(Failure::of_query)?, warnings.take())]);
     }
     let preview = analyst.preview_joint(&leader, inquiry).map_err(Failure::of_query)?;
+    check_version()?;
     warn(&preview);
     let tables = preview.answer_each(&leader, &mut getrandom::SysRng).map_err(Failure::of_query)?;
     let notes = preview.notes().into_iter().chain(preview.spending_note()).chain(preview.sealing_note());

@@ -135,3 +135,17 @@ def test_in_dp_mode_what_cannot_be_one_request_is_refused():
         fleet.ask(f"FROM ({peak})")
     negated = fleet.ask(f"SELECT -k, abs(k) + 1 FROM (SELECT SUM(kwh) k FROM readings WHERE {MARCH})", epsilon=1)
     assert negated.num_columns == 2 and not metadata(negated, "intervals")
+
+
+def test_a_join_follows_an_amendment_that_the_analyst_has_not_met(site):
+    analyst = deployed(site, EXACT.replace("5", "1"))
+    (site.folder / "new.toml").write_text(
+        (site.folder / "task.toml").read_text().replace('"ToU",', '"ToU", "Tracker",')
+    )
+    for server in ["d/helper", "d/leader"]:
+        veilsum.amend(site.folder / server, site.folder / "new.toml", "2024-05-01")
+    late = {"home": ["new"], "tariff": ["Tracker"], "acorn": ["A"], "occupants": [1], "at": ["2024-05-02"]}
+    veilsum.Device(site.folder / "d/devices").upload(late | {"kwh": [7], "gas": [1]})
+    prices = {"tariff": ["ToU", "Tracker"], "price": [1, 100]}
+    sql = "SELECT SUM(kwh * price) FROM readings JOIN prices USING (tariff) WHERE time >= '2024-05-01'"
+    assert rows_of(analyst.query(sql, tables={"prices": prices})) == [(700,)]

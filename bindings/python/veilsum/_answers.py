@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from veilsum._notes import tell
 
@@ -56,12 +57,13 @@ def _array(cells: _Cells, kind: str, decimals: int, zone: str) -> pa.Array[Any]:
 
 def _numbers(cells: _Cells, decimals: int) -> pa.Array[Any]:
     """In the narrowest of int64, decimal128 and decimal256 that holds them exactly, and else as text."""
-    parts = [str(cell).lstrip("-").partition(".") for cell in cells if cell is not None]
-    scale = max([decimals, *(len(fraction) for _, _, fraction in parts)])
-    digits = scale + max((len(whole.lstrip("0")) for whole, _, _ in parts), default=0)
-    if scale == 0 and all(cell is None or -(2**63) <= int(cell) < 2**63 for cell in cells):
-        return pa.array([None if cell is None else int(cell) for cell in cells], pa.int64())
-    if digits > 76:
-        return pa.array(cells, pa.string())
-    kind = pa.decimal128(38, scale) if digits <= 38 else pa.decimal256(76, scale)
-    return pa.array([None if cell is None else Decimal(cell) for cell in cells], kind)
+    texts = pa.array(cells, pa.string())
+    fractions = pc.binary_length(pc.replace_substring_regex(texts, r"^[^.]*\.?", ""))
+    scale = max(decimals, pc.max(fractions).as_py() or 0)
+    kinds: list[Any] = [pa.int64()] * (scale == 0)
+    digits = scale + (pc.max(pc.binary_length(pc.replace_substring_regex(texts, r"^-?0*|\..*", ""))).as_py() or 0)
+    kinds += [pa.decimal128(38, scale)] if digits <= 38 else [pa.decimal256(76, scale)] if digits <= 76 else []
+    for kind in kinds:
+        with suppress(pa.ArrowInvalid):
+            return texts.cast(kind)
+    return texts

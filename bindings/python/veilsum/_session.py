@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from veilsum._own_tables import own_table
 from veilsum._schema import Schema, schema
 from veilsum._sql.refusals import NOT_VALID, OUTER_SQL_HINT, UnanswerableError, too_complex
 from veilsum._terms import Terms
-from veilsum.errors import Error, QueryError
+from veilsum.errors import Error, QueryError, RefusedError
 
 if TYPE_CHECKING:
     from veilsum._sql.statement import Statement
@@ -72,20 +72,24 @@ class Session:
 
     def reads_readings(self, sql: str) -> bool:
         """Whether `sql` would be put to the servers. Otherwise it is free, and works while they are down."""
-        return self._either(sql, lambda _: True, lambda statement: statement.reads_readings(), updates=False)
+        return self._either(self._core(), sql, lambda _: True, lambda statement: statement.reads_readings())
 
     def columns(self, sql: str) -> pa.Schema:
         """Those that `query` would give, though intervals may follow. It spends nothing, and needs no server."""
-        return self._either(
-            sql, lambda core: quiet_table(core.columns(sql)).schema, lambda own: own.columns(), updates=False
-        )
+
+        def in_core(core: _native.Core) -> pa.Schema:
+            return quiet_table(core.columns(sql)).schema
+
+        return self._amended(lambda core: self._either(core, sql, in_core, lambda statement: statement.columns()))
 
     def query(self, sql: str, terms: Terms) -> pa.Table:
         """Answers one statement, or `EXPLAIN` of one. Its notes are only in the metadata."""
         asking = terms.asking(sql)
-        return self._either(
-            sql, lambda core: quiet_table(core.ask(asking, terms.fresh)[0]), lambda own: own.answer(terms)
-        )
+
+        def in_core(core: _native.Core) -> pa.Table:
+            return quiet_table(core.ask(asking, terms.fresh, False)[0])
+
+        return self._amended(lambda core: self._either(core, sql, in_core, lambda own: own.answer(terms)))
 
     def would_seal(self, sql: str, terms: Terms) -> str | None:
         """In words, the rounds in which the statement would have later changes held, if there are new ones."""
@@ -93,7 +97,10 @@ class Session:
         def of_sql(text: str) -> str | None:
             return self._core().would_seal(terms.asking(text))
 
-        return self._either(sql, lambda _: of_sql(sql), lambda statement: statement.would_seal(terms, of_sql))
+        def around_core(statement: Statement) -> str | None:
+            return statement.would_seal(terms, of_sql)
+
+        return self._amended(lambda core: self._either(core, sql, lambda _: of_sql(sql), around_core))
 
     def _views(self) -> dict[str, Callable[[], pa.Table]]:
         folder = self._folder
@@ -101,30 +108,32 @@ class Session:
             return {}
         return {name: functools.partial(_view, folder, name) for name in _native.view_names(folder)}
 
+    def _amended(self, ask: Callable[[_native.Core], _Result]) -> _Result:
+        """Asks again after a refusal, if the task has been amended: the SQL may name or join to what that added."""
+        core = latest = self._core()
+        try:
+            return ask(core)
+        except (QueryError, RefusedError) as refusal:
+            if isinstance(refusal, QueryError) or refusal.reason == "amended":
+                # A slip in the SQL is reported as such, even if no server is up.
+                with suppress(Error):
+                    latest = core.updated()
+            if latest.schema()["version"] == core.schema()["version"]:
+                raise
+        return ask(latest)
+
     def _either(
         self,
+        core: _native.Core,
         sql: str,
         in_core: Callable[[_native.Core], _Result],
         around_core: Callable[[Statement], _Result],
-        *,
-        updates: bool = True,
     ) -> _Result:
         """The core takes a statement whole if it can, so that it gives what the command does."""
-        core = self._core()
         if (refusal := _refusal(core, sql)) is None:
             return in_core(core)
         try:
             with closing(self._statement(sql, core)) as statement:
-                if updates and statement.reads_readings():
-                    try:
-                        latest = core.updated()
-                    except Error:
-                        # A slip in the SQL is reported as such, even if no server is up.
-                        statement.columns()
-                        raise
-                    if latest.schema()["version"] != core.schema()["version"]:
-                        amended = Session(lambda: latest, self._folder, self._tables, reads_files=self._reads_files)
-                        return amended._either(sql, in_core, around_core, updates=False)
                 return around_core(statement)
         except RecursionError:
             raise too_complex() from None

@@ -42,18 +42,21 @@ def _database(zone: str, _process: int) -> duckdb.DuckDBPyConnection:
 
 
 @functools.cache
-def _functions(condition: str) -> frozenset[str]:
-    with duckdb.connect(config=_SETTINGS) as database:
-        rows = database.execute(f"SELECT function_name FROM duckdb_functions() WHERE {condition}").fetchall()
-    return frozenset(name for (name,) in rows)
+def _functions() -> tuple[set[str], set[str]]:
+    """The names of aggregates, and of functions that differ from call to call."""
+    sql = """SELECT list(function_name) FILTER (function_type = 'aggregate'),
+        list(function_name) FILTER (stability = 'VOLATILE') FROM duckdb_functions()"""
+    with _database("UTC", os.getpid()).cursor() as connection:
+        ((aggregates, volatile),) = connection.execute(sql).fetchall()
+    return set(aggregates), set(volatile)
 
 
 def is_aggregate(node: Node) -> bool:
-    return node.get("class") == "FUNCTION" and node["function_name"] in _functions("function_type = 'aggregate'")
+    return node.get("class") == "FUNCTION" and node["function_name"] in _functions()[0]
 
 
 def is_volatile(node: Node) -> bool:
-    return node.get("class") == "FUNCTION" and node["function_name"] in _functions("stability = 'VOLATILE'")
+    return node.get("class") == "FUNCTION" and node["function_name"] in _functions()[1]
 
 
 def without_explain(sql: str) -> tuple[str, bool]:

@@ -16,7 +16,7 @@ from veilsum._sql.literals import DOUBLE_DIGITS
 from veilsum._sql.parts import Part, Parts
 from veilsum._sql.refusals import OUTER_SQL_HINT, refusal, too_complex, transforms_values
 from veilsum._terms import Terms
-from veilsum.errors import QueryError, UnavailableError
+from veilsum.errors import QueryError
 
 _Reply = TypeVar("_Reply")
 
@@ -50,7 +50,7 @@ class Request:
     def __init__(
         self, workspace: Workspace, blocks: Sequence[Block], core: _native.Core, schema: Schema, terms: Terms
     ) -> None:
-        self._core, self._version, self._terms = core, schema.version, terms
+        self._core, self._terms = core, terms
         self._blocks = [Parts(workspace, block, core, schema, terms) for block in blocks]
         self._has_lookups = any(block.cases for block in self._blocks)
         self._parts: list[list[Part]] = []
@@ -61,9 +61,6 @@ class Request:
         """Fills the blocks' tables. Returns each noisy aggregate's values, with the ends of their intervals."""
         tables = self.send(self._ask) or []
         answers = dict(zip(self._selects, tables, strict=True))
-        # A lookup has no entry for a category that came after it was made.
-        if self._has_lookups and self._core.updated().schema()["version"] != self._version:
-            raise UnavailableError("the task was amended during the query\n  fix: ask again", "amended")
         return [
             own for block, parts in zip(self._blocks, self._parts, strict=True) for own in block.fill(parts, answers)
         ]
@@ -92,7 +89,9 @@ class Request:
         raise next(iter(overflows.values()))
 
     def _ask(self, sql: str) -> list[pa.Table]:
-        tables = [quiet_table(own) for own in self._core.ask(self._terms.asking(sql), self._terms.fresh)]
+        # A lookup has no entry for a category that came after it was made.
+        answers = self._core.ask(self._terms.asking(sql), self._terms.fresh, self._has_lookups)
+        tables = [quiet_table(own) for own in answers]
         self.notes += [note for table in tables for note in notes_of(table)]
         return tables
 

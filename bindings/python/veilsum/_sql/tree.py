@@ -25,23 +25,14 @@ def is_column(node: Node) -> bool:
     return node.get("class") == "COLUMN_REF"
 
 
-def children(node: Node) -> Iterator[Node]:
-    pending = list(reversed(node.values()))
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict):
-            yield value
-        elif isinstance(value, list):
-            pending.extend(reversed(value))
-
-
-def walk(node: Node, enters: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+def walk(node: Node, enters: Callable[[Node], bool] | None = None) -> Iterator[Node]:
     """`node` and all that it holds, parents first. It yields a node that it does not enter."""
-    pending = [node]
+    pending: list[Any] = [node]
     while pending:
-        yield (own := pending.pop())
-        if enters(own):
-            pending.extend(reversed(list(children(own))))
+        if type(own := pending.pop()) is dict:
+            yield own
+            own = own.values() if enters is None or enters(own) else ()
+        pending += [value for value in own if value and type(value) in (dict, list)]
 
 
 def own_parts(expression: Node) -> Iterator[Node]:
