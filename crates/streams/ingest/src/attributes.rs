@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use veilsum_common::Error;
 use veilsum_common::text::{counted, fold, printable, quote, quote_list};
 use veilsum_tabular::{Numbers, Sheet, Source};
-use veilsum_task::{Attribute, Code, Consent, Domain, Round, Task, Version, show_stream};
+use veilsum_task::{Attribute, Code, Consent, Domain, Round, Task, Version, show_stream, truth};
 
 use crate::consent;
 use crate::stream_id::Ids;
@@ -116,6 +116,7 @@ impl<'a> AttributeColumn<'a> {
             return Ok(attribute.null_code());
         }
         let code = match &attribute.domain {
+            _ if attribute.is_boolean() => truth(&text).map(Code::from),
             Domain::Categories(_) => self.categories.get(&fold(&text)).copied(),
             Domain::Integers(range) => numbers
                 .read(sheet, self.column, (0, range), None)?
@@ -124,6 +125,7 @@ impl<'a> AttributeColumn<'a> {
         };
         code.ok_or_else(|| {
             let (allowed, key) = match &attribute.domain {
+                _ if attribute.is_boolean() => ("true or false, yes or no, or 1 or 0".into(), "values"),
                 Domain::Categories(values) => (format!("one of {}", quote_list(values)), "values"),
                 Domain::Integers(range) => {
                     (format!("a whole number from {} to {}", range.start(), range.end()), "range")

@@ -126,6 +126,9 @@ fn check_range(old: &RangeInclusive<i64>, new: &RangeInclusive<i64>) -> Result<(
 fn check_attribute(old: &Attribute, new: Option<&Attribute>) -> Result<(), Error> {
     let new = new.ok_or_else(|| cannot("remove or rename an attribute", "keep it; its cells may be left empty"))?;
     match (&old.domain, &new.domain) {
+        _ if old.is_boolean() != new.is_boolean() => {
+            Err(cannot("turn an attribute into a Boolean, or back", "add one under another name"))
+        }
         (Domain::Integers(old), Domain::Integers(new)) => check_range(old, new),
         (Domain::Categories(old), Domain::Categories(new)) => check_categories(old, new),
         _ => Err(cannot("turn categories into numbers, or back", "add an attribute under another name")),

@@ -34,6 +34,7 @@ impl Encode for Meaning<'_> {
         writer.list(attributes, |writer, attribute| {
             writer.put(&attribute.name);
             match &attribute.domain {
+                _ if attribute.is_boolean() => writer.put(&2u8),
                 Domain::Categories(values) => writer.put(&(0u8, values.to_vec())),
                 Domain::Integers(range) => writer.put(&(1u8, (*range.start(), *range.end()))),
             }

@@ -60,7 +60,7 @@ pub use stream_id::{ID_SEPARATOR, show_stream};
 use veilsum_common::Error;
 pub use veilsum_sfss::Round;
 use veilsum_sfss::lattice::Prf;
-pub use veilsum_wire::{Code, Domain, Version};
+pub use veilsum_wire::{Code, Domain, Version, truth};
 pub use verification::Devices;
 #[doc(hidden)]
 pub use verification::{MAX_EVIDENCE_BYTES, MAX_UPLOAD_WORK};

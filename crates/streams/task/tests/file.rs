@@ -246,3 +246,16 @@ fn lattice_parameters_follow_the_bounds() {
         [(100, "max_readings = 1000"), (100, "max_readings = 10000"), (9, ""), (400_000, ""), (1 << 40, "")];
     assert_eq!(dimensions.map(|(high, readings)| dimension(high, readings)), [384, 576, 800, 1376, 1376]);
 }
+
+#[test]
+fn a_boolean_is_not_two_categories_that_are_spelt_like_it() {
+    let with = |values: &str| changed(r#"["Std", "ToU"]"#, values);
+    let [boolean, reversed, text] =
+        ["[true, false]", "[false, true]", "['false', 'true']"].map(|own| with(own).unwrap());
+    assert!(boolean.attributes()[1].is_boolean() && !text.attributes()[1].is_boolean());
+    assert_eq!(boolean.digest(), reversed.digest());
+    assert_ne!(boolean.digest(), text.digest());
+    for values in ["[true]", "[true, true]", "[true, 'maybe']", "[1, 2]"] {
+        assert!(with(values).unwrap_err().contains("values = [true, false]"), "{values}");
+    }
+}

@@ -31,7 +31,7 @@ pub use lineage::Lineage;
 pub use policy::{LabelField, Policy, count_below, label_hash};
 pub use profile::{Blueprint, Profile};
 pub use receipt::{Head, Outcome, Receipt};
-pub use schema::{Column, Domain, Quantity, Rule, Schema, TreeSpec};
+pub use schema::{Column, Domain, Quantity, Rule, Schema, TreeSpec, truth};
 pub use statement::{Admission, DeviceKeys, Erasure, Terms, Withdrawal};
 pub use stretches::{Stretch, Stretches};
 pub use timetable::{Steps, Timetable};

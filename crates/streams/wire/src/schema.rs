@@ -22,7 +22,21 @@ pub enum Domain {
 
 variants!(Domain, "domain" { 0 => Categories(values), 1 => Integers(range) });
 
+/// The spellings of false and of true, in any letter case. A column of floats has the last.
+const TRUTHS: [[&str; 2]; 6] = [["false", "true"], ["no", "yes"], ["0", "1"], ["f", "t"], ["n", "y"], ["0.0", "1.0"]];
+
+/// Reads a Boolean, such as `true`, `No` or `1`.
+pub fn truth(text: &str) -> Option<bool> {
+    let position = TRUTHS.as_flattened().iter().position(|word| word.eq_ignore_ascii_case(text.trim_ascii()))?;
+    Some(position % 2 == 1)
+}
+
 impl Domain {
+    /// A Boolean's values. To a device they are two categories, whose codes are 0 for false and 1 for true.
+    pub fn booleans() -> Domain {
+        Domain::Categories(TRUTHS[0].map(String::from).into())
+    }
+
     /// The code of NULL, which is also the number of other values.
     pub fn null_code(&self) -> Code {
         match self {

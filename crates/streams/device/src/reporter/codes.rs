@@ -91,6 +91,9 @@ fn code_among(column: &Column, fields: Fields<'_>) -> Code {
 
 fn code(domain: &Domain, value: &str) -> Option<Code> {
     match domain {
+        // Firmware has no room for a Boolean's other spellings.
+        #[cfg(not(target_os = "none"))]
+        _ if *domain == Domain::booleans() => veilsum_wire::truth(value).map(Code::from),
         Domain::Categories(values) => values.iter().position(|own| is_same(own, value)).map(|own| own as Code),
         Domain::Integers(range) => {
             integer(value).filter(|own| range.contains(own)).map(|own| own.abs_diff(*range.start()))
@@ -152,4 +155,16 @@ fn label(policy: &Policy, item: &str) -> Option<[Code; 2]> {
     };
     let is_weight = (1..=max_weight.unwrap_or(1).into()).contains(&weight);
     (is_label && is_weight).then(|| [weight as Code, label_hash(salt, &name.to_ascii_lowercase())])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_boolean_has_several_spellings() {
+        let codes =
+            ["false", "No", "0", " TRUE ", "yes", "1", "2", "maybe"].map(|text| code(&Domain::booleans(), text));
+        assert_eq!(codes, [Some(0), Some(0), Some(0), Some(1), Some(1), Some(1), None, None]);
+    }
 }

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use veilsum_common::Error;
 use veilsum_common::text::{fold, quote_list};
 use veilsum_tabular::Source;
-use veilsum_task::Domain;
+use veilsum_task::{Domain, truth};
 
 use super::DraftOptions;
 use super::column::Column;
@@ -79,6 +79,19 @@ pub(super) fn steady<'a>(survey: &'a Survey<'_>, id: &[usize], positions: &[usiz
 }
 
 impl Steady<'_> {
+    /// How many streams have false and true, if the column has both and nothing else. Letters may be grades and 0 and 1 may be
+    /// counts, so those need a header such as `has_solar` or `is_rural`.
+    fn holders_by_truth(&self) -> Option<[usize; 2]> {
+        let header = fold(&self.column.header);
+        let is_question = matches!(header.split(['_', ' ', '-']).next(), Some("is" | "has"));
+        let mut holders = [0, 0];
+        for (value, count) in self.column.values.keys().zip(&self.holders) {
+            let is_word = ["true", "false", "yes", "no"].contains(&value.as_str());
+            holders[usize::from(truth(value).filter(|_| is_word || is_question)?)] += count;
+        }
+        (!holders.contains(&0)).then_some(holders)
+    }
+
     /// The column's domain and that domain's size, unless it would tell on a few streams.
     fn domain(&self, is_public: bool) -> Option<(Domain, usize)> {
         let Steady { column, holders, enough } = self;
@@ -88,6 +101,9 @@ impl Steady<'_> {
             column.has_addresses() || matches!(header::naming(&column.header), Naming::StreamId | Naming::Id);
         if is_personal && !is_public {
             return None;
+        }
+        if let Some(holders) = self.holders_by_truth() {
+            return holders.into_iter().all(is_common).then(|| (Domain::booleans(), holders.len()));
         }
         let Some((low, high)) = column.small_integers() else {
             let values: Vec<String> = column.values.values().cloned().collect();

@@ -202,6 +202,7 @@ impl<'o> Outline<'o> {
         for attribute in &self.attributes {
             lines.push(section("attributes", &attribute.name, &attribute.column));
             lines.push(match &attribute.domain {
+                domain if *domain == Domain::booleans() => "values = [true, false]".into(),
                 Domain::Categories(values) => format!("values = {}", list(values)),
                 Domain::Integers(range) => format!("range = [{}, {}]", range.start(), range.end()),
             });

@@ -51,7 +51,7 @@ struct TaskFile {
 #[serde(deny_unknown_fields)]
 struct AttributeSection {
     column: Option<String>,
-    values: Option<Vec<String>>,
+    values: Option<Vec<toml::Value>>,
     range: Option<Vec<i64>>,
     lanes: Option<bool>,
 }
@@ -217,14 +217,21 @@ fn check_ignored(task: &Task) -> Result<(), Error> {
     }
 }
 
+const DOMAINS: &str = "write values = [\"a\", \"b\"] for categories, values = [true, false] for a Boolean, or range = [0, 15] for integers";
+
 fn attribute(name: &str, section: AttributeSection) -> Result<Attribute, Error> {
+    let is_boolean = matches!(section.values.as_deref(), Some([toml::Value::Boolean(one), toml::Value::Boolean(other)]) if one != other);
     let domain = match (section.values, section.range) {
-        (Some(values), None) if !values.is_empty() => Domain::Categories(categories(values)?),
-        (None, Some(bounds)) => Domain::Integers(integers(&bounds)?),
-        _ => {
-            let fix = "write values = [\"a\", \"b\"] for categories, or range = [0, 15] for integers";
-            return Err(Error::new("an attribute needs either some `values` or a `range`", fix));
+        (_, None) if is_boolean => Domain::booleans(),
+        (Some(values), None) if !values.is_empty() => {
+            let text = |value: &toml::Value| value.as_str().map(str::to_owned);
+            let values = values.iter().map(text).collect::<Option<_>>();
+            Domain::Categories(categories(
+                values.ok_or_else(|| Error::new("`values` must be all text, or true and false", DOMAINS))?,
+            )?)
         }
+        (None, Some(bounds)) => Domain::Integers(integers(&bounds)?),
+        _ => return Err(Error::new("an attribute needs either some `values` or a `range`", DOMAINS)),
     };
     let has_lanes = match (&domain, section.lanes) {
         (Domain::Integers(range), lanes) => {
@@ -240,6 +247,7 @@ fn attribute(name: &str, section: AttributeSection) -> Result<Attribute, Error> 
         column: section.column.unwrap_or_else(|| name.to_owned()),
         domain,
         has_lanes,
+        is_boolean,
     })
 }
 
