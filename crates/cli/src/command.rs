@@ -52,6 +52,9 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn run(arguments: &Run) -> Outcome {
     let (_, task) = read_task(&arguments.task)?;
+    if let Some(columns) = Table::described(&task, &arguments.asking.sql)? {
+        return present(&columns, &task, &arguments.asking);
+    }
     // Before the files, so that a slip in the SQL costs no time.
     let (inquiry, tolerance) = (arguments.asking.inquiry(), arguments.asking.error);
     let checked = if tolerance.is_some() { Tolerance::at_most(&task, inquiry.clone())? } else { inquiry.clone() };

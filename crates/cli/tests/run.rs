@@ -221,3 +221,32 @@ fn a_newcomers_slips_are_named() {
     folder.veilsum(&["revoke", "--stream", "H01", "d/leader"]).stdout();
     assert!(folder.veilsum(&["completions", "fish"]).stdout().contains("-l streams"));
 }
+
+#[test]
+fn init_finds_booleans_and_a_float_keeps_its_digits() {
+    let folder = Folder::new();
+    let row = |(home, day): (usize, usize)| {
+        let (solar, half) = (["Yes", "no", "NO"][home % 3], home % 2);
+        format!("h{home},2024-01-0{day},{solar},{half},{},{}.5\n", home / 6, home + day)
+    };
+    let rows: String = (0..12).flat_map(|home| [(home, 1), (home, 2)]).map(row).collect();
+    folder.write("in.csv", &format!("id,day,solar,is_rural,floor,kwh\n{rows}"));
+    let task = folder.veilsum(&["init", "in.csv"]).stdout();
+    assert!(task.matches("values = [true, false]").count() == 2 && task.contains("range = [0, 1]"), "{task}");
+    folder.write("task.toml", &task);
+
+    let sql = "SELECT solar, COUNT(*)::double / 3 AS third FROM readings WHERE NOT is_rural GROUP BY 1";
+    let run = |more: &[&str]| folder.veilsum(&[&["run", "task.toml", "in.csv", "--sql", sql], more].concat());
+    assert_eq!(run(&["--format", "csv"]).stdout(), "solar,third\nfalse,2.6666666666666665\ntrue,1.3333333333333333\n");
+    assert!(run(&["--format", "json", "--plot", "out.svg"]).stdout().contains("1.3333333333333333"));
+    assert!(std::fs::read_to_string(folder.path("out.svg")).unwrap().contains("third"));
+    folder.write("in.csv", "id,day,solar,is_rural,floor,kwh\nh,2024-01-01,maybe,0,0,1.5\n");
+    run(&[]).assert_refused("true or false");
+}
+
+#[test]
+fn describe_reads_no_data() {
+    let arguments = ["run", &example("task.toml"), "missing.csv", "--sql", "DESCRIBE readings", "--format", "csv"];
+    let columns = Folder::new().veilsum(&arguments).stdout();
+    assert!(columns.starts_with("column_name,column_type,") && columns.contains("\ntariff,VARCHAR,YES,attribute,"));
+}

@@ -1,7 +1,11 @@
 //! `query` and `budget`.
 
+use std::time::Duration;
+
 use veilsum_client::{Analyst, Preview, Views};
+use veilsum_common::Error;
 use veilsum_folder::Folder;
+use veilsum_sql::Table;
 
 use super::arguments::{Budget, Query};
 use crate::output::Format;
@@ -13,6 +17,9 @@ const LATEST_QUERIES: usize = 20;
 
 pub(super) fn query(arguments: &Query) -> Outcome {
     let folder = Folder::open(&arguments.folder)?;
+    if let Some(columns) = describe(&folder, &arguments.asking.sql)? {
+        return present(&columns, folder.task(), &arguments.asking);
+    }
     let (analyst, leader) = (Analyst::open(&folder)?, veilsum_client::connect(&folder, arguments.retry_for)?);
     let inquiry = arguments.asking.inquiry().fresh(arguments.fresh);
     let views = Views::open(&folder)?;
@@ -35,6 +42,20 @@ pub(super) fn query(arguments: &Query) -> Outcome {
     let table = preview.answer(&leader, &mut getrandom::SysRng)?;
     drop(waiting);
     present(&table, folder.task(), &arguments.asking)
+}
+
+/// The answer to a `DESCRIBE`. It has what amendments have added if the leader is up, and needs no server otherwise.
+fn describe(folder: &Folder, sql: &str) -> Result<Option<Table>, Error> {
+    if let Ok(None) = Table::described(folder.task(), sql) {
+        return Ok(None);
+    }
+    let (analyst, leader) = (Analyst::open(folder)?, veilsum_client::connect(folder, Duration::ZERO)?);
+    let is_current = analyst.fetch_amendments(&leader).is_ok();
+    let columns = Table::described(analyst.task(), sql)?;
+    if !is_current {
+        tell("note", "the leader did not answer, so these columns may lack what an amendment has added");
+    }
+    Ok(columns)
 }
 
 pub(super) fn budget(arguments: &Budget) -> Outcome {

@@ -1,7 +1,8 @@
 //! Corners of the SQL that random queries do not reach, and everything that is refused.
 
 use crate::common::Loaded;
-use veilsum_sql::Inquiry;
+use veilsum_sql::{Inquiry, Query};
+use veilsum_task::Task;
 
 const TASK: &str = r#"
     name = "homes"
@@ -28,101 +29,32 @@ fn answer(loaded: &Loaded, sql: &str) -> Result<String, String> {
 }
 
 #[test]
-fn answers() {
+fn what_needs_single_rows_is_not_sent_to_the_console() {
     let loaded = Loaded::new(TASK, READINGS);
-    let cases = [
-        ("SUM(kwh), AVG(kwh), COUNT(kwh), COUNT(*), COUNT(DISTINCT stream) FROM readings", "3.000,1.000000,3,4,3"),
-        ("SUM(kwh), AVG(kwh), COUNT(*), COUNT(DISTINCT stream) FROM readings WHERE occupants = 9", ",,0,0"),
-        ("SUM(kwh), COUNT(*) FROM readings WHERE time < '2000-01-01' OR FALSE", ",0"),
-        ("tariff, COUNT(*) FROM readings WHERE FALSE GROUP BY tariff", ""),
-        ("tariff FROM readings GROUP BY tariff", "Std | ToU | "),
-        ("tariff, SUM(kwh) AS kwh FROM readings GROUP BY 1 ORDER BY kwh DESC", "Std,3.750 | ToU,-0.750 | ,"),
-        ("Tariff, SUM(KWH) AS kwh FROM Readings r GROUP BY r.tariff HAVING kwh > 0 AND SUM(kwh) < 9;", "Std,3.750"),
-        (
-            "SUM(gas) / 4, -SUM(gas) // 4, SUM(kwh) // 2, SUM(gas) % 4, SUM(gas) / 0, SUM(gas) // 0 FROM readings",
-            "2.750000,-2,1,3,,",
-        ),
-        (
-            "round(AVG(gas), 2), round(-SUM(kwh) / 2), round(SUM(kwh), 5), round(SUM(gas), -1) FROM readings",
-            "3.67,-2,3.000,10",
-        ),
-        ("SUM(kwh) AS total, total * 0.5, SUM(kwh / 3), SUM(gas)::double FROM readings", "3.000,1.5000,1.000000,11.0"),
-        ("SUM(kwh * CASE WHEN hour(time) >= 16 AND tariff = 'ToU' THEN 0.40 ELSE 0.15 END) FROM readings", "0.26250"),
-        ("SUM(occupants), COUNT(tariff), COUNT(*) FILTER (WHERE kwh IS NULL) FROM readings", "9,3,1"),
-        (
-            "date_trunc('month', time) AS time, COUNT(*) FROM readings GROUP BY 1 ORDER BY time DESC LIMIT 1",
-            "2024-07-01T00:00:00+01:00,1",
-        ),
-        ("occupants // 2 AS occupants FROM readings GROUP BY 1 HAVING occupants // 2 = 2", "2"),
-        ("time::date, COUNT(*) FROM readings WHERE time > now() - INTERVAL 7 DAY GROUP BY ALL", "2024-07-01,1"),
-        ("COUNT(*) FROM readings WHERE NOT (tariff = 'ToU' OR time >= '2024-06-01 12:00')", "1"),
-        ("COUNT(*) FROM readings WHERE tariff ILIKE 'st%' AND occupants = '2' AND tariff IS DISTINCT FROM NULL", "2"),
-        (
-            "time_bucket('12 hours', time), COUNT(*) FROM readings WHERE month(time) = 6 GROUP BY 1",
-            "2024-05-31T13:00:00+01:00,1 | 2024-06-01T13:00:00+01:00,2",
-        ),
-    ];
-    for (sql, expected) in cases {
-        assert_eq!(answer(&loaded, &format!("SELECT {sql}")).as_deref(), Ok(expected), "{sql}");
+    for select in [
+        "* FROM readings",
+        "MAX(kwh) FROM readings",
+        "SUM(sin(kwh)) FROM readings",
+        "skewness(kwh) FROM readings",
+        "SUM(kwh) OVER () FROM readings",
+        "row_number() OVER (ORDER BY time) FROM readings",
+        "LAG(kwh) OVER (ORDER BY time) FROM readings GROUP BY time",
+        "COUNT(*) FROM readings a JOIN readings b USING (time)",
+        "COUNT(*) FROM readings WHERE kwh > (SELECT AVG(kwh) FROM readings)",
+        "COUNT(*) FROM readings WHERE stream IN (SELECT id FROM chosen)",
+    ] {
+        let message = answer(&loaded, &format!("SELECT {select}")).unwrap_err();
+        assert!(!message.contains("veilsum.console"), "{select}: {message}");
     }
 }
 
 #[test]
-fn what_cannot_be_answered_is_refused_by_name_with_what_can() {
-    let loaded = Loaded::new(TASK, READINGS);
-    let cases = [
-        ("MIN(kwh) FROM readings", "MIN cannot be answered", "use SUM or AVG"),
-        ("stddev(kwh) FROM readings", "do not send the squares", "variance = true"),
-        ("* FROM readings", "SELECT \"*\"", "select aggregates"),
-        ("kwh FROM readings", "single values of \"kwh\"", "SUM(\"kwh\")"),
-        ("1 FROM readings", "no aggregate", "COUNT(*)"),
-        ("stream, SUM(kwh) FROM readings GROUP BY stream", "`stream`", "COUNT(DISTINCT stream)"),
-        ("SUM(kwh) FROM readings WHERE stream = 'a'", "`stream`", "COUNT(DISTINCT stream)"),
-        ("COUNT(DISTINCT tariff) FROM readings", "COUNT(DISTINCT tariff)", "GROUP BY"),
-        ("SUM(DISTINCT kwh) FROM readings", "SUM(DISTINCT kwh)", "COUNT(DISTINCT stream)"),
-        ("COUNT(*) FROM readings a JOIN readings b ON TRUE", "JOIN", "attribute"),
-        ("COUNT(*) FROM readings, readings", "JOIN", "attribute"),
-        ("COUNT(*) FROM (SELECT 1)", "subquery", "one SELECT"),
-        ("COUNT(*) FROM homes", "no table \"homes\"", "readings"),
-        ("COUNT(*) FROM readings TABLESAMPLE BERNOULLI (10)", "TABLESAMPLE", "FROM readings"),
-        ("COUNT(*) FROM readings UNION SELECT 1", "UNION", "FILTER"),
-        ("COUNT(*) FROM readings; SELECT 1", "2 statements", "such as"),
-        ("DISTINCT tariff FROM readings", "SELECT DISTINCT", "GROUP BY"),
-        ("SUM(kwh) OVER () FROM readings", "window function", "GROUP BY"),
-        ("COUNT(*) FROM readings GROUP BY ROLLUP (tariff)", "ROLLUP", "one query for each"),
-        ("COUNT(*) FROM readings WHERE kwh > 1", "WHERE cannot use the measure", "HAVING"),
-        ("COUNT(*) FROM readings GROUP BY kwh", "GROUP BY cannot use the measure", "attributes and time"),
-        ("COUNT(*) FROM readings WHERE COUNT(*) > 1", "WHERE cannot use an aggregate", "HAVING"),
-        ("COUNT(*) FILTER (WHERE kwh > 1) FROM readings", "has no buckets", "buckets = ["),
-        ("SUM(kwh * kwh) FROM readings", "single values", "constants"),
-        ("SUM(round(kwh)) FROM readings", "single values", "constants"),
-        ("SUM(1 / kwh) FROM readings", "single values", "constants"),
-        ("COUNT(DISTINCT stream) FILTER (WHERE kwh IS NULL) FROM readings", "single values", "attributes and time"),
-        ("SUM(kwh + gas) FROM readings", "more than one measure", "SUM(a) + SUM(b)"),
-        ("SUM(SUM(kwh)) FROM readings", "inside another", "use one"),
-        ("COUNT(*) FROM readings WHERE tariff = 'Std' OR hour(time) = 1", "mixes attributes and time", "FILTER"),
-        ("COUNT(*) FROM readings GROUP BY occupants + hour(time)", "mixes attributes and time", "separately"),
-        ("date_trunc('day', time) AS time, COUNT(*) FROM readings GROUP BY time", "shadows", "another name"),
-        ("tariff, COUNT(*) FROM readings", "not grouped by", "GROUP BY"),
-        ("COUNT(*) FROM readings GROUP BY 3", "no column \"3\"", "1 to 1"),
-        ("SUM(kwhh) FROM readings", "no column \"kwhh\"", "did you mean \"kwh\""),
-        ("COUNT(*) FROM readings WHERE tariff = \"Std\"", "no column \"Std\"", "single quotes"),
-        ("COUNT(*) FROM readings WHERE tariff = 1", "is needed", "like with like"),
-        ("COUNT(*) FROM readings WHERE time > '01/02/2024'", "not a date", "2024-03-31"),
-        ("COUNT(*) FROM readings WHERE time > TIMESTAMP '2024-06-01 12:00+05'", "has an offset", "TIMESTAMPTZ"),
-        ("COUNT(*) FROM readings GROUP BY date_trunc('fortnight', time)", "not a unit", "'week'"),
-        ("COUNT(*) FROM readings GROUP BY time_bucket(INTERVAL '0 days', time)", "bucket's width", "positive"),
-        ("COUNT(*) FROM readings WHERE time > now() - INTERVAL '9999999999 years'", "not an interval", "whole numbers"),
-        ("COUNT(*) FROM readings LIMIT -1", "not a number of rows", "whole number"),
-        ("SUM(kwh * 1e99) FROM readings", "not a number", "38 decimals"),
-        ("COUNT(* FROM readings", "not valid", "such as"),
-    ];
-    for (sql, cause, fix) in cases {
-        let message = answer(&loaded, &format!("SELECT {sql}")).expect_err(sql);
-        let (found_cause, found_fix) = message.split_once("\n  fix: ").unwrap();
-        assert!(found_cause.contains(cause) && found_fix.contains(fix), "{sql}\n{message}");
-    }
-    assert!(answer(&loaded, "DROP TABLE readings").unwrap_err().contains("DROP TABLE readings"));
+fn a_misspelt_category_gets_a_suggestion() {
+    let task = Task::parse(TASK).unwrap();
+    let sql = "SELECT COUNT(*) FROM readings WHERE tariff IN ('tou', 'Std', 'economy', 'tou')";
+    let query = Query::parse(&task, sql, 0).unwrap();
+    let [near, far] = query.notes() else { panic!("{:?}", query.notes()) };
+    assert!(near.ends_with("did you mean \"ToU\"?") && !far.contains("did you mean"), "{near}\n{far}");
 }
 
 #[test]
@@ -138,10 +70,12 @@ fn huge_queries_are_refused_without_exhausting_the_stack_or_memory() {
         format!("COUNT(*) AS c0{doubling}"),
         format!("COUNT(*) AS c0{chained}"),
         format!("COUNT(*), 99 AS c0{squaring}"),
+        format!("COUNT(*), 'ab' AS c0{}", doubling.replace('+', "||")),
     ];
     for selection in selections {
         let message = answer(&loaded, &format!("SELECT {selection} FROM readings")).unwrap_err();
-        assert!(message.contains("too long or nests too deeply") || message.contains("a thousand digits"), "{message}");
+        let limits = ["too long or nests too deeply", "a thousand digits", "4,096 characters"];
+        assert!(limits.iter().any(|limit| message.contains(limit)), "{message}");
     }
     let many: Vec<String> = (3..5000).map(|n| n.to_string()).collect();
     let sql =

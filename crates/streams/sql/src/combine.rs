@@ -1,11 +1,12 @@
 //! Totals to a result: `HAVING`, `ORDER BY` and `LIMIT` in the clear, and intervals for noisy values.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::convert::identity;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use num_rational::BigRational;
 use rayon::prelude::*;
 use veilsum_common::Error;
 use veilsum_common::fixed_point::OutOfRange;
@@ -15,10 +16,10 @@ use veilsum_task::Code;
 
 use crate::aggregate::Needs;
 use crate::eval::Scope;
-use crate::expr::{Expr, Side};
+use crate::expr::{Expr, Op, Side};
 use crate::interval::Uncertain;
 use crate::part::PreparedPart;
-use crate::select::{Output, Select, SortKey};
+use crate::select::{Band, Output, Select, SortKey};
 use crate::table::{Cell, Column, Table};
 use crate::totals::Totals;
 use crate::value::{Type, Value};
@@ -29,6 +30,7 @@ const ROWS_AT_ONCE: usize = 1 << 10;
 struct Row {
     /// The row's place among the [`Groups`].
     number: usize,
+    band: usize,
     /// Those of the sort's keys that are not [`Shared`].
     keys: Vec<Value>,
     cells: Vec<Cell>,
@@ -87,37 +89,77 @@ impl<'a> Groups<'a> {
     }
 }
 
+/// The statement's expressions, as they are in one band of a measure's buckets.
+struct InBand {
+    outputs: Vec<Expr>,
+    having: Expr,
+    /// The sort's keys that are not [`Shared`].
+    keys: Vec<Expr>,
+    /// The position of the count that tells whether the band has any rows. The plan's row may have some in other bands.
+    row_count: Option<usize>,
+}
+
+impl InBand {
+    fn all(select: &Select, keys: &[&Expr]) -> Vec<InBand> {
+        let whole = [Band::WHOLE];
+        let bands = if select.bands.is_empty() { &whole[..] } else { &select.bands };
+        let row_count = select.row_count.filter(|_| !select.bands.is_empty());
+        let of_band = |band: &Band| InBand {
+            outputs: select.outputs.iter().map(|output| band.own(&output.expr)).collect(),
+            having: band.own(&select.having),
+            keys: keys.iter().filter(|key| key.side() == Side::Mixed).map(|key| band.own(key)).collect(),
+            row_count: row_count.map(|first| first + band.number * (select.aggregates.len() / bands.len())),
+        };
+        bands.iter().map(of_band).collect()
+    }
+}
+
 pub(crate) fn table(prepared: &PreparedPart<'_>, totals: &Totals<'_>) -> Result<Table, Error> {
-    let (select, zone) = (&prepared.query.select, prepared.query.task.calendar().zone());
-    let groups = Groups::new(prepared);
-    let keys = sort_keys(select);
-    let own_keys: Vec<&Expr> = keys.iter().copied().filter(|key| key.side() == Side::Mixed).collect();
+    let (task, select) = (prepared.query.task, &prepared.query.select);
+    let (groups, keys) = (Groups::new(prepared), sort_keys(select));
+    let bands = InBand::all(select, &keys);
     let keys: Vec<Option<Shared<Value>>> = keys.iter().map(|key| groups.shared(key, identity)).collect();
     let shared_cells = |output: &Output| groups.shared(&output.expr, |value| Cell::new(value, output.ty));
     let outputs: Vec<Option<Shared<Cell>>> = select.outputs.iter().map(shared_cells).collect();
+    let aggregates_of = |number: usize| {
+        (0..select.aggregates.len()).map(move |own| totals.aggregate(own, number, totals.of_row(number)))
+    };
 
-    let any_null = AtomicBool::new(false);
-    let row = |aggregates: &mut Vec<Value>, number: usize| {
+    let (any_null, zero) = (AtomicBool::new(false), Value::integer(0));
+    let add_rows = |(mut rows, mut aggregates): (Vec<Row>, Vec<Value>), number: usize| {
         aggregates.clear();
-        aggregates.extend((0..select.aggregates.len()).map(|own| totals.aggregate(own, number, totals.of_row(number))));
+        aggregates.extend(aggregates_of(number));
         if !any_null.load(Relaxed) && aggregates.contains(&Value::Null) {
             any_null.store(true, Relaxed);
         }
-        let scope = Scope { aggregates, ..groups.scope(number) };
-        let cell = |(output, shared): (&Output, &Option<Shared<Cell>>)| match shared {
-            Some(shared) => shared.of_row(number).clone(),
-            None => Cell::new(scope.eval(&output.expr), output.ty),
-        };
-        scope.holds(&select.having).then(|| Row {
-            number,
-            keys: own_keys.iter().map(|key| scope.eval(key)).collect(),
-            cells: select.outputs.iter().zip(&outputs).map(cell).collect(),
-        })
+        let scope = Scope { aggregates: &aggregates, ..groups.scope(number) };
+        for (band, own) in bands.iter().enumerate() {
+            if own.row_count.is_some_and(|count| aggregates[count] == zero) || !scope.holds(&own.having) {
+                continue;
+            }
+            let cell = |(position, shared): (usize, &Option<Shared<Cell>>)| match shared {
+                Some(shared) => shared.of_row(number).clone(),
+                None => Cell::new(scope.eval(&own.outputs[position]), select.outputs[position].ty),
+            };
+            let cells = outputs.iter().enumerate().map(cell).collect();
+            rows.push(Row { number, band, keys: scope.eval_all(&own.keys), cells });
+        }
+        (rows, aggregates)
     };
     let numbers =
         (0..groups.rows()).into_par_iter().with_min_len(ROWS_AT_ONCE).filter(|&number| totals.has_row(number));
-    let mut rows: Vec<Row> = numbers.map_init(Vec::new, row).flatten_iter().collect();
+    let mut rows: Vec<Row> = numbers.fold(Default::default, add_rows).flat_map_iter(|(rows, _)| rows).collect();
     rows.par_sort_by(|one, other| compare(select, &keys, [one, other]));
+    if select.is_distinct {
+        // By values and not by cells, as ratios that differ may be shown alike.
+        let mut seen = HashSet::new();
+        rows.retain(|row| {
+            let aggregates: Vec<Value> = aggregates_of(row.number).collect();
+            seen.insert(
+                Scope { aggregates: &aggregates, ..groups.scope(row.number) }.eval_all(&bands[row.band].outputs),
+            )
+        });
+    }
     rows.drain(..select.offset.min(rows.len()));
     rows.truncate(select.limit);
 
@@ -126,21 +168,36 @@ pub(crate) fn table(prepared: &PreparedPart<'_>, totals: &Totals<'_>) -> Result<
         let is_noisy = |output: &Output| output.expr.has_aggregate() && matches!(output.ty, Type::Number(_));
         for (position, output) in select.outputs.iter().enumerate().filter(|(_, output)| is_noisy(output)) {
             Column::add_interval(&mut columns, position);
-            rows.par_iter_mut()
-                .with_min_len(ROWS_AT_ONCE)
-                .for_each(|row| add_interval(prepared, totals, output, groups.scope(row.number), row));
+            rows.par_iter_mut().with_min_len(ROWS_AT_ONCE).for_each(|row| {
+                let (group, recipes) = (groups.scope(row.number), prepared.planned.recipes_of(row.number));
+                let uncertain = Uncertain { totals, row: row.number, group, aggregates: &select.aggregates, recipes };
+                let ends = interval(&uncertain, &bands[row.band].outputs[position]);
+                let ends = ends.map_or([Value::Null, Value::Null], |ends| ends.map(Value::Number));
+                row.cells.extend(ends.map(|end| Cell::new(end, output.ty)));
+            });
         }
     }
     let notes = notes(prepared, totals, any_null.into_inner());
-    Ok(Table::new(columns, rows.into_iter().map(|row| row.cells).collect(), zone.clone(), notes))
+    Ok(Table::new(columns, rows.into_iter().map(|row| row.cells).collect(), task.calendar().zone().clone(), notes))
 }
 
-fn add_interval(prepared: &PreparedPart<'_>, totals: &Totals<'_>, output: &Output, group: Scope<'_>, row: &mut Row) {
-    let (aggregates, recipes) = (&prepared.query.select.aggregates, prepared.planned.recipes_of(row.number));
-    let ends = Uncertain { totals, row: row.number, group, aggregates, recipes }.interval(&output.expr);
-    row.cells.extend(
-        ends.map_or([Value::Null, Value::Null], |ends| ends.map(Value::Number)).map(|end| Cell::new(end, output.ty)),
-    );
+/// The ends of an expression's interval, if it has any. Effects that are added in squares suit arithmetic only, so any other
+/// function of a noisy value is applied to its operands' intervals.
+fn interval(uncertain: &Uncertain<'_>, expr: &Expr) -> Option<[BigRational; 2]> {
+    let is_function_of_noise = |part: &Expr| {
+        matches!(
+            part,
+            Expr::Apply(Op::Math(_) | Op::Lookup | Op::Spell(_) | Op::FromEpoch { .. } | Op::MakeDate | Op::Text(_), _)
+        ) && part.has_aggregate()
+    };
+    match expr {
+        Expr::Apply(op, operands) if expr.parts().any(is_function_of_noise) => {
+            let ends: Vec<[BigRational; 2]> =
+                operands.iter().map(|operand| interval(uncertain, operand)).collect::<Option<_>>()?;
+            uncertain.group.extremes(*op, &ends)
+        }
+        _ => uncertain.interval(expr),
+    }
 }
 
 fn notes(prepared: &PreparedPart<'_>, totals: &Totals<'_>, has_null_aggregate: bool) -> Vec<String> {
@@ -166,6 +223,9 @@ fn notes(prepared: &PreparedPart<'_>, totals: &Totals<'_>, has_null_aggregate: b
         aggregates.iter().filter_map(|own| Some((own.measure, own.function.note(task, own.measure_in(task)?)?)));
     notes.extend(BTreeSet::from_iter(own_notes).into_iter().map(|(_, note)| note));
     let Some(spending) = &prepared.query.spending else { return notes };
+    if aggregates.is_empty() {
+        return vec!["in dp mode every group that the task allows has a row, whether or not it has readings".into()];
+    }
     if prepared.planned.plan.totals.is_empty() {
         return vec!["the query selects no round or no group, so it has no noise and costs nothing".into()];
     }

@@ -1,11 +1,17 @@
 //! The value of an expression. Types were checked before, so evaluation cannot fail.
 
+mod math;
+mod text;
+
+pub(crate) use math::{Math, shortest_decimal};
 use num_rational::BigRational;
-use num_traits::{Signed, Zero};
-use veilsum_common::time::{DAY, Instant, Zone};
+use num_traits::{Signed, ToPrimitive, Zero};
+pub(crate) use text::Text;
+use veilsum_common::time::{self, DAY, Instant, SECOND, Zone};
 use veilsum_task::{Attribute, Code, Domain, Task};
 
 use crate::expr::{Expr, Op};
+use crate::temporal::format;
 use crate::value::{Value, power_of_ten};
 use crate::{case, like};
 
@@ -25,6 +31,7 @@ pub(crate) struct Scope<'a> {
 pub(crate) fn attribute_value(attribute: &Attribute, code: Code) -> Value {
     match &attribute.domain {
         _ if code >= attribute.null_code() => Value::Null,
+        _ if attribute.is_boolean() => Value::Bool(code == 1),
         Domain::Categories(values) => Value::Text(values[code as usize].clone()),
         Domain::Integers(range) => Value::integer(range.start().wrapping_add_unsigned(code)),
     }
@@ -57,7 +64,7 @@ impl<'a> Scope<'a> {
     /// The least and the most of `op`, with each operand anywhere between its two `ends`; unless it could be
     /// NULL, or is no number.
     pub(crate) fn extremes(&self, op: Op, ends: &[[BigRational; 2]]) -> Option<[BigRational; 2]> {
-        // Every operation but the remainder turns, if at all, where an operand is zero.
+        // An operation turns, if at all, where an operand is zero. The exceptions come first below.
         let turns = |[low, high]: &[BigRational; 2]| {
             let zero = (low.is_negative() && high.is_positive()).then(BigRational::zero);
             [low.clone()]
@@ -68,6 +75,8 @@ impl<'a> Scope<'a> {
         };
         let cases: Vec<Vec<BigRational>> = match (op, ends) {
             (Op::Remainder, _) if ends.iter().any(|[low, high]| low != high) => return None,
+            (Op::Math(math), _) if !math.is_bounded_by(ends) => return None,
+            (Op::MakeDate | Op::Lookup, _) => return None,
             (_, [only]) => turns(only).into_iter().map(|value| vec![value]).collect(),
             (_, [left, right]) => turns(left)
                 .iter()
@@ -129,6 +138,25 @@ impl<'a> Scope<'a> {
             (Op::Coalesce, _) => present().next().unwrap_or(Value::Null),
             (Op::Least, _) => present().min().unwrap_or(Value::Null),
             (Op::Greatest, _) => present().max().unwrap_or(Value::Null),
+            (Op::Concat, _) => {
+                let parts: Option<String> = values().map(Value::into_text).collect();
+                parts.map_or(Value::Null, Value::Text)
+            }
+            (Op::Math(math), _) => {
+                let numbers: Option<Vec<BigRational>> = values().map(Value::into_number).collect();
+                numbers.and_then(|numbers| math.apply(&numbers)).map_or(Value::Null, Value::Number)
+            }
+            (Op::Text(function), _) => function.apply(&self.eval_all(operands)).unwrap_or(Value::Null),
+            (Op::MakeDate, _) => make_date(&self.eval_all(operands)).unwrap_or(Value::Null),
+            (Op::Format, [time, Expr::Const(Value::Text(pattern))]) => {
+                let zone = self.task.calendar().zone();
+                let text = match self.eval(time) {
+                    Value::Time(time) => format::strftime(pattern, zone.wall(time), Some((zone, time))),
+                    Value::Wall(wall) => format::strftime(pattern, wall, None),
+                    _ => None,
+                };
+                text.map_or(Value::Null, Value::Text)
+            }
             (_, [operand]) => self.unary(op, self.eval(operand)),
             (_, [left, right]) => binary(op, self.eval(left), self.eval(right)),
             _ => Value::Null,
@@ -148,6 +176,12 @@ impl<'a> Scope<'a> {
             (Op::Abs, Value::Number(number)) => Value::Number(number.abs()),
             (Op::Lower, Value::Text(text)) => Value::Text(text.chars().map(case::lower).collect()),
             (Op::Upper, Value::Text(text)) => Value::Text(text.chars().map(case::upper).collect()),
+            (Op::Spell(ty), value) => text::spell(value, ty, zone).map_or(Value::Null, Value::Text),
+            (Op::FromEpoch { is_zoned }, Value::Number(seconds)) => {
+                let micros = (seconds * BigRational::from_integer(SECOND.into())).round().to_i64();
+                let micros = micros.filter(|micros| (time::EARLIEST..=time::LATEST).contains(micros));
+                micros.map_or(Value::Null, if is_zoned { Value::Time } else { Value::Wall })
+            }
             (Op::ToTime, Value::Wall(wall)) => Value::Time(zone.shown(wall).later()),
             (Op::AddInterval(interval), Value::Time(time)) => Value::Time(interval.add_to_zoned(zone, time)),
             (op, Value::Time(time)) => calendar(op, zone, time, Value::Time),
@@ -165,9 +199,17 @@ fn calendar(op: Op, zone: &Zone, time: Instant, like_operand: fn(i64) -> Value) 
         Op::Bucket(width) => like_operand(width.bucket(zone, time)),
         Op::AddInterval(interval) => like_operand(interval.add_to(zone, time)),
         Op::Extract(field) => Value::integer(field.extract(zone, time)),
+        Op::ToWall => Value::Wall(zone.wall(time)),
+        Op::Epoch => Value::Number(BigRational::new(time.into(), SECOND.into())),
         Op::ToDate => Value::Wall(zone.wall(time).div_euclid(DAY) * DAY),
         _ => Value::Null,
     }
+}
+
+fn make_date(parts: &[Value]) -> Option<Value> {
+    let [Value::Number(year), Value::Number(month), Value::Number(day)] = parts else { return None };
+    let date = jiff::civil::Date::new(year.to_i16()?, month.to_i8()?, day.to_i8()?).ok()?;
+    Some(time::wall(date.into())).filter(|wall| (time::EARLIEST..=time::LATEST).contains(wall)).map(Value::Wall)
 }
 
 fn binary(op: Op, left: Value, right: Value) -> Value {
@@ -182,7 +224,6 @@ fn binary(op: Op, left: Value, right: Value) -> Value {
         (Op::Like { escape, .. }, Value::Text(text), Value::Text(pattern)) => {
             Value::Bool(like::matches(&text, &pattern, escape))
         }
-        (Op::Concat, Value::Text(left), Value::Text(right)) => Value::Text(left + &right),
         (op, Value::Number(left), Value::Number(right)) => Value::Number(match op {
             Op::Add => left + right,
             Op::Subtract => left - right,

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 pub(crate) use steps::Steps;
 
+use crate::eval::{Math, Text};
 use crate::temporal::{Field, Interval, Unit, Width};
-use crate::value::Value;
+use crate::value::{Type, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Expr {
@@ -44,6 +45,8 @@ pub(crate) enum Op {
     /// Conditions and results in turn, and then the `ELSE` result.
     Case,
     Lookup,
+    /// An aggregate's copy for each band of a measure's buckets. A band picks its own before anything is evaluated.
+    ByBand,
     Coalesce,
     Least,
     Greatest,
@@ -57,6 +60,10 @@ pub(crate) enum Op {
     Floor,
     Ceiling,
     Abs,
+    Math(Math),
+    Text(Text),
+    /// A cast to text, from this type.
+    Spell(Type),
     Lower,
     Upper,
     Concat,
@@ -66,6 +73,17 @@ pub(crate) enum Op {
     AddInterval(Interval),
     ToDate,
     ToTime,
+    /// What the task's clocks show at an instant.
+    ToWall,
+    /// The seconds since 1970.
+    Epoch,
+    /// Its inverse, which gives an instant or else a time in UTC without its zone.
+    FromEpoch {
+        is_zoned: bool,
+    },
+    MakeDate,
+    /// `strftime`, with a constant format.
+    Format,
 }
 
 /// A comparison, as the orderings for which it holds.

@@ -8,7 +8,7 @@ use veilsum_common::fixed_point;
 use veilsum_common::time::{self, Instant, Wall, Zone};
 
 use crate::select::Output;
-use crate::value::{Scale, Type, Value};
+use crate::value::{Type, Value};
 
 /// What a column holds, besides NULL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Column {
     pub(crate) fn new(output: &Output) -> Column {
         let kind = match output.ty {
             Type::Bool => Kind::Bool,
-            Type::Number(Scale::Float) => Kind::Float,
+            Type::FLOAT => Kind::Float,
             Type::Number(_) => Kind::Number,
             Type::Text | Type::Null => Kind::Text,
             Type::Time | Type::Timestamp => Kind::Time,
@@ -131,7 +131,7 @@ impl Cell {
             Value::Text(text) => Cell::Text(text),
             Value::Time(instant) => Cell::Time(instant),
             Value::Wall(midnight) => Cell::Date(midnight),
-            Value::Number(number) if ty == Type::Number(Scale::Float) => {
+            Value::Number(number) if ty == Type::FLOAT => {
                 let float = number.to_f64().filter(|float| float.is_finite());
                 float.map_or(Cell::Null, |float| Cell::Number(format!("{float:?}")))
             }

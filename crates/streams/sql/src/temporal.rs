@@ -1,5 +1,7 @@
 //! The calendar functions, with DuckDB's meaning in the task's time zone.
 
+pub(crate) mod format;
+
 use veilsum_common::time::{self, DAY, HOUR, Instant, MINUTE, ORIGIN, SECOND, Shown, Wall, Zone};
 
 /// No interval reaches further than this many days, so adding one cannot overflow.
@@ -91,6 +93,12 @@ pub(crate) enum Field {
     Month,
     Quarter,
     Year,
+    IsoYear,
+    /// The ISO year and week, as in 202501.
+    YearWeek,
+    Decade,
+    /// The months since January 2000, which `date_diff` subtracts.
+    MonthNumber,
 }
 
 impl Field {
@@ -107,6 +115,9 @@ impl Field {
             "month" => Field::Month,
             "quarter" => Field::Quarter,
             "year" => Field::Year,
+            "isoyear" => Field::IsoYear,
+            "yearweek" => Field::YearWeek,
+            "decade" => Field::Decade,
             _ => return None,
         })
     }
@@ -121,7 +132,7 @@ impl Field {
         }
     }
 
-    pub(crate) fn extract(self, zone: &Zone, instant: Instant) -> i16 {
+    pub(crate) fn extract(self, zone: &Zone, instant: Instant) -> i64 {
         let civil = time::civil(zone.wall(instant));
         match self {
             Field::Second => civil.second().into(),
@@ -130,11 +141,15 @@ impl Field {
             Field::Day => civil.day().into(),
             Field::DayOfWeek => civil.weekday().to_sunday_zero_offset().into(),
             Field::IsoDayOfWeek => civil.weekday().to_monday_one_offset().into(),
-            Field::DayOfYear => civil.day_of_year(),
+            Field::DayOfYear => civil.day_of_year().into(),
             Field::Week => civil.iso_week_date().week().into(),
             Field::Month => civil.month().into(),
-            Field::Quarter => (i16::from(civil.month()) + 2) / 3,
-            Field::Year => civil.year(),
+            Field::Quarter => (i64::from(civil.month()) + 2) / 3,
+            Field::Year => civil.year().into(),
+            Field::IsoYear => civil.iso_week_date().year().into(),
+            Field::YearWeek => 100 * Field::IsoYear.extract(zone, instant) + Field::Week.extract(zone, instant),
+            Field::Decade => i64::from(civil.year()) / 10,
+            Field::MonthNumber => time::month_number(zone.wall(instant)),
         }
     }
 }
@@ -148,6 +163,9 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
+    /// From the first day of a month to its last.
+    pub(crate) const TO_LAST_DAY: Interval = Interval { months: 1, days: -1, micros: 0 };
+
     /// Reads whole numbers with units, such as `1 day 12 hours` or `15min`.
     pub(crate) fn parse(text: &str) -> Option<Interval> {
         let mut interval = Interval::default();

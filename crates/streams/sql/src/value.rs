@@ -10,6 +10,10 @@ const RATIO_DECIMALS: u32 = 6;
 /// The most decimals that a number can be given, as in DuckDB.
 pub(crate) const MAX_DECIMALS: u32 = 38;
 
+/// The most bits in a constant that arithmetic produces, or in an exact power. Squaring again and again would otherwise fill the
+/// memory.
+pub(crate) const MAX_BITS: u64 = 4096;
+
 /// Values of one type order as SQL orders them, with NULL last.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Value {
@@ -27,6 +31,18 @@ impl Value {
 
     pub(crate) fn integer(integer: impl Into<BigInt>) -> Value {
         Value::Number(BigRational::from_integer(integer.into()))
+    }
+
+    /// A measure's value, from the whole number that a device sends.
+    pub(crate) fn of_units(units: i64, decimals: u32) -> Value {
+        Value::Number(power_of_ten(-(decimals as i32)) * BigInt::from(units))
+    }
+
+    pub(crate) fn into_text(self) -> Option<String> {
+        match self {
+            Value::Text(text) => Some(text),
+            _ => None,
+        }
     }
 
     pub(crate) fn into_number(self) -> Option<BigRational> {
@@ -53,6 +69,7 @@ pub(crate) enum Type {
 
 impl Type {
     pub(crate) const INTEGER: Type = Type::Number(Scale::Exact(0));
+    pub(crate) const FLOAT: Type = Type::Number(Scale::Float);
 
     pub(crate) fn name(self) -> &'static str {
         match self {

@@ -8,7 +8,7 @@ use veilsum_tabular::Source;
 use veilsum_task::Task;
 
 pub(crate) struct Loaded {
-    task: Task,
+    pub(crate) task: Task,
     deployment: Deployment,
 }
 

@@ -3,7 +3,6 @@
 use num_rational::BigRational;
 use num_traits::{Signed, Zero};
 use veilsum_common::Error;
-use veilsum_common::text::{printable, quote};
 use veilsum_task::Task;
 
 use super::{Entry, Function, NoiseOf};
@@ -87,18 +86,12 @@ impl Function for Variance {
     }
 
     fn check(&self, task: &Task, aggregate: &Aggregate) -> Result<(), Error> {
-        let Some(measure) = aggregate.measure_in(task).filter(|measure| aggregate.is_linear && !measure.has_squares)
-        else {
-            return Ok(());
-        };
-        Err(Error::new(
-            format!(
-                "{} cannot be answered, as devices do not send the squares of {}",
-                aggregate.text,
-                quote(&measure.name)
-            ),
-            format!("give [measures.{}] in the task variance = true", printable(&measure.name)),
-        ))
+        if aggregate.is_quadratic {
+            let cause =
+                format!("{} cannot be answered, as it needs the fourth powers of single values", aggregate.text);
+            return Err(Error::new(cause, "take the SUM or AVG of the squares, or send them as another measure"));
+        }
+        if aggregate.is_linear { aggregate.check_squares(task) } else { Ok(()) }
     }
 
     /// The square of a sum is at most its count times its sum of squares.

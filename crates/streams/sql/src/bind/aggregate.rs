@@ -2,7 +2,7 @@
 //!
 //! Servers can add a measure's values and count them, each under a public weight. So a term can be
 //! anything that is linear in one measure, with coefficients chosen by attributes, by time, or by
-//! whether the measure has a value. Or it can be a constant within each of that measure's buckets.
+//! whether the measure has a value; or quadratic, if devices send squares. Or it can be a constant within each of that measure's buckets.
 
 use std::mem;
 
@@ -14,15 +14,17 @@ use super::expression::same_name;
 use super::function::Call;
 use super::{Binder, Typed, excerpt};
 use crate::aggregate::{Count, Function, Needs};
+use crate::eval::Math;
 use crate::expr::{Expr, Op};
 use crate::select::Aggregate;
-use crate::value::{Scale, Type};
+use crate::value::{Scale, Type, Value};
 
 /// How an expression depends on the value of a measure.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Degree {
     Constant,
     Linear,
+    Quadratic,
     Other,
 }
 
@@ -83,13 +85,25 @@ impl Binder<'_> {
         }
         let decimals = if let Type::Number(scale) = ty { scale.decimals() } else { 0 };
         let ty = match function.result_type(ty) {
-            Type::Number(Scale::Ratio) if ty == Type::Number(Scale::Float) => ty,
+            Type::Number(Scale::Ratio) if ty == Type::FLOAT => ty,
             result => result,
         };
-        let is_linear = degree == Degree::Linear;
-        let aggregate =
-            Aggregate { function: Box::new(function), term, measure, is_linear, is_stepped, decimals, text };
+        let (is_linear, is_quadratic) = (degree == Degree::Linear, degree == Degree::Quadratic);
+        let aggregate = Aggregate {
+            function: Box::new(function),
+            term,
+            measure,
+            is_linear,
+            is_quadratic,
+            is_stepped,
+            decimals,
+            text,
+        };
         aggregate.function.check(self.task, &aggregate)?;
+        if is_quadratic && aggregate.function.needs() == Needs::Values {
+            self.unweighted(call)?;
+            aggregate.check_squares(self.task)?;
+        }
         Ok(Typed { expr: Expr::Aggregate(self.register(aggregate)), ty })
     }
 
@@ -101,6 +115,7 @@ impl Binder<'_> {
             term,
             measure: None,
             is_linear: false,
+            is_quadratic: false,
             is_stepped: false,
             decimals: 0,
             text,
@@ -108,8 +123,7 @@ impl Binder<'_> {
     }
 
     fn register(&mut self, aggregate: Aggregate) -> usize {
-        let function = |aggregate: &Aggregate| format!("{:?}", aggregate.function);
-        let is_same = |other: &Aggregate| other.term == aggregate.term && function(other) == function(&aggregate);
+        let is_same = |other: &Aggregate| other.term == aggregate.term && other.is(&*aggregate.function);
         self.aggregates.iter().position(is_same).unwrap_or_else(|| {
             self.aggregates.push(aggregate);
             self.aggregates.len() - 1
@@ -142,10 +156,14 @@ fn degree(expr: &Expr) -> Degree {
     let degrees: Vec<Degree> = operands.iter().map(degree).collect();
     let highest = degrees.iter().copied().max().unwrap_or(Degree::Constant);
     match (op, &degrees[..]) {
-        _ if highest != Degree::Linear => highest,
-        // A condition is never linear, so only a `CASE`'s results can be.
-        (Op::Add | Op::Subtract | Op::Case | Op::Coalesce, _) => Degree::Linear,
-        (Op::Multiply, [Degree::Constant, _]) | (Op::Multiply | Op::Divide, [_, Degree::Constant]) => Degree::Linear,
+        _ if matches!(highest, Degree::Constant | Degree::Other) => highest,
+        // A condition is never a polynomial, so only a `CASE`'s results can be.
+        (Op::Add | Op::Subtract | Op::Case | Op::Coalesce, _) => highest,
+        (Op::Multiply, [Degree::Constant, _]) | (Op::Multiply | Op::Divide, [_, Degree::Constant]) => highest,
+        (Op::Multiply, [Degree::Linear, Degree::Linear]) => Degree::Quadratic,
+        (Op::Math(Math::Power), [Degree::Linear, _]) if operands[1] == Expr::Const(Value::integer(2)) => {
+            Degree::Quadratic
+        }
         (Op::IsNull, _) => Degree::Constant,
         _ => Degree::Other,
     }

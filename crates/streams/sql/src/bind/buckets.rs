@@ -23,7 +23,15 @@ impl Binder<'_> {
             match part {
                 Expr::Apply(Op::Compare(comparison), operands) => {
                     if let [Expr::Measure(measure), Expr::Const(Value::Number(bound))] = &operands[..] {
-                        tests.push((&self.task.measures()[usize::from(*measure)], *comparison, bound));
+                        let measure = &self.task.measures()[usize::from(*measure)];
+                        tests.push((measure, is_on_edges(measure, *comparison, bound)));
+                    }
+                }
+                Expr::Apply(Op::Lookup, operands) => {
+                    if let [Expr::Measure(measure), Expr::Steps(steps)] = &operands[..] {
+                        let measure = &self.task.measures()[usize::from(*measure)];
+                        let is_edge = |edge: &Value| matches!(edge, Value::Number(edge) if is_on_edges(measure, Comparison::AT_LEAST, edge));
+                        tests.push((measure, steps.edges().iter().all(is_edge)));
                     }
                 }
                 Expr::Apply(Op::IsNull, operands) => nulls += usize::from(matches!(operands[..], [Expr::Measure(_)])),
@@ -33,8 +41,8 @@ impl Binder<'_> {
         if tests.is_empty() || tests.len() + nulls < term.measures().count() {
             return Ok(false);
         }
-        match tests.into_iter().find(|(measure, comparison, bound)| !is_on_edges(measure, *comparison, bound)) {
-            Some((measure, ..)) => Err(off_the_edges(measure, text)),
+        match tests.into_iter().find(|(_, is_on_edges)| !is_on_edges) {
+            Some((measure, _)) => Err(off_the_edges(measure, text)),
             None => Ok(true),
         }
     }

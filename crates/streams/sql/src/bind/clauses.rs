@@ -7,6 +7,7 @@ use sqlparser::ast::{self, GroupByExpr, LimitClause, OrderByKind, OrderBySort, S
 use veilsum_common::Error;
 use veilsum_common::text::quote;
 
+use super::bands::{name_copies, only_tests_presence};
 use super::expression::same_name;
 use super::outer::outer_only;
 use super::syntax::Statement;
@@ -26,14 +27,25 @@ impl Binder<'_> {
         if outputs.is_empty() {
             return Err(Error::new("the query selects nothing", "select an aggregate, such as COUNT(*)"));
         }
-        let having = self.optional_condition(statement.having.as_ref())?;
-        let order = self.order(statement.order_by.as_ref(), &outputs)?;
+        let mut having = self.optional_condition(statement.having.as_ref())?;
+        let mut order = self.order(statement.order_by.as_ref(), &outputs)?;
         let (offset, limit) = self.limit(statement.limit.as_ref())?;
 
         self.per_row = true;
         let (filter, mixed) = self.filter(statement.selection.as_ref())?;
-        let keys = self.keys(&statement.group_by, &outputs)?;
+        let mut keys = self.keys(&statement.group_by, &outputs)?;
         self.check_shadows(&keys)?;
+        if statement.is_distinct && keys.is_empty() && self.aggregates.is_empty() {
+            // A bare measure is left for `check_grouped` to refuse.
+            keys = outputs
+                .iter()
+                .map(|output| output.expr.clone())
+                .filter(|key| !matches!(key, Expr::Measure(_)))
+                .collect();
+        }
+        keys.iter().try_for_each(|key| self.check_key(key))?;
+        let is_selected = |key: &Expr| outputs.iter().any(|output| output.expr == *key);
+        let is_distinct = statement.is_distinct && !keys.iter().all(is_selected);
         let results =
             outputs.iter().map(|output| &output.expr).chain([&having]).chain(order.iter().map(|key| &key.expr));
         results.into_iter().try_for_each(|expr| self.check_grouped(expr, &keys))?;
@@ -50,9 +62,18 @@ impl Binder<'_> {
         }
 
         // A gate counts the streams that reported, and with dimensions those may have no row in a group.
-        let gate_tells = self.task.min_streams().is_some() && self.task.dimensions().is_empty();
+        // Nor does it say which buckets their values are in.
+        let tests_measure = keys.iter().chain([&mixed]).any(|expr| expr.measures().next().is_some());
+        let gate_tells = self.task.min_streams().is_some() && self.task.dimensions().is_empty() && !tests_measure;
         let row_count = (!keys.is_empty() && self.task.budget().is_none() && !gate_tells).then(|| self.row_count());
-        self.restrict_aggregates(mixed)?;
+        self.restrict_aggregates(&mixed)?;
+        let bands = self.bands(&keys, &mixed)?;
+        if bands.len() > 1 {
+            let outputs = outputs.iter_mut().map(|output| &mut output.expr);
+            for expr in outputs.chain([&mut having]).chain(order.iter_mut().map(|key| &mut key.expr)) {
+                name_copies(expr, bands.len(), self.aggregates.len() / bands.len());
+            }
+        }
         self.check_stream_counts(keys.iter().chain([&filter.dimensions]).any(Expr::has_dimension))?;
         let (aggregates, notes) = (mem::take(&mut self.aggregates), mem::take(&mut self.notes));
         let (explain, reads_clock) = (statement.explain, self.reads_clock);
@@ -64,7 +85,9 @@ impl Binder<'_> {
             keys,
             row_count,
             aggregates,
+            bands,
             having,
+            is_distinct,
             order,
             offset,
             limit,
@@ -99,7 +122,7 @@ impl Binder<'_> {
         source.map_or(Ok(Expr::TRUE), |source| Ok(self.condition(source)?.expr))
     }
 
-    /// The conditions on each side, and those that mix a dimension with the others.
+    /// The conditions on each side, and those that test a measure or mix a dimension with the others.
     fn filter(&mut self, source: Option<&ast::Expr>) -> Result<(BySide<Expr>, Expr), Error> {
         let condition = self.optional_condition(source)?;
         self.check_public(&condition, "WHERE")?;
@@ -111,15 +134,12 @@ impl Binder<'_> {
     }
 
     /// Makes every aggregate's term NULL wherever `condition` does not hold.
-    fn restrict_aggregates(&mut self, condition: Expr) -> Result<(), Error> {
-        if condition == Expr::TRUE {
+    fn restrict_aggregates(&mut self, condition: &Expr) -> Result<(), Error> {
+        if *condition == Expr::TRUE {
             return Ok(());
         }
-        let condition = Typed { expr: condition, ty: Type::Bool };
-        for position in 0..self.aggregates.len() {
-            let (condition, term) = (self.copy(&condition)?.expr, &mut self.aggregates[position].term);
-            *term = Expr::Apply(Op::Case, vec![condition, mem::replace(term, Expr::NULL), Expr::NULL]);
-        }
+        let aggregates = mem::take(&mut self.aggregates).into_iter();
+        self.aggregates = aggregates.map(|own| self.restricted(own, condition, "WHERE")).collect::<Result<_, _>>()?;
         Ok(())
     }
 
@@ -141,7 +161,7 @@ impl Binder<'_> {
     }
 
     fn keys(&mut self, group_by: &GroupByExpr, outputs: &[Output]) -> Result<Vec<Expr>, Error> {
-        let keys: Vec<Expr> = match group_by {
+        Ok(match group_by {
             GroupByExpr::All(modifiers) if modifiers.is_empty() => {
                 let exprs = outputs.iter().map(|output| &output.expr);
                 exprs.filter(|expr| !expr.has_aggregate() && !matches!(expr, Expr::Const(_))).cloned().collect()
@@ -150,19 +170,27 @@ impl Binder<'_> {
                 sources.iter().map(|source| self.position_or_expression(source, outputs)).collect::<Result<_, _>>()?
             }
             other => return Err(outer_only(excerpt(other), "run one query for each grouping")),
-        };
-        for key in &keys {
-            self.check_public(key, "GROUP BY")?;
-            if key.side() == Side::Mixed && key.has_dimension() {
-                let fix = "group by the dimensions and by the others separately, or use an aggregate's FILTER";
-                return Err(outer_only("a GROUP BY expression that mixes a dimension with attributes or time", fix));
+        })
+    }
+
+    fn check_key(&self, key: &Expr) -> Result<(), Error> {
+        self.check_public(key, "GROUP BY")?;
+        if key.measures().next().is_some() {
+            if key.parts().any(|part| matches!(part, Expr::Attribute(_) | Expr::Dimension(_) | Expr::Time)) {
+                let fix = "group by the measure's buckets and by the others separately, or use an aggregate's FILTER";
+                return Err(unsupported("a GROUP BY expression that mixes a measure with other columns", fix));
             }
-            if key.side() == Side::Mixed {
-                let fix = "group by the attributes and by the time separately, or use an aggregate's FILTER";
-                return Err(outer_only("a GROUP BY expression that mixes attributes and time", fix));
-            }
+            return Ok(());
         }
-        Ok(keys)
+        if key.side() == Side::Mixed && key.has_dimension() {
+            let fix = "group by the dimensions and by the others separately, or use an aggregate's FILTER";
+            return Err(outer_only("a GROUP BY expression that mixes a dimension with attributes or time", fix));
+        }
+        if key.side() == Side::Mixed {
+            let fix = "group by the attributes and by the time separately, or use an aggregate's FILTER";
+            return Err(outer_only("a GROUP BY expression that mixes attributes and time", fix));
+        }
+        Ok(())
     }
 
     fn position_or_expression(&mut self, source: &ast::Expr, outputs: &[Output]) -> Result<Expr, Error> {
@@ -233,17 +261,24 @@ impl Binder<'_> {
         Ok((count(offset, 0)?, count(limit, usize::MAX)?))
     }
 
-    /// Servers choose rows by attributes and time, and cannot see values.
+    /// Servers choose rows by attributes and time, and cannot see values. They can count those in a bucket.
     fn check_public(&self, expr: &Expr, clause: &str) -> Result<(), Error> {
         if expr.has_aggregate() {
             return Err(Error::new(format!("{clause} cannot use an aggregate"), "filter on aggregates with HAVING"));
         }
         let Some(measure) = expr.measures().next() else { return Ok(()) };
         let name = quote(&self.task.measures()[usize::from(measure)].name);
+        if expr.measures().any(|other| other != measure) {
+            let fix = "keep to one measure; servers count each one's buckets on their own";
+            return Err(Error::new(format!("{clause} uses more than one measure"), fix));
+        }
+        if only_tests_presence(expr) || self.is_stepped(expr, clause)? {
+            return Ok(());
+        }
         Err(Error::new(
             format!("{clause} cannot use the measure {name}, as no server sees its values"),
             format!(
-                "use attributes and time; HAVING can filter on SUM({name}), COUNT(*) FILTER (WHERE ...) on its bucket edges, and aggregates skip missing values"
+                "use attributes and time, or for counts compare it with its bucket edges, as in CASE WHEN {name} < 5 THEN 'low' ELSE 'high' END; HAVING can filter on SUM({name})"
             ),
         ))
     }
@@ -294,7 +329,9 @@ fn split_conjunction(
                 .into_iter()
                 .try_for_each(|operand| split_conjunction(operand, negated ^ (op == Op::Not), found, mixed));
         }
-        (_, condition) if condition.has_dimension() => mixed.push(signed(condition)),
+        (_, condition) if condition.has_dimension() || condition.measures().next().is_some() => {
+            mixed.push(signed(condition))
+        }
         _ => {
             let fix = "join the conditions on attributes to those on time with AND, \
                        or move this one into the aggregates: SUM(...) FILTER (WHERE ...)";

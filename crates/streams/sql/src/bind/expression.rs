@@ -1,4 +1,4 @@
-//! Names and operators.
+//! Names, and the syntax of expressions.
 
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 use veilsum_common::Error;
@@ -13,17 +13,32 @@ use crate::value::{Scale, Type, Value};
 /// How alike a misspelling and a name must be for the name to be suggested.
 const SUGGESTION_LIKENESS: f64 = 0.8;
 
+/// Comparing two texts takes the product of their lengths.
+const LONGEST_MISSPELLING: usize = 256;
+
 pub(super) fn same_name(one: &str, other: &str) -> bool {
     fold(one) == fold(other)
 }
 
+/// The one of `names` that `written` is probably a misspelling of.
+pub(super) fn nearest<'n>(written: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
+    let written = Some(written).filter(|written| written.len() <= LONGEST_MISSPELLING).map(fold)?;
+    let likenesses = names.map(|name| (strsim::jaro_winkler(&fold(name), &written), name));
+    let (likeness, name) = likenesses.max_by(|(one, _), (other, _)| one.total_cmp(other))?;
+    (likeness >= SUGGESTION_LIKENESS).then_some(name)
+}
+
 impl Binder<'_> {
     pub(crate) fn expression(&mut self, source: &ast::Expr) -> Result<Typed, Error> {
+        self.deeper(|binder| binder.construct(source))
+    }
+
+    pub(super) fn deeper(&mut self, bind: impl FnOnce(&mut Self) -> Result<Typed, Error>) -> Result<Typed, Error> {
         if self.depth == MAX_DEPTH {
             return Err(too_complex());
         }
         self.depth += 1;
-        let typed = self.construct(source);
+        let typed = bind(self);
         self.depth -= 1;
         typed
     }
@@ -56,7 +71,7 @@ impl Binder<'_> {
                 self.arithmetic(Op::Multiply, Typed::constant(sign, Type::INTEGER), number)
             }
             Sql::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => self.connective(source, op),
-            Sql::BinaryOp { left, op, right } => self.binary(left, op, right),
+            Sql::BinaryOp { left, op, right } => self.binary(source, op, [left, right]),
             Sql::IsNull(inner) | Sql::IsNotNull(inner) => {
                 let value = self.expression(inner)?;
                 Ok(self.negate_if(matches!(source, Sql::IsNotNull(_)), self.apply(Op::IsNull, [value], Type::Bool)))
@@ -98,8 +113,7 @@ impl Binder<'_> {
                 if *field == ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime) =>
             {
                 let op = if matches!(source, Sql::Floor { .. }) { Op::Floor } else { Op::Ceiling };
-                let (number, scale) = self.number(expr)?;
-                Ok(self.apply(op, [number], Type::Number(scale.rounded(0))))
+                self.rounding(op, expr, 0)
             }
             Sql::Function(function) => self.function(function),
             Sql::Subquery(_) | Sql::Exists { .. } | Sql::In { .. } => {
@@ -112,7 +126,9 @@ impl Binder<'_> {
             Sql::Interval(_) => {
                 Err(outer_only("an INTERVAL on its own", "add it to a time, or give it to time_bucket"))
             }
-            _ => Err(self.beyond_core(source, excerpt(source), "see docs/sql.md for the expressions that are")),
+            _ => self.text_syntax(source)?.ok_or_else(|| {
+                self.beyond_core(source, excerpt(source), "see docs/sql.md for the expressions that are")
+            }),
         }
     }
 
@@ -126,58 +142,6 @@ impl Binder<'_> {
             }
         }
         Ok(self.apply(if *connective == BinaryOperator::And { Op::And } else { Op::Or }, conditions, Type::Bool))
-    }
-
-    fn binary(&mut self, left: &ast::Expr, operator: &BinaryOperator, right: &ast::Expr) -> Result<Typed, Error> {
-        let op = match operator {
-            BinaryOperator::Eq => Op::Compare(Comparison::EQUAL),
-            BinaryOperator::NotEq => Op::Compare(Comparison::EQUAL.negated()),
-            BinaryOperator::GtEq => Op::Compare(Comparison::AT_LEAST),
-            BinaryOperator::Lt => Op::Compare(Comparison::AT_LEAST.negated()),
-            BinaryOperator::LtEq => Op::Compare(Comparison::AT_MOST),
-            BinaryOperator::Gt => Op::Compare(Comparison::AT_MOST.negated()),
-            BinaryOperator::Plus => Op::Add,
-            BinaryOperator::Minus => Op::Subtract,
-            BinaryOperator::Multiply => Op::Multiply,
-            BinaryOperator::Divide => Op::Divide,
-            BinaryOperator::DuckIntegerDivide => Op::Quotient,
-            BinaryOperator::Modulo => Op::Remainder,
-            BinaryOperator::StringConcat => {
-                let operands = [self.typed_as(left, Type::Text)?, self.typed_as(right, Type::Text)?];
-                return Ok(self.apply(Op::Concat, operands, Type::Text));
-            }
-            _ => {
-                return Err(self.beyond_core(
-                    format_args!("{left} {operator} {right}"),
-                    format_args!("the operator {}", excerpt(operator)),
-                    "see docs/sql.md for those that are",
-                ));
-            }
-        };
-        let shift = match op {
-            Op::Add if literal::is_interval(left) => Some((right, Op::AddInterval(literal::interval(left)?))),
-            Op::Add if literal::is_interval(right) => Some((left, Op::AddInterval(literal::interval(right)?))),
-            Op::Subtract if literal::is_interval(right) => {
-                Some((left, Op::AddInterval(literal::interval(right)?.negated())))
-            }
-            _ => None,
-        };
-        if let Some((time, shift)) = shift {
-            let (time, ty) = self.moment(time)?;
-            return Ok(self.apply(shift, [time], ty));
-        }
-        if matches!(op, Op::Compare(_))
-            && [left, right].iter().any(|side| matches!(side, ast::Expr::Subquery(_)))
-            && self.per_row
-            && let Some(refusal) = self.refusal_of_single_values(format_args!("{left} {operator} {right}"))
-        {
-            return Err(refusal);
-        }
-        let (left, right) = (self.expression(left)?, self.expression(right)?);
-        match op {
-            Op::Compare(comparison) => self.compare(comparison, left, right),
-            _ => self.arithmetic(op, left, right),
-        }
     }
 
     fn compare_each<'s>(
@@ -247,7 +211,11 @@ impl Binder<'_> {
 
     fn columns(&self) -> impl Iterator<Item = (&str, Typed)> {
         let attributes = self.task.attributes().iter().enumerate().map(|(position, attribute)| {
-            let ty = if matches!(attribute.domain, Domain::Categories(_)) { Type::Text } else { Type::INTEGER };
+            let ty = match attribute.domain {
+                _ if attribute.is_boolean() => Type::Bool,
+                Domain::Categories(_) => Type::Text,
+                Domain::Integers(_) => Type::INTEGER,
+            };
             (&*attribute.name, Typed { expr: Expr::Attribute(position), ty })
         });
         let dimensions = self.task.dimensions().iter().enumerate();
@@ -283,10 +251,9 @@ impl Binder<'_> {
             ));
         }
         let names = || self.columns().map(|(name, _)| name);
-        let likeness = |column: &&str| strsim::jaro_winkler(&fold(column), &fold(name));
-        let fix = match names().max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
-            Some(nearest) if likeness(&nearest) >= SUGGESTION_LIKENESS => format!("did you mean {}?", quote(nearest)),
-            _ => format!(
+        let fix = match nearest(name, names()) {
+            Some(nearest) => format!("did you mean {}?", quote(nearest)),
+            None => format!(
                 "the columns are {}; text goes in 'single quotes', and a deployment gains a column by `veilsum amend`",
                 quote_list(names())
             ),

@@ -1,16 +1,13 @@
 //! Function calls.
 
-use num_traits::ToPrimitive;
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
 use veilsum_common::Error;
 use veilsum_common::text::quote;
 
 use super::outer::{outer_fix, outer_only};
-use super::{Binder, Typed, excerpt, literal, unsupported};
+use super::{Binder, Typed, excerpt, unsupported};
 use crate::aggregate;
 use crate::expr::{Comparison, Expr, Op};
-use crate::temporal::{Field, Unit, Width};
-use crate::value::{MAX_DECIMALS, Type, Value};
 
 /// A call, with nothing in it that the binder would not read.
 pub(crate) struct Call<'s> {
@@ -66,7 +63,6 @@ impl<'s> Call<'s> {
     }
 
     /// The refusal of an aggregate that would need single values.
-    #[allow(dead_code)]
     pub(crate) fn unanswerable(&self) -> Error {
         unanswerable(&self.source.name.to_string().to_ascii_lowercase()).unwrap_or_else(|| self.misused())
     }
@@ -105,106 +101,35 @@ impl Binder<'_> {
     }
 
     fn scalar(&mut self, name: &str, call: &Call<'_>) -> Result<Typed, Error> {
-        let now = Typed::constant(Value::Time(self.now), Type::Time);
-        self.reads_clock |= matches!(name, "now" | "current_timestamp" | "today" | "current_date");
-        let (op, operand, ty) = match (name, &call.arguments[..]) {
-            ("now" | "current_timestamp", []) => return Ok(now),
-            ("today" | "current_date", []) => (Op::ToDate, now, Type::Date),
-            ("date", [time]) => (Op::ToDate, self.moment(time)?.0, Type::Date),
-            ("date_trunc" | "datetrunc", [unit, time]) => {
-                let unit = self.expression(unit)?.text().and_then(Unit::named).ok_or_else(|| {
-                    let fix = "use 'second', 'minute', 'hour', 'day', 'week', 'month', 'quarter' or 'year'";
-                    Error::new(format!("{} is not a unit of date_trunc", excerpt(unit)), fix)
-                })?;
-                let (time, ty) = self.moment(time)?;
-                (Op::Truncate(unit), time, ty)
+        for family in [Self::choice_function, Self::math_function, Self::text_function, Self::calendar_function] {
+            if let Some(typed) = family(self, name, &call.arguments)? {
+                return Ok(typed);
             }
-            ("time_bucket", [width, time, zone @ ..]) if zone.len() <= 1 => {
-                return self.time_bucket(width, time, zone.first().copied());
-            }
-            ("date_part" | "datepart", [field, time]) => {
-                let field = self.expression(field)?.text().ok_or_else(|| call.misused())?.to_owned();
-                return self.extract(&field, time);
-            }
-            ("round", [number, decimals @ ..]) if decimals.len() <= 1 => {
-                return self.round(number, decimals.first().copied());
-            }
-            ("abs", [number]) => {
-                let (number, scale) = self.number(number)?;
-                (Op::Abs, number, Type::Number(scale))
-            }
-            ("ceiling", [number]) => {
-                let (number, scale) = self.number(number)?;
-                (Op::Ceiling, number, Type::Number(scale.rounded(0)))
-            }
-            ("lookup", [key, edges, values]) => return self.lookup(key, edges, values),
-            ("lower", [text]) => (Op::Lower, self.typed_as(text, Type::Text)?, Type::Text),
-            ("upper", [text]) => (Op::Upper, self.typed_as(text, Type::Text)?, Type::Text),
-            ("coalesce" | "ifnull", [_, ..]) => return self.choice(Op::Coalesce, call),
-            ("least", [_, ..]) => return self.choice(Op::Least, call),
-            ("greatest", [_, ..]) => return self.choice(Op::Greatest, call),
+        }
+        let cause = format!("there is no function {} that takes {} arguments", quote(name), call.arguments.len());
+        let fix = "use SUM, AVG, COUNT, round, date_trunc, time_bucket, extract, or another from docs/sql.md";
+        Err(self.refusal_of_single_values(call.source).unwrap_or_else(|| Error::new(cause, outer_fix(fix))))
+    }
+
+    /// The functions that choose among values of any type. `None` if none has this name and takes this many arguments.
+    fn choice_function(&mut self, name: &str, arguments: &[&ast::Expr]) -> Result<Option<Typed>, Error> {
+        let (op, condition, values) = match (name, arguments) {
+            ("lookup", [key, edges, values]) => return self.lookup(key, edges, values).map(Some),
             ("nullif", [value, other]) => {
                 let (value, other) = (self.expression(value)?, self.expression(other)?);
                 let (result, ty) = (self.copy(&value)?, value.ty);
                 let equal = self.compare(Comparison::EQUAL, value, other)?;
-                return Ok(self.apply(Op::Case, [equal, Typed { expr: Expr::NULL, ty }, result], ty));
+                return Ok(Some(self.apply(Op::Case, [equal, Typed { expr: Expr::NULL, ty }, result], ty)));
             }
-            (field, [time]) if Field::named(field).is_some() => return self.extract(field, time),
-            (_, arguments) => {
-                let cause = format!("there is no function {} that takes {} arguments", quote(name), arguments.len());
-                let fix = "use SUM, AVG, COUNT, round, date_trunc, time_bucket, extract, or another from docs/sql.md";
-                let refusal = self.refusal_of_single_values(call.source);
-                return Err(refusal.unwrap_or_else(|| Error::new(cause, outer_fix(fix))));
-            }
+            ("if", [condition, _, _]) => (Op::Case, Some(self.condition(condition)?), &arguments[1..]),
+            ("coalesce" | "ifnull", [_, ..]) => (Op::Coalesce, None, arguments),
+            ("least", [_, ..]) => (Op::Least, None, arguments),
+            ("greatest", [_, ..]) => (Op::Greatest, None, arguments),
+            _ => return Ok(None),
         };
-        Ok(self.apply(op, [operand], ty))
-    }
-
-    fn choice(&mut self, op: Op, call: &Call<'_>) -> Result<Typed, Error> {
-        let values = call.arguments.iter().map(|argument| self.expression(argument)).collect::<Result<_, _>>()?;
+        let values = values.iter().map(|value| self.expression(value)).collect::<Result<_, _>>()?;
         let (values, ty) = self.unify(values)?;
-        Ok(self.apply(op, values, ty))
-    }
-
-    fn round(&mut self, number: &ast::Expr, decimals: Option<&ast::Expr>) -> Result<Typed, Error> {
-        let (number, scale) = self.number(number)?;
-        let decimals = match decimals.map(|decimals| self.expression(decimals)).transpose()? {
-            None => Some(0),
-            Some(Typed { expr: Expr::Const(Value::Number(decimals)), ty: Type::INTEGER }) => decimals.to_i32(),
-            Some(_) => None,
-        };
-        let decimals = decimals.filter(|decimals| decimals.unsigned_abs() <= MAX_DECIMALS).ok_or_else(|| {
-            Error::new("round needs a constant number of decimals", format!("give a whole number up to {MAX_DECIMALS}"))
-        })?;
-        let scale = scale.rounded(decimals.max(0).unsigned_abs());
-        Ok(self.apply(Op::Round(decimals), [number], Type::Number(scale)))
-    }
-
-    pub(super) fn extract(&mut self, field: &str, time: &ast::Expr) -> Result<Typed, Error> {
-        let field = Field::named(field).ok_or_else(|| {
-            let fix = "use second, minute, hour, dow, isodow, day, doy, week, month, quarter or year";
-            Error::new(format!("{} is not a field of a time", quote(field)), fix)
-        })?;
-        let (time, _) = self.moment(time)?;
-        Ok(self.apply(Op::Extract(field), [time], Type::INTEGER))
-    }
-
-    fn time_bucket(&mut self, width: &ast::Expr, time: &ast::Expr, zone: Option<&ast::Expr>) -> Result<Typed, Error> {
-        if let Some(zone) = zone {
-            let own = self.task.calendar().zone().name();
-            if !self.expression(zone)?.text().is_some_and(|name| name.eq_ignore_ascii_case(own)) {
-                let fix = "leave it out; buckets are in the task's zone, and start from 2000-01-03";
-                return Err(unsupported(format_args!("time_bucket's third argument {}", excerpt(zone)), fix));
-            }
-        }
-        let width = Width::of(literal::interval(width)?).ok_or_else(|| {
-            let fix = "use a positive number of months, or of days, or of hours, minutes and seconds";
-            Error::new(format!("{} cannot be a bucket's width", excerpt(width)), fix)
-        })?;
-        let (time, ty) = self.moment(time)?;
-        let is_date = time.ty == Type::Date;
-        let bucket = self.apply(Op::Bucket(width), [time], ty);
-        Ok(if is_date { self.apply(Op::ToDate, [bucket], Type::Date) } else { bucket })
+        Ok(Some(self.apply(op, condition.into_iter().chain(values), ty)))
     }
 }
 

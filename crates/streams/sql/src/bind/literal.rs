@@ -46,6 +46,64 @@ pub(super) fn number(text: &str) -> Result<Typed, Error> {
     })
 }
 
+pub(super) fn truth(text: &str) -> Result<Typed, Error> {
+    let truth = veilsum_task::truth(text).ok_or_else(|| {
+        Error::new(format!("{} is neither true nor false", quote(text)), "write TRUE or FALSE, without quotes")
+    })?;
+    Ok(Typed::constant(Value::Bool(truth), Type::Bool))
+}
+
+/// PostgreSQL's template patterns with their specifiers in `strptime`. Each comes before any that it starts with.
+const PATTERNS: [(&str, &str); 19] = [
+    ("YYYY", "%Y"),
+    ("MONTH", "%B"),
+    ("MON", "%b"),
+    ("MM", "%m"),
+    ("DD", "%d"),
+    ("HH24", "%H"),
+    ("HH12", "%I"),
+    ("HH", "%I"),
+    ("MI", "%M"),
+    ("SS", "%S"),
+    (".US", "%.f"),
+    (".MS", "%.f"),
+    ("AM", "%p"),
+    ("PM", "%p"),
+    ("TZH:TZM", "%:z"),
+    ("TZHTZM", "%z"),
+    ("OF", "%:::z"),
+    ("%", "%%"),
+    ("\"", ""),
+];
+
+/// Reads `text` as PostgreSQL's `to_timestamp` does. It is in `zone` unless it has an offset.
+pub(super) fn by_template(text: &str, template: &str, zone: &Zone) -> Result<Typed, Error> {
+    let (mut format, mut rest) = (String::new(), template);
+    while let Some(next) = rest.chars().next() {
+        let is_next =
+            |pattern: &str| rest.get(..pattern.len()).is_some_and(|start| start.eq_ignore_ascii_case(pattern));
+        let literal = &rest[..next.len_utf8()];
+        let (pattern, specifier) =
+            PATTERNS.into_iter().find(|(pattern, _)| is_next(pattern)).unwrap_or((literal, literal));
+        format += specifier;
+        rest = &rest[pattern.len()..];
+    }
+    let read = || {
+        let parts = jiff::fmt::strtime::parse(&format, text).ok()?;
+        let date = jiff::civil::Date::new(parts.year()?, parts.month().unwrap_or(1), parts.day().unwrap_or(1)).ok()?;
+        let wall = time::wall(date.to_datetime(parts.to_time().ok()?));
+        let offset = parts.offset().map(|offset| i64::from(offset.seconds()) * time::SECOND);
+        Some(Typed::constant(
+            Value::Time(offset.map_or_else(|| zone.shown(wall).later(), |offset| wall - offset)),
+            Type::Time,
+        ))
+    };
+    read().ok_or_else(|| {
+        let fix = "use YYYY, MM, Mon, DD, HH24, MI, SS, MS, US and TZH:TZM, or write the time like '2024-03-31 14:30'";
+        Error::new(format!("{} is not a time of the form {}", quote(text), quote(template)), fix)
+    })
+}
+
 /// Reads `text` as a value of `ty`, which is a date or one of the two kinds of time.
 pub(super) fn moment(text: &str, ty: Type, zone: &Zone) -> Result<Typed, Error> {
     let ((date, instant), pieces) = zone.parse(text).zip(Pieces::parse(text.trim()).ok()).ok_or_else(|| {

@@ -1,15 +1,22 @@
 //! From SQL text to a [`Select`]: names, types, and refusals of what cannot be answered.
 
 mod aggregate;
+mod bands;
 mod buckets;
+mod calendar;
+mod cast;
 mod clauses;
+mod describe;
 mod expression;
 mod function;
 mod literal;
 mod lookup;
+mod math;
+mod operators;
 mod outer;
 mod splice;
 mod syntax;
+mod text;
 mod typing;
 
 use std::collections::HashSet;
@@ -35,7 +42,10 @@ const MAX_PARTS: usize = 50_000;
 const MAX_DEPTH: usize = 100;
 
 pub(crate) fn statement(task: &Task, sql: &str, now: Instant) -> Result<Select, Error> {
-    let statement = syntax::parse(sql)?;
+    bind(task, &syntax::parse(sql)?, now)
+}
+
+fn bind(task: &Task, statement: &syntax::Statement, now: Instant) -> Result<Select, Error> {
     let mut binder = Binder {
         task,
         now,
@@ -50,7 +60,7 @@ pub(crate) fn statement(task: &Task, sql: &str, now: Instant) -> Result<Select, 
         depth: 0,
         notes: Vec::new(),
     };
-    binder.select(&statement)
+    binder.select(statement)
 }
 
 /// An expression with its type.
@@ -66,7 +76,11 @@ impl Typed {
     }
 
     pub(crate) fn one() -> Typed {
-        Typed::constant(Value::integer(1), Type::INTEGER)
+        Typed::integer(1)
+    }
+
+    fn integer(integer: i64) -> Typed {
+        Typed::constant(Value::integer(integer), Type::INTEGER)
     }
 
     fn text(&self) -> Option<&str> {

@@ -7,7 +7,7 @@ use sqlparser::ast::{self, SetExpr, TableFactor};
 use sqlparser::dialect::DuckDbDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use veilsum_common::Error;
 use veilsum_common::text::printable;
 
@@ -24,6 +24,7 @@ const EXAMPLE: &str = "write a query such as: SELECT time::date AS day, COUNT(*)
 
 pub(super) struct Statement {
     pub(super) explain: bool,
+    pub(super) is_distinct: bool,
     pub(super) table_name: String,
     pub(super) projection: Vec<ast::SelectItem>,
     pub(super) selection: Option<ast::Expr>,
@@ -40,29 +41,79 @@ impl Statement {
     }
 }
 
-pub(super) fn parse(sql: &str) -> Result<Statement, Error> {
+/// What a `DESCRIBE` asks about.
+pub(super) enum Described {
+    Readings,
+    Query(Box<Statement>),
+}
+
+/// `None` unless `sql` starts with `DESCRIBE`.
+pub(super) fn described(sql: &str) -> Result<Option<Described>, Error> {
+    let tokens = tokens(sql).unwrap_or_default();
+    let first = tokens.iter().map(|token| &token.token).find(|token| !matches!(token, Token::Whitespace(_)));
+    if !matches!(first, Some(Token::Word(word)) if [Keyword::DESCRIBE, Keyword::DESC].contains(&word.keyword)) {
+        return Ok(None);
+    }
+    match only_statement(sql)? {
+        ast::Statement::ExplainTable { table_name, .. } => check_table(&table_name).map(|()| Some(Described::Readings)),
+        ast::Statement::Explain { statement, .. } => {
+            Ok(Some(Described::Query(from_statement(*statement, false)?.into())))
+        }
+        other => Err(unsupported(excerpt(other), "write DESCRIBE readings")),
+    }
+}
+
+fn only_statement(sql: &str) -> Result<ast::Statement, Error> {
     let mut statements = parse_statements(sql)?;
     if statements.len() != 1 {
         return Err(Error::new(format!("there are {} statements, and one is needed", statements.len()), EXAMPLE));
     }
-    let (explain, statement) = match statements.remove(0) {
-        ast::Statement::Explain { analyze: false, statement, format: None, options: None, .. } => (true, *statement),
-        ast::Statement::Explain { .. } => return Err(unsupported("EXPLAIN with options", "write EXPLAIN SELECT ...")),
-        statement => (false, statement),
-    };
+    Ok(statements.remove(0))
+}
+
+pub(super) fn parse(sql: &str) -> Result<Statement, Error> {
+    match only_statement(sql)? {
+        ast::Statement::Explain { describe_alias: ast::DescribeAlias::Desc | ast::DescribeAlias::Describe, .. } => {
+            Err(Error::new("DESCRIBE is answered from the task, and is not a query", "leave it out here"))
+        }
+        ast::Statement::Explain { analyze: false, statement, format: None, options: None, .. } => {
+            from_statement(*statement, true)
+        }
+        ast::Statement::Explain { .. } => Err(unsupported("EXPLAIN with options", "write EXPLAIN SELECT ...")),
+        statement => from_statement(statement, false),
+    }
+}
+
+fn from_statement(statement: ast::Statement, explain: bool) -> Result<Statement, Error> {
     match statement {
         ast::Statement::Query(query) => from_query(*query, explain),
         other => Err(unsupported(format_args!("the statement {}", excerpt(other)), EXAMPLE)),
     }
 }
 
-fn parse_statements(sql: &str) -> Result<Vec<ast::Statement>, Error> {
-    let invalid = |message: &str| Error::new(format!("the SQL is not valid: {}", printable(message)), EXAMPLE);
+fn invalid(message: &str) -> Error {
+    Error::new(format!("the SQL is not valid: {}", printable(message)), EXAMPLE)
+}
+
+fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>, Error> {
     if sql.len() > MAX_BYTES {
         return Err(too_complex());
     }
-    let dialect = DuckDbDialect {};
-    let tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(|error| invalid(&error.to_string()))?;
+    let mut tokens =
+        Tokenizer::new(&DuckDbDialect {}, sql).tokenize_with_location().map_err(|error| invalid(&error.to_string()))?;
+    // The parser does not know `**`, which is another spelling of `^`.
+    tokens.dedup_by(|next, previous| {
+        let is_power = next.token == Token::Mul && previous.token == Token::Mul;
+        if is_power {
+            previous.token = Token::Caret;
+        }
+        is_power
+    });
+    Ok(tokens)
+}
+
+fn parse_statements(sql: &str) -> Result<Vec<ast::Statement>, Error> {
+    let (dialect, tokens) = (DuckDbDialect {}, tokens(sql)?);
     if words_and_operators(tokens.iter().map(|token| &token.token)) > MAX_TOKENS {
         return Err(too_complex());
     }
@@ -133,7 +184,7 @@ fn from_query(query: ast::Query, explain: bool) -> Result<Statement, Error> {
     let modified = select_modifiers.is_some() || exclude.is_some() || value_table_mode.is_some();
     let rearranged = !(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty());
     refuse_any(&[
-        (!matches!(distinct, None | Some(ast::Distinct::All)), "SELECT DISTINCT", &outer_fix("use GROUP BY")),
+        (matches!(distinct, Some(ast::Distinct::On(_))), "DISTINCT ON", &outer_fix("use GROUP BY")),
         (top.is_some(), "TOP", "use LIMIT"),
         (into.is_some(), "INTO", "use --format csv, and redirect the output"),
         (!named_window.is_empty() || qualify.is_some(), "a window function", &outer_fix("use GROUP BY and HAVING")),
@@ -141,7 +192,28 @@ fn from_query(query: ast::Query, explain: bool) -> Result<Statement, Error> {
         (modified || rearranged || prewhere.is_some(), "one of the clauses", PLAIN_CLAUSES),
     ])?;
     let table_name = table_name(&from)?;
-    Ok(Statement { explain, table_name, projection, selection, group_by, having, order_by, limit: limit_clause })
+    let is_distinct = distinct == Some(ast::Distinct::Distinct);
+    Ok(Statement {
+        explain,
+        is_distinct,
+        table_name,
+        projection,
+        selection,
+        group_by,
+        having,
+        order_by,
+        limit: limit_clause,
+    })
+}
+
+fn check_table(name: &ast::ObjectName) -> Result<(), Error> {
+    if is_readings(name) {
+        return Ok(());
+    }
+    Err(Error::new(
+        format!("there is no table {}", excerpt(name)),
+        outer_fix("the servers' one table is called readings"),
+    ))
 }
 
 fn is_readings(name: &ast::ObjectName) -> bool {
@@ -180,10 +252,7 @@ fn table_name(from: &[ast::TableWithJoins]) -> Result<String, Error> {
     let TableFactor::Table { name, alias, .. } = relation else {
         return Err(outer_only("a subquery or function in FROM", ONE_SELECT));
     };
-    if !is_readings(name) {
-        let fix = outer_fix("the servers' one table is called readings");
-        return Err(Error::new(format!("there is no table {}", excerpt(name)), fix));
-    }
+    check_table(name)?;
     let plain = alias.as_ref().map_or_else(|| name.to_string(), |alias| format!("{name} {alias}"));
     if relation.to_string() != plain || alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
         return Err(unsupported(format_args!("FROM {}", excerpt(relation)), "write FROM readings"));

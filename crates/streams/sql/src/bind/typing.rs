@@ -1,19 +1,20 @@
 //! Which types go together, and the conversions between them.
 
-use sqlparser::ast::{self, DataType, ExactNumberInfo};
+use num_rational::BigRational;
+use num_traits::ToPrimitive;
+use sqlparser::ast;
 use veilsum_common::Error;
 use veilsum_common::text::{quote, quote_list};
+use veilsum_common::time::{EARLIEST, LATEST, SECOND};
 use veilsum_task::Domain;
 
-use super::outer::outer_only;
-use super::{Binder, Typed, excerpt, literal};
+use super::expression::nearest;
+use super::{Binder, Typed, excerpt, literal, unsupported};
 use crate::expr::{Comparison, Expr, Op};
-use crate::temporal::Interval;
-use crate::value::{MAX_DECIMALS, Scale, Type, Value};
+use crate::value::{Scale, Type, Value};
 
-/// The most bits in a constant that arithmetic produces. Squaring an alias again and again would
-/// otherwise fill the memory.
-const MAX_CONSTANT_BITS: u64 = 4096;
+/// How many notes on undeclared categories get a suggestion, each of which takes a search.
+const MAX_SUGGESTIONS: usize = 16;
 
 impl Binder<'_> {
     pub(crate) fn typed_as(&mut self, source: &ast::Expr, ty: Type) -> Result<Typed, Error> {
@@ -35,10 +36,14 @@ impl Binder<'_> {
     /// has no zone.
     pub(super) fn moment(&mut self, source: &ast::Expr) -> Result<(Typed, Type), Error> {
         let typed = self.expression(source)?;
+        self.as_moment(typed).map_err(|problem| problem.at(format_args!("in {}", excerpt(source))))
+    }
+
+    pub(super) fn as_moment(&self, typed: Typed) -> Result<(Typed, Type), Error> {
         if matches!(typed.ty, Type::Date | Type::Timestamp) {
             return Ok((typed, Type::Timestamp));
         }
-        Ok((self.convert_source(typed, Type::Time, source)?, Type::Time))
+        Ok((self.convert(typed, Type::Time)?, Type::Time))
     }
 
     fn convert_source(&self, typed: Typed, ty: Type, source: &ast::Expr) -> Result<Typed, Error> {
@@ -46,12 +51,13 @@ impl Binder<'_> {
     }
 
     /// The conversions that SQL makes by itself. A number keeps its own scale.
-    fn convert(&self, typed: Typed, ty: Type) -> Result<Typed, Error> {
+    pub(super) fn convert(&self, typed: Typed, ty: Type) -> Result<Typed, Error> {
         match (typed.ty, ty, typed.text()) {
             (from, to, _) if from == to => Ok(typed),
             (Type::Number(_), Type::Number(_), _) => Ok(typed),
             (Type::Null, ..) | (Type::Date, Type::Timestamp, _) => Ok(Typed { ty, ..typed }),
             (Type::Date | Type::Timestamp, Type::Time, _) => Ok(self.apply(Op::ToTime, [typed], ty)),
+            (_, Type::Bool, Some(text)) => literal::truth(text),
             (_, Type::Number(_), Some(text)) => literal::number(text),
             (_, Type::Time | Type::Timestamp | Type::Date, Some(text)) => {
                 literal::moment(text, ty, self.task.calendar().zone())
@@ -82,10 +88,32 @@ impl Binder<'_> {
 
     /// Puts a constant on the right, where the planner looks for it.
     pub(super) fn compare(&mut self, mut comparison: Comparison, left: Typed, right: Typed) -> Result<Typed, Error> {
-        let (mut operands, _) = self.unify(vec![left, right])?;
+        let operands = match (left.ty, right.ty) {
+            (Type::Bool, Type::Number(_)) | (Type::Number(_), Type::Bool) => {
+                vec![self.numeric(left)?, self.numeric(right)?]
+            }
+            _ => vec![left, right],
+        };
+        let (mut operands, _) = self.unify(operands)?;
         if matches!(operands[0].expr, Expr::Const(_)) {
             operands.reverse();
             comparison = comparison.mirrored();
+        }
+        // The planner finds a query's rounds by its comparisons of time, and would otherwise seal or charge them all.
+        match (&operands[0].expr, &operands[1].expr) {
+            (Expr::Apply(Op::Epoch, time), Expr::Const(Value::Number(seconds))) if *time == [Expr::Time] => {
+                let micros = Some(seconds * BigRational::from_integer(SECOND.into())).filter(BigRational::is_integer);
+                if let Some(micros @ EARLIEST..=LATEST) = micros.and_then(|micros| micros.to_i64()) {
+                    operands = vec![
+                        Typed { expr: Expr::Time, ty: Type::Time },
+                        Typed::constant(Value::Time(micros), Type::Time),
+                    ];
+                }
+            }
+            (Expr::Apply(Op::ToTime, wall), _) if matches!(wall[0], Expr::Apply(Op::ToWall, _)) => {
+                return Err(unsupported("comparing time::TIMESTAMP with a time that has a zone", "leave out the cast"));
+            }
+            _ => {}
         }
         if comparison.less == comparison.greater {
             self.note_undeclared(&operands[0], &operands[1]);
@@ -107,92 +135,23 @@ impl Binder<'_> {
             _ => return,
         };
         if let Some(text) = constant.text().filter(|text| !values.iter().any(|value| value == text)) {
-            let (text, name, values) = (quote(text), quote(name), quote_list(values));
-            let note =
-                format!("no {holder} has {text} as its {name}: the values are {values}, and case matters in SQL");
-            if !self.notes.contains(&note) {
-                self.notes.push(note);
+            let (quoted, name, list) = (quote(text), quote(name), quote_list(values));
+            let mut note =
+                format!("no {holder} has {quoted} as its {name}: the values are {list}, and case matters in SQL");
+            if self.notes.iter().any(|earlier| earlier.starts_with(&note)) {
+                return;
             }
-        }
-    }
-
-    pub(super) fn arithmetic(&self, op: Op, left: Typed, right: Typed) -> Result<Typed, Error> {
-        if let (Op::Add | Op::Subtract, Type::Date, Expr::Const(Value::Number(days))) = (op, left.ty, &right.expr)
-            && let Some(days) = Interval::parse(&format!("{days} days"))
-        {
-            let shift = Op::AddInterval(if op == Op::Add { days } else { days.negated() });
-            return Ok(self.apply(shift, [left], Type::Date));
-        }
-        if [left.ty, right.ty].iter().any(|ty| matches!(ty, Type::Time | Type::Timestamp | Type::Date)) {
-            return Err(outer_only(
-                "this arithmetic on times",
-                "add or subtract an interval, such as INTERVAL '7 days'",
-            ));
-        }
-        let (left, right) = (self.convert(left, Type::INTEGER)?, self.convert(right, Type::INTEGER)?);
-        let scale = match op {
-            Op::Multiply => scale(&left).of_product(scale(&right)),
-            Op::Divide => scale(&left).max(scale(&right)).max(Scale::Ratio),
-            Op::Quotient => scale(&left).max(scale(&right)).rounded(0),
-            _ => scale(&left).max(scale(&right)),
-        };
-        let result = self.apply(op, [left, right], Type::Number(scale));
-        match &result.expr {
-            Expr::Const(Value::Number(number)) if number.numer().bits() + number.denom().bits() > MAX_CONSTANT_BITS => {
-                Err(Error::new("a constant grows beyond a thousand digits", "use smaller numbers"))
-            }
-            _ => Ok(result),
-        }
-    }
-
-    pub(super) fn cast(&self, typed: Typed, target: &DataType) -> Result<Typed, Error> {
-        let rounded = |typed: Typed, decimals: u32| {
-            let number = self.convert(typed, Type::INTEGER)?;
-            let ty = Type::Number(Scale::Exact(decimals));
-            let is_exact = scale(&number) <= Scale::Exact(decimals);
-            Ok(if is_exact { Typed { ty, ..number } } else { self.apply(Op::Round(decimals as i32), [number], ty) })
-        };
-        match target {
-            DataType::Date if matches!(typed.ty, Type::Time | Type::Timestamp) => {
-                Ok(self.apply(Op::ToDate, [typed], Type::Date))
-            }
-            DataType::Date => self.convert(typed, Type::Date),
-            DataType::Timestamp(None, ast::TimezoneInfo::Tz | ast::TimezoneInfo::WithTimeZone) => {
-                self.convert(typed, Type::Time)
-            }
-            // The planner could not tell which rounds a condition on `time::TIMESTAMP` selects, and would seal them all.
-            DataType::Timestamp(None, _) | DataType::Datetime(None)
-                if typed.ty != Type::Time || matches!(typed.expr, Expr::Const(_)) =>
+            if self.notes.len() < MAX_SUGGESTIONS
+                && let Some(nearest) = nearest(text, values.iter().map(String::as_str))
             {
-                match typed.expr {
-                    Expr::Const(Value::Time(time)) => {
-                        Ok(Typed::constant(Value::Wall(self.task.calendar().zone().wall(time)), Type::Timestamp))
-                    }
-                    _ => self.convert(typed, Type::Timestamp),
-                }
+                note += &format!("; did you mean {}?", quote(nearest));
             }
-            DataType::Double(_)
-            | DataType::DoublePrecision
-            | DataType::Float(_)
-            | DataType::Float4
-            | DataType::Float8
-            | DataType::Real => Ok(Typed { ty: Type::Number(Scale::Float), ..self.convert(typed, Type::INTEGER)? }),
-            DataType::Int(None) | DataType::Integer(None) | DataType::BigInt(None) => rounded(typed, 0),
-            DataType::Decimal(ExactNumberInfo::PrecisionAndScale(_, decimals))
-            | DataType::Numeric(ExactNumberInfo::PrecisionAndScale(_, decimals))
-                if (0..=MAX_DECIMALS.into()).contains(decimals) =>
-            {
-                rounded(typed, *decimals as u32)
-            }
-            other => Err(outer_only(
-                format_args!("a cast to {}", excerpt(other)),
-                "cast to DATE, TIMESTAMPTZ, INTEGER, DOUBLE or DECIMAL(width, decimals)",
-            )),
+            self.notes.push(note);
         }
     }
 }
 
-fn scale(number: &Typed) -> Scale {
+pub(super) fn scale(number: &Typed) -> Scale {
     match number.ty {
         Type::Number(scale) => scale,
         _ => Scale::Exact(0),

@@ -9,6 +9,7 @@ use crate::value::Value;
 pub(crate) struct Steps {
     /// Comes first, so that different tables compare as different at once.
     fingerprint: u64,
+    longest_text: usize,
     edges: Vec<Value>,
     values: Vec<Value>,
 }
@@ -16,9 +17,12 @@ pub(crate) struct Steps {
 impl Steps {
     /// `edges` rise strictly, and each has a value. An edge that does not change the value is dropped.
     pub(crate) fn new(edges: Vec<Value>, values: Vec<Value>) -> Steps {
-        let mut steps = Steps { fingerprint: 0, edges: Vec::new(), values: Vec::new() };
+        let mut steps = Steps { fingerprint: 0, longest_text: 0, edges: Vec::new(), values: Vec::new() };
         for (edge, value) in edges.into_iter().zip(values) {
             if *steps.values.last().unwrap_or(&Value::Null) != value {
+                if let Value::Text(text) = &value {
+                    steps.longest_text = steps.longest_text.max(text.len());
+                }
                 steps.edges.push(edge);
                 steps.values.push(value);
             }
@@ -30,6 +34,11 @@ impl Steps {
 
     pub(crate) fn edges(&self) -> &[Value] {
         &self.edges
+    }
+
+    /// The bytes in the longest of its values, if they are text.
+    pub(crate) fn longest_text(&self) -> usize {
+        self.longest_text
     }
 
     /// How many edges are at or below `key`.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use num_rational::BigRational;
 use veilsum_task::{Code, Domain, Task};
 
-use crate::eval::{Scope, attribute_value};
+use crate::eval::{Math, Scope, attribute_value};
 use crate::expr::{Expr, Op};
 use crate::value::Value;
 
@@ -68,9 +68,16 @@ impl Restriction<'_> {
                 (steps.edges_up_to(&low) == steps.edges_up_to(&high)).then(|| steps.at(&low))
             }
             // Only these can turn a range into one value.
-            (Op::Quotient | Op::Floor | Op::Ceiling | Op::Round(_) | Op::Least | Op::Greatest, _) => {
-                self.bounds(expr).filter(|[low, high]| low == high).map(|[value, _]| Value::Number(value))
-            }
+            (
+                Op::Quotient
+                | Op::Floor
+                | Op::Ceiling
+                | Op::Round(_)
+                | Op::Least
+                | Op::Greatest
+                | Op::Math(Math::Sign | Math::Truncate(_)),
+                _,
+            ) => self.bounds(expr).filter(|[low, high]| low == high).map(|[value, _]| Value::Number(value)),
             _ => None,
         }
     }

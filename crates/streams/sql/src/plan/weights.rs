@@ -3,7 +3,7 @@
 //! For given attributes and time, a term is `a × value + b` where its measure has a value, and `c`
 //! where it has none. Its sum is then `a × SUM + (b − c) × COUNT(measure) + c × COUNT(*)`, and
 //! evaluating it at 1, 0 and NULL gives the three coefficients. Its square, and whether it is NULL, add up
-//! likewise. A term that tests the value on bucket edges is evaluated once in each bucket instead.
+//! likewise. A quadratic term takes one more evaluation, and the sum of squares. A term that tests the value on bucket edges is evaluated once in each bucket instead.
 //!
 //! With dimensions, each group of cells has a recipe of its own, in which cells with the same weights share a total.
 
@@ -21,8 +21,8 @@ use veilsum_task::{Code, Task};
 
 use super::dimensions::{CellClass, CellGroups};
 use crate::eval::Scope;
-use crate::select::{Aggregate, Select};
-use crate::value::{Value, power_of_ten};
+use crate::select::{Aggregate, Select, bucket_examples};
+use crate::value::Value;
 
 /// The most weights, over all aggregates.
 const MAX_WEIGHTS: usize = 1 << 20;
@@ -154,7 +154,9 @@ pub(crate) struct RecipeBuilder<'a> {
     group: &'a [CellClass],
     /// The totals of all the query's aggregates so far.
     totals: &'a mut Numbered,
-    /// At zero and at one unit; or if the term is stepped, in each bucket.
+    /// For a quadratic term, the factors of 1, of the value in units, and of its square.
+    polynomial: Option<[Weights; 3]>,
+    /// At zero and at one unit; or if the term is stepped, in each bucket; or if it is quadratic, where it can be most or least.
     pub(crate) present: Vec<Vec<Value>>,
     pub(crate) missing: Vec<Value>,
 }
@@ -171,19 +173,24 @@ impl<'a> RecipeBuilder<'a> {
         let declared = &task.measures()[usize::from(measure)];
         let at =
             |measure: &Value| scopes.iter().map(|scope| Scope { measure, ..*scope }.eval(&aggregate.term)).collect();
-        let probes: Vec<i64> = match declared.edges.first() {
-            Some(first) if aggregate.is_stepped => [first - 1].iter().chain(&declared.edges).copied().collect(),
-            None if aggregate.is_stepped => vec![*declared.range.start()],
-            _ => vec![0, 1],
+        let at_units = |units: i64| at(&Value::of_units(units, declared.decimals));
+        let polynomial = aggregate.is_quadratic.then(|| quadratic_through([-1, 0, 1].map(at_units)));
+        let present = match &polynomial {
+            _ if aggregate.is_stepped => bucket_examples(declared).map(at_units).collect(),
+            Some([_, slopes, curvatures]) => {
+                let [low, high] = [*declared.range.start(), *declared.range.end()];
+                let at_vertex = |((scope, slope), curvature): ((&Scope<'_>, &BigRational), &BigRational)| {
+                    let vertex =
+                        if curvature.is_zero() { BigRational::zero() } else { -slope / (curvature + curvature) };
+                    let units = vertex.round().to_i64().map_or(low, |units| units.clamp(low, high));
+                    Scope { measure: &Value::of_units(units, declared.decimals), ..*scope }.eval(&aggregate.term)
+                };
+                vec![at_units(low), at_units(high), scopes.iter().zip(slopes).zip(curvatures).map(at_vertex).collect()]
+            }
+            None => vec![at_units(0), at_units(1)],
         };
-        let present = probes
-            .into_iter()
-            .map(|units| {
-                at(&Value::Number(BigRational::from_integer(units.into()) * power_of_ten(-(declared.decimals as i32))))
-            })
-            .collect();
         let missing = if has_one_measure(task) { vec![Value::Null; scopes.len()] } else { at(&Value::Null) };
-        RecipeBuilder { task, aggregate, measure, cells, group, totals, present, missing }
+        RecipeBuilder { task, aggregate, measure, cells, group, totals, polynomial, present, missing }
     }
 
     fn build(mut self) -> Result<Recipe, Error> {
@@ -192,7 +199,7 @@ impl<'a> RecipeBuilder<'a> {
             let text = &self.aggregate.text;
             return Err(Error::new(
                 format!("{text} selects rows by a missing value, and small groups of those cannot be hidden"),
-                "aggregate the rows that have the value; COUNT(*) - COUNT(measure) counts the others",
+                "aggregate the rows that have the value, as with WHERE measure IS NOT NULL; COUNT(*) - COUNT(measure) counts the others",
             ));
         }
         self.aggregate.function.recipe(&mut self)
@@ -234,7 +241,7 @@ impl<'a> RecipeBuilder<'a> {
         self.terms(vec![Part { statistic, weights: power(&self.present[0], 0) }])
     }
 
-    /// The sum of the term's `exponent`-th powers, for an exponent up to 2.
+    /// The sum of the term's `exponent`-th powers, for an exponent up to 2, or up to 1 if the term is quadratic.
     pub(crate) fn moment(&self, exponent: i32) -> Vec<Part> {
         let (measure, missing) = (self.measure, power(&self.missing, exponent));
         let values = if has_one_measure(self.task) { Statistic::Rows } else { Statistic::Values(measure) };
@@ -250,6 +257,10 @@ impl<'a> RecipeBuilder<'a> {
                 parts.push((statistic, alike[0].clone()));
                 first = end;
             }
+        } else if let (Some([constants, slopes, curvatures]), 1) = (&self.polynomial, exponent) {
+            parts.push((Statistic::Sum(measure), slopes.clone()));
+            parts.push((Statistic::Squares(measure), curvatures.clone()));
+            parts.push((values, pairwise(constants, &missing, |constant, missing| constant - missing)));
         } else {
             let offsets = power(&self.present[0], 1);
             let slopes = pairwise(&power(&self.present[1], 1), &offsets, |at_unit, offset| at_unit - offset);
@@ -289,6 +300,15 @@ fn power(terms: &[Value], exponent: i32) -> Weights {
         _ => BigRational::one(),
     };
     terms.iter().map(power).collect()
+}
+
+/// The factors of 1, x and x² in the polynomials that have these values at -1, 0 and 1.
+fn quadratic_through(values: [Vec<Value>; 3]) -> [Weights; 3] {
+    let [before, constants, after] = values.map(|terms| power(&terms, 1));
+    let slopes = pairwise(&after, &before, |after, before| (after - before) / BigInt::from(2));
+    let rises = pairwise(&after, &constants, |after, constant| after - constant);
+    let curvatures = pairwise(&rises, &slopes, |rise, slope| rise - slope);
+    [constants, slopes, curvatures]
 }
 
 fn pairwise(one: &Weights, other: &Weights, combine: impl Fn(&BigRational, &BigRational) -> BigRational) -> Weights {

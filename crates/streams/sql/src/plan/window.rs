@@ -16,7 +16,7 @@ use veilsum_sfss::RoundSet;
 use veilsum_task::{Round, Task};
 
 use super::budget::Budget;
-use super::changes::Changes;
+use super::changes::{Changes, is_clock};
 use crate::eval::Scope;
 use crate::expr::{Expr, Op};
 use crate::temporal::Field;
@@ -127,9 +127,9 @@ fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> Res
 /// Whether `expr` is the time, or follows it within the margin.
 fn is_rising(expr: &Expr) -> bool {
     match expr {
-        Expr::Apply(Op::ToDate | Op::ToTime, operands) => operands.iter().all(is_rising),
+        Expr::Apply(Op::ToDate | Op::ToTime | Op::ToWall, operands) => operands.iter().all(is_rising),
         // One inside another could lag by more than the margin.
-        Expr::Apply(Op::Truncate(_), operands) => *operands == [Expr::Time],
+        Expr::Apply(Op::Truncate(_), operands) => is_clock(&operands[0]),
         other => *other == Expr::Time,
     }
 }
@@ -147,7 +147,7 @@ fn named_time(atom: &Expr) -> Option<Instant> {
     let Expr::Apply(Op::Compare(_), operands) = atom else { return None };
     let named = match &operands[..] {
         [rising, Expr::Const(Value::Time(named) | Value::Wall(named))] if is_rising(rising) => *named,
-        [Expr::Apply(Op::Extract(Field::Year), of), Expr::Const(Value::Number(year))] if *of == [Expr::Time] => {
+        [Expr::Apply(Op::Extract(Field::Year), of), Expr::Const(Value::Number(year))] if is_clock(&of[0]) => {
             time::month_start((i64::from(year.ceil().to_integer().to_i16()?) - 2000) * 12)
         }
         _ => return None,

@@ -1,0 +1,154 @@
+//! Calls of functions of text, and the limit on how long they make it.
+
+use sqlparser::ast::{self, TrimWhereField};
+use veilsum_common::Error;
+use veilsum_common::text::thousands;
+use veilsum_task::Domain;
+
+use super::{Binder, Typed, excerpt};
+use crate::eval::Text;
+use crate::expr::{Expr, Op};
+use crate::temporal::format::LONGEST_FIELD;
+use crate::value::{Type, Value};
+
+/// The most characters that a function may build. Servers plan whatever an analyst sends, and `replace` inside `replace`
+/// grows exponentially.
+const MAX_LENGTH: usize = 4096;
+
+/// What is allowed for a number or a time that is cast to text.
+const SPELLED_LENGTH: usize = 64;
+
+impl Binder<'_> {
+    /// `None` if no function of text has this name and takes this many arguments.
+    pub(super) fn text_function(&mut self, name: &str, arguments: &[&ast::Expr]) -> Result<Option<Typed>, Error> {
+        use Type::{Bool, Text as Words};
+        const WHOLE: Type = Type::INTEGER;
+        let trim = |start: bool, end: bool| Op::Text(Text::Trim { start, end });
+        let (op, parameters, result): (Op, &[Type], Type) = match (name, arguments) {
+            ("concat", [_, ..]) => return self.concat_present(arguments).map(Some),
+            ("lpad" | "rpad", [text, length, filler]) => return self.pad(name, text, length, filler).map(Some),
+            ("lower" | "lcase", [_]) => (Op::Lower, &[Words], Words),
+            ("upper" | "ucase", [_]) => (Op::Upper, &[Words], Words),
+            ("length" | "len" | "char_length" | "character_length", [_]) => (Op::Text(Text::Length), &[Words], WHOLE),
+            ("substring" | "substr", [_, _] | [_, _, _]) => (Op::Text(Text::Substring), &[Words, WHOLE, WHOLE], Words),
+            ("left", [_, _]) => (Op::Text(Text::Left), &[Words, WHOLE], Words),
+            ("right", [_, _]) => (Op::Text(Text::Right), &[Words, WHOLE], Words),
+            ("trim" | "btrim", [_] | [_, _]) => (trim(true, true), &[Words, Words], Words),
+            ("ltrim", [_] | [_, _]) => (trim(true, false), &[Words, Words], Words),
+            ("rtrim", [_] | [_, _]) => (trim(false, true), &[Words, Words], Words),
+            ("replace", [_, _, _]) => (Op::Text(Text::Replace), &[Words, Words, Words], Words),
+            ("starts_with" | "prefix", [_, _]) => (Op::Text(Text::StartsWith), &[Words, Words], Bool),
+            ("ends_with" | "suffix", [_, _]) => (Op::Text(Text::EndsWith), &[Words, Words], Bool),
+            ("contains", [_, _]) => (Op::Text(Text::Contains), &[Words, Words], Bool),
+            ("strpos" | "instr", [_, _]) => (Op::Text(Text::Position), &[Words, Words], WHOLE),
+            ("split_part", [_, _, _]) => (Op::Text(Text::SplitPart), &[Words, Words, WHOLE], Words),
+            _ => return Ok(None),
+        };
+        let bind = |(argument, &ty): (&&ast::Expr, &Type)| match ty {
+            WHOLE => self.whole_number(argument),
+            _ => self.typed_as(argument, ty),
+        };
+        let operands = arguments.iter().zip(parameters).map(bind).collect::<Result<_, _>>()?;
+        match op {
+            Op::Text(Text::Replace) => self.grow(op, operands).map(Some),
+            _ => Ok(Some(self.apply(op, operands, result))),
+        }
+    }
+
+    /// The functions that have a syntax of their own, such as `substring(text FROM 2 FOR 3)`. `None` for anything else.
+    pub(super) fn text_syntax(&mut self, source: &ast::Expr) -> Result<Option<Typed>, Error> {
+        let first = ast::Expr::value(ast::Value::Number("1".into(), false));
+        let (name, arguments): (&str, Vec<&ast::Expr>) = match source {
+            ast::Expr::Position { expr, r#in } => ("strpos", vec![r#in, expr]),
+            ast::Expr::Substring { expr, substring_from: start, substring_for: count, .. } => {
+                let start = start.as_deref().or(count.as_ref().map(|_| &first));
+                ("substring", [&**expr].into_iter().chain(start).chain(count.as_deref()).collect())
+            }
+            ast::Expr::Trim { expr, trim_where, trim_what, trim_characters } => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    Some(TrimWhereField::Both) | None => "trim",
+                };
+                let unwanted = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                (name, [&**expr].into_iter().chain(unwanted).collect())
+            }
+            _ => return Ok(None),
+        };
+        self.text_function(name, &arguments)
+    }
+
+    pub(super) fn whole_number(&mut self, source: &ast::Expr) -> Result<Typed, Error> {
+        let (number, _) = self.number(source)?;
+        if number.ty == Type::INTEGER {
+            return Ok(number);
+        }
+        Err(Error::new(format!("{} is not a whole number", excerpt(source)), "cast it to INTEGER"))
+    }
+
+    /// A cast to text.
+    pub(super) fn spelled(&self, value: Typed) -> Typed {
+        match value.ty {
+            Type::Text | Type::Null => Typed { ty: Type::Text, ..value },
+            ty => self.apply(Op::Spell(ty), [value], Type::Text),
+        }
+    }
+
+    /// `concat`, which skips NULL where `||` gives NULL.
+    fn concat_present(&mut self, arguments: &[&ast::Expr]) -> Result<Typed, Error> {
+        let mut parts = Vec::new();
+        for argument in arguments {
+            let (value, nothing) =
+                (self.expression(argument)?, Typed::constant(Value::Text(String::new()), Type::Text));
+            parts.push(self.apply(Op::Coalesce, [self.spelled(value), nothing], Type::Text));
+        }
+        self.grow(Op::Concat, parts)
+    }
+
+    fn pad(&mut self, name: &str, text: &ast::Expr, length: &ast::Expr, filler: &ast::Expr) -> Result<Typed, Error> {
+        let length = self.constant_integer(length)?.ok_or_else(|| {
+            Error::new(format!("{name} needs a constant length"), format!("give a whole number up to {MAX_LENGTH}"))
+        })?;
+        let operands = vec![self.typed_as(text, Type::Text)?, self.typed_as(filler, Type::Text)?];
+        self.grow(Op::Text(Text::Pad { length: length.max(0) as usize, at_start: name == "lpad" }), operands)
+    }
+
+    /// Applies an `op` whose text can be longer than its operands.
+    pub(super) fn grow(&self, op: Op, operands: Vec<Typed>) -> Result<Typed, Error> {
+        if self.longest_result(op, operands.iter().map(|operand| &operand.expr)) > MAX_LENGTH {
+            let cause =
+                format!("the query could build a text of more than {} characters", thousands(MAX_LENGTH as u64));
+            return Err(Error::new(cause, "join, pad or replace less"));
+        }
+        Ok(self.apply(op, operands, Type::Text))
+    }
+
+    /// At least as many characters as `expr` can have, or 0 if it is not text.
+    fn longest(&self, expr: &Expr) -> usize {
+        let longest_of = |values: &[String]| values.iter().map(String::len).max().unwrap_or(0);
+        match expr {
+            Expr::Const(Value::Text(text)) => text.len(),
+            Expr::Attribute(position) => match &self.task.attributes()[*position].domain {
+                Domain::Categories(values) => longest_of(values),
+                Domain::Integers(_) => 0,
+            },
+            Expr::Dimension(position) => longest_of(&self.task.dimensions()[*position].values),
+            Expr::Steps(steps) => steps.longest_text(),
+            Expr::Apply(op, operands) => self.longest_result(*op, operands.iter()),
+            _ => 0,
+        }
+    }
+
+    fn longest_result<'e>(&self, op: Op, operands: impl Iterator<Item = &'e Expr>) -> usize {
+        let lengths: Vec<usize> = operands.map(|operand| self.longest(operand)).collect();
+        match (op, &lengths[..]) {
+            (Op::Concat, _) => lengths.into_iter().fold(0, usize::saturating_add),
+            (Op::Text(Text::Replace), &[text, _, new]) => text.saturating_mul(new.max(1)),
+            (Op::Text(Text::Pad { length, .. }), _) => length,
+            // A specifier takes at least two characters of its format.
+            (Op::Format, &[_, format]) => format.saturating_mul(LONGEST_FIELD / 2),
+            (Op::Spell(_), _) => SPELLED_LENGTH,
+            _ => lengths.into_iter().max().unwrap_or(0),
+        }
+    }
+}
