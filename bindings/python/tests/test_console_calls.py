@@ -80,8 +80,8 @@ def test_malformed_and_oversized_calls_are_refused(exact):
 
 def test_sql_reads_the_named_tables_and_no_file(exact, tmp_path):
     sql = "SELECT tariff, SUM(kwh * price) > 0 FROM readings JOIN prices USING (tariff) GROUP BY 1 ORDER BY 1"
+    assert exact.call("preview", sql=sql)["seals"] == exact.analyst.would_seal("SELECT COUNT(*) FROM readings")
     assert answer(exact, sql)["rows"] == [["flat", "true"], ["night", "true"]]
-    assert exact.call("preview", sql=sql)["lines"]
     secret, copy = tmp_path / "secret.csv", tmp_path / "copy.csv"
     secret.write_text("tariff,word\nflat,swordfish\n")
     for sql in [

@@ -122,6 +122,9 @@ def test_the_editor_completes_by_keyboard_and_the_search_finds_categories(visit,
     page.keyboard.type(")")
     expect(page.locator("#sql")).to_have_value("SELECT SUM(kwh) FROM readings WHERE tariff IN ('night')")
     expect(page.locator("#highlight .sql-string")).to_have_text("'night'")
+    page.locator("#sql").fill("")
+    page.keyboard.type("SELECT 1 AS tar\nFROM readings r\nGROUP BY day\n, tar\n")
+    expect(page.locator("#sql")).to_have_value("SELECT 1 AS tar\nFROM readings r\nGROUP BY day\n, tar\n")
     page.keyboard.press("Tab")
     expect(page.locator("#run")).to_be_focused()
     page.get_by_role("searchbox").fill("nig")
@@ -153,16 +156,16 @@ def test_hidden_groups_and_held_readings_are_explained(visit, exact):
 
 def test_a_large_result_is_paged_sorted_and_drawn_with_gaps(visit, exact):
     page = visit(exact)
-    run(page, "SELECT DATE '2020-01-01' + n::INT AS day, nullif(n, 300) AS n FROM range(450) AS own(n)")
+    run(page, "SELECT DATE '2020-01-01' + n::INT AS day, nullif(n, 300) AS n FROM range(451) own(n) WHERE n <> 9")
     assert rows(page, 200)[0] == ["2020-01-01", "0"]
-    expect(page.locator(".plot polyline")).to_have_count(2)
+    expect(page.locator(".plot polyline")).to_have_count(3)
     press(page, "Next")
     expect(page.locator(".pager")).to_contain_text("Rows 201 to 400 of 450")
-    assert rows(page, 200)[100][1] == "NULL"
+    assert rows(page, 200)[99][1] == "NULL"
     for order in ["ascending", "descending"]:
         press(page.locator("#result"), "n")
         expect(page.locator(f"th[aria-sort={order}]")).to_have_text("n")
-    assert rows(page, 200)[0][1] == "449" and len(downloaded(page)) == 451
+    assert rows(page, 200)[0][1] == "450" and len(downloaded(page)) == 451
 
 
 def test_a_saved_query_outlives_the_page(visit, exact):

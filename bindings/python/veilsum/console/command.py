@@ -11,10 +11,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-import pyarrow as pa
-
 from veilsum._notes import problem
-from veilsum._own_tables import own_table
 from veilsum._session import Session
 from veilsum.console.address import Address
 from veilsum.errors import Error
@@ -95,17 +92,13 @@ def _serve(options: argparse.Namespace) -> None:
         serve(listener, options.listen.host, password, session, options.folder, options.request)
 
 
-def _tables(named_paths: Sequence[tuple[str, str]]) -> dict[str, pa.Table]:
-    tables: dict[str, pa.Table] = {}
+def _tables(named_paths: Sequence[tuple[str, str]]) -> dict[str, str]:
+    paths: dict[str, str] = {}
     for name, path in named_paths:
-        if name in tables:
+        if name in paths:
             raise problem(f"two tables are called {name!r}", "give each --table a name of its own")
-        try:
-            tables[name] = own_table(path, name)
-        except (OSError, pa.ArrowException) as error:
-            cause = str(error).partition("\n")[0]
-            raise problem(f"cannot read the table {name!r}: {cause}", "name a table's file, such as a CSV") from None
-    return tables
+        paths[name] = path
+    return paths
 
 
 @contextmanager

@@ -13,10 +13,12 @@ from veilsum.console.web.fields import Json
 _TOPICS = {
     "are hidden": "hidden",
     "set apart fewer": "hidden",
+    "leaves the hidden ones out": "hidden",
     "in this window are held": "held",
     "this query seals": "sealed",
     "cannot be told from zero": "faint",
     "values are noisy": "noise",
+    "no interval is given": "noise",
     "this query spends": "spent",
     "are rounded up": "rounded",
 }

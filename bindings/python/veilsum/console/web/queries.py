@@ -6,7 +6,6 @@ import re
 from decimal import Decimal, InvalidOperation
 
 from veilsum._session import Session
-from veilsum._streams import Analyst
 from veilsum._terms import Terms
 from veilsum.console.web.confirmations import Confirmations, outdated
 from veilsum.console.web.explanation import Explanation
@@ -14,14 +13,13 @@ from veilsum.console.web.fields import Fields, Json
 from veilsum.console.web.notes import by_topic
 from veilsum.console.web.refusal import Refusal
 from veilsum.console.web.results import Results
-from veilsum.errors import QueryError
 
 _EXPLAIN = re.compile(r"(?:\s|--[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*EXPLAIN\b", re.IGNORECASE)
 
 
 class Queries:
-    def __init__(self, session: Session, analyst: Analyst, confirmations: Confirmations, results: Results) -> None:
-        self._session, self._analyst, self._confirmations, self._results = session, analyst, confirmations, results
+    def __init__(self, session: Session, confirmations: Confirmations, results: Results) -> None:
+        self._session, self._confirmations, self._results = session, confirmations, results
 
     def preview(self, fields: Fields) -> Json:
         """What running would cost, spend and seal."""
@@ -31,7 +29,7 @@ class Queries:
             return {"isLocal": True}
         terms = terms_of(fields, self._session)
         preview = _shown(Explanation(self._session, sql, terms))
-        return preview if self._session.schema.is_noisy else preview | self._sealing(sql, terms)
+        return preview if self._session.schema.is_noisy else preview | {"seals": self._session.would_seal(sql, terms)}
 
     def run(self, fields: Fields) -> Json:
         """Gives an `answer`, or a `proposal` if the query could spend budget."""
@@ -51,21 +49,13 @@ class Queries:
 
         def run() -> Json:
             if Explanation(self._session, sql, terms).price != shown.price:
-                raise outdated("the query's window, its cost or the budget")
+                raise outdated("the query's cost or the budget")
             return self._answer(sql, terms)
 
         return _shown(shown) | {"ticket": self._confirmations.ticket_for(run)}
 
     def _answer(self, sql: str, terms: Terms) -> Json:
         return self._results.keep(self._session.query(sql, terms), self._session.schema.zone)
-
-    def _sealing(self, sql: str, terms: Terms) -> Json:
-        try:
-            return {"seals": self._analyst.would_seal(sql, request=terms.request), "sealsAtMost": False}
-        except QueryError:
-            # The SQL is valid but is not the core's, so the bound is what a query of every round would seal.
-            everything = self._analyst.would_seal("SELECT COUNT(*) FROM readings", request=terms.request)
-            return {"seals": everything, "sealsAtMost": True}
 
 
 def terms_of(fields: Fields, session: Session) -> Terms:

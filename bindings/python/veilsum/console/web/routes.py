@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import mimetypes
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -31,12 +32,15 @@ from veilsum.errors import Error
 # Room for the 2 MB of SQL that the core takes, once it is escaped.
 _MAX_BYTES = 4 << 20
 _MAX_SIGN_IN_BYTES = 4 << 10
+_MAX_CALLS_AT_ONCE = 32
 
 _Call = Callable[[Fields], Json | Response]
 
 
 def application(password: str, session: Session, folder: str, default_request: str | None) -> Starlette:
     sign_in, calls = SignIn(password), _calls(session, folder, default_request)
+    # Starlette's own threads cannot be abandoned, so a long query would keep the command from stopping.
+    threads = ThreadPoolExecutor(_MAX_CALLS_AT_ONCE)
 
     async def let_in(request: Request) -> Response:
         fields = await Fields.read(request, _MAX_SIGN_IN_BYTES)
@@ -50,7 +54,7 @@ def application(password: str, session: Session, folder: str, default_request: s
         sign_in.check(_token(request))
         if (handler := calls.get(request.path_params["name"])) is None:
             raise Refusal("there is no such call", "reload the console's page", "gone")
-        reply = await run_in_threadpool(handler, await Fields.read(request, _MAX_BYTES))
+        reply = await asyncio.wrap_future(threads.submit(handler, await Fields.read(request, _MAX_BYTES)))
         return reply if isinstance(reply, Response) else JSONResponse(reply)
 
     # Browsers run a module only under this type, and some systems' tables have another.
@@ -66,7 +70,7 @@ def application(password: str, session: Session, folder: str, default_request: s
 
 def _calls(session: Session, folder: str, default_request: str | None) -> dict[str, _Call]:
     analyst, confirmations, results = Analyst(folder, retry_for=0), Confirmations(), Results()
-    queries, views = Queries(session, analyst, confirmations, results), Views(session, analyst, confirmations)
+    queries, views = Queries(session, confirmations, results), Views(session, analyst, confirmations)
     saved, examples = SavedQueries(Path(folder)), Examples(session, default_request)
     return {
         "task": lambda _: catalogue.task(session, default_request),
@@ -96,5 +100,7 @@ async def _failure(_: Request, error: Exception) -> Response:
         return error.response()
     if isinstance(error, Error):
         return Refusal.of(error).response()
+    if isinstance(error, ClientDisconnect):
+        return Response(status_code=400)
     traceback.print_exception(error)
     return Refusal("the console has failed", "report this as a bug, with what its command printed", "bug").response()

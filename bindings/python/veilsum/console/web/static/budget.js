@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { attempt, openDialog } from "./dialog.js";
-import { html } from "./dom.js";
+import { html, prose } from "./dom.js";
 import { brief, sentence, wallClock } from "./format.js";
 
 export function showBudget(task) {
@@ -25,7 +25,7 @@ export function showBudget(task) {
       html("td", {}),
     );
     const table = html("table", {}, html("thead", {}, head), html("tbody", {}, periods.map(row)));
-    const remarks = notes.map((note) => html("p", { class: "muted" }, sentence(note)));
+    const remarks = notes.map((note) => html("p", { class: "muted" }, prose(sentence(note))));
     openDialog({ title: "Budget", body: [html("div", { class: "grid", tabindex: 0 }, table), remarks] });
   });
 }

@@ -73,7 +73,11 @@ export function field(label, attributes, hint) {
 /** Pairs of a term and its value. Those without a value are left out. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value);
-  return html("dl", { class: "facts" }, given.map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]));
+  return html(
+    "dl",
+    { class: "facts" },
+    given.map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]),
+  );
 }
 
 /** Runs `work`, and shows any refusal in a dialog. */

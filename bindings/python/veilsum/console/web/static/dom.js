@@ -21,6 +21,11 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** One of the command's notes, in which backticks mark code. */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? html("code", {}, part) : part));
+}
+
 /** Has a screen reader say this. */
 export function announce(text) {
   byId("announcer").textContent = text;

@@ -21,7 +21,11 @@ export function brief(epsilon, roundingMode = "floor") {
 
 /** An ISO time on its own wall clock, which is the task's, without the parts that are zero. */
 export function wallClock(iso) {
-  return iso.replace(/[+-]\d\d:\d\d$/, "").replace(/T00:00:00$/, "").replace(/(T\d\d:\d\d):00$/, "$1").replace("T", " ");
+  return iso
+    .replace(/[+-]\d\d:\d\d$/, "")
+    .replace(/T00:00:00$/, "")
+    .replace(/(T\d\d:\d\d):00$/, "$1")
+    .replace("T", " ");
 }
 
 export function withWallClocks(text) {

@@ -6,6 +6,13 @@ import { brief, counted, grouped, sentence, withWallClocks } from "./format.js";
 
 const MAX_ERRORS = 3;
 
+// By the line of EXPLAIN that says the query would be refused.
+const OBSTACLES = {
+  "budget left": "A period has too little budget left. Lower the epsilon, or ask about other periods.",
+  "loss after": "This would pass the task's lifetime. Lower the epsilon, or ask about fewer periods.",
+  operations: "This is more work than a server takes on. Narrow the filter, or ask for fewer buckets of time.",
+};
+
 /** One line of EXPLAIN. */
 export function figure(preview, item) {
   return preview.lines.find((line) => line.item === item) ?? { item, value: "", meaning: "" };
@@ -44,27 +51,39 @@ function errors(preview) {
     const [, part = "", rest] = meaning.match(/^(?:(in [^,:;]+)[,:;] )?(.*)$/s);
     return [
       html("dd", { class: "value" }, `± ${grouped(value)} `, html("small", {}, part)),
-      html("dd", {}, part ? `${rest}, for ` : "", html("code", {}, item.replace(/^error of "?|"$/g, "")), part ? "." : `: ${rest}.`),
+      html(
+        "dd",
+        {},
+        part ? `${rest}, for ` : "",
+        html("code", {}, item.replace(/^error of "?|"$/g, "")),
+        part ? "." : `: ${rest}.`,
+      ),
     ];
   };
   const more = lines.length > MAX_ERRORS && html("dd", {}, `The plan has ${lines.length - MAX_ERRORS} more.`);
-  return lines.length > 0 && html("div", {}, html("dt", {}, "Expected error"), lines.slice(0, MAX_ERRORS).map(entry), more);
+  return (
+    lines.length > 0 && html("div", {}, html("dt", {}, "Expected error"), lines.slice(0, MAX_ERRORS).map(entry), more)
+  );
 }
 
 function budget(preview, task) {
   const { value: left, meaning } = figure(preview, "budget left");
   const after = meaning.match(/([\d.]+) after this query/)?.[1];
-  const value = [brief(left), after && ` → ${brief(after)}`, meter(left / task.epsilon, (after ?? left) / task.epsilon)];
+  const value = [
+    brief(left),
+    after && ` → ${brief(after)}`,
+    meter(left / task.epsilon, (after ?? left) / task.epsilon),
+  ];
   const takesLess = after && left - after < 0.99 * figure(preview, "epsilon").value;
   const detail = `Of ${task.epsilon}, in the period with least.${takesLess ? " Epsilons add up roughly in squares." : ""}`;
   return tile("Budget left", value, detail);
 }
 
-function sealing({ seals, sealsAtMost }) {
+function sealing({ seals }) {
   if (!seals) return tile("Would seal", "Nothing new", "Its rounds are sealed already, or have no readings.");
   const rounds = withWallClocks(seals).replace(/^from /, "");
   const detail = "Later changes to these rounds are held until both operators admit them.";
-  return tile(sealsAtMost ? "Would seal, at most" : "Would seal", rounds, detail);
+  return tile("Would seal", rounds, detail);
 }
 
 function hiding({ minStreams }) {
@@ -75,19 +94,32 @@ function hiding({ minStreams }) {
 function work(preview) {
   const value = (item) => figure(preview, item).value;
   const seconds = Number(value("estimated time"));
-  const row = (line) => html("tr", {}, [line.item, line.value, line.meaning].map((text) => html("td", {}, text)));
+  const row = (line) =>
+    html(
+      "tr",
+      {},
+      [line.item, line.value, line.meaning].map((text) => html("td", {}, text)),
+    );
   const plan = html("div", { popover: "", class: "plan grid" }, html("table", {}, preview.lines.map(row)));
   const button = html("button", { type: "button", class: "link" }, "Plan");
   button.popoverTargetElement = plan;
   const size = `${counted(value("rounds"), "round")}, up to ${counted(value("rows"), "row")}. `;
-  return tile("Work", seconds < 0.1 ? "Under 0.1 s" : `About ${Number(seconds.toPrecision(2))} s`, [size, button, plan]);
+  return tile("Work", seconds < 0.1 ? "Under 0.1 s" : `About ${Number(seconds.toPrecision(2))} s`, [
+    size,
+    button,
+    plan,
+  ]);
 }
 
 function warnings({ obstacle, hasNoReadings, isFree, notes }) {
   const remark = (text, level) => html("p", { class: `remark ${level}` }, sentence(withWallClocks(text)));
   return [
-    obstacle && remark(`${obstacle.item} ${obstacle.value}, ${obstacle.meaning}`, "grave"),
-    hasNoReadings && !isFree && remark("no stream has readings in this window, so the answer would be all noise", "warning"),
-    notes.filter((note) => note.topic !== "rounded").map((note) => remark(note.text, note.topic === "held" ? "warning" : "")),
+    obstacle && remark(OBSTACLES[obstacle.item] ?? `${obstacle.item}: ${obstacle.meaning}`, "grave"),
+    hasNoReadings &&
+      !isFree &&
+      remark("no stream has readings in this window, so the answer would be all noise", "warning"),
+    notes
+      .filter((note) => note.topic !== "rounded")
+      .map((note) => remark(note.text, note.topic === "held" ? "warning" : "")),
   ];
 }

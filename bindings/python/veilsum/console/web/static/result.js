@@ -16,7 +16,8 @@ const MAX_COLUMNS_BESIDE_CHART = 4;
 export function resultOf(answer, task) {
   const roles = rolesOf(answer.columns, answer.rows, task);
   const isPlan = answer.columns.map((column) => column.name).join() === "item,value,meaning";
-  const hasChart = !isPlan && answer.count > 0 && roles.values.length > 0 && (answer.count > 1 || roles.values.length > 1);
+  const hasChart =
+    !isPlan && answer.count > 0 && roles.values.length > 0 && (answer.count > 1 || roles.values.length > 1);
   const intervals = answer.columns.filter((column) => column.interval).length;
   const isBeside = hasChart && answer.columns.length - intervals <= MAX_COLUMNS_BESIDE_CHART;
   const save = () => attempt("Download CSV", () => download("csv", { id: answer.id }, "result.csv"));
@@ -33,7 +34,12 @@ export function resultOf(answer, task) {
       html("span", { class: "spacer" }),
       html("button", { onclick: save }, "Download CSV"),
     ),
-    html("div", { class: `panes ${isBeside ? "beside" : ""}` }, hasChart && chartPane(answer, task), tableOf(answer, roles)),
+    html(
+      "div",
+      { class: `panes ${isBeside ? "beside" : ""}` },
+      hasChart && chartPane(answer, task),
+      tableOf(answer, roles),
+    ),
     notesOf(answer.notes),
   );
 }

@@ -17,8 +17,13 @@ export function tableOf(answer, roles) {
     const button = html("button", { onclick: () => sort(place) }, columns[place].name);
     return html("th", { scope: "col", class: columns[place].kind }, button);
   });
-  const intervalHeader = (place) => columns[place].interval && html("th", { scope: "col", class: "interval" }, "95% interval");
-  const head = html("tr", {}, shown.map((place, position) => [headers[position], intervalHeader(place)]));
+  const intervalHeader = (place) =>
+    columns[place].interval && html("th", { scope: "col", class: "interval" }, "95% interval");
+  const head = html(
+    "tr",
+    {},
+    shown.map((place, position) => [headers[position], intervalHeader(place)]),
+  );
   const body = html("tbody", {});
   const table = html("table", {}, html("thead", {}, head), body);
   const empty = count === 0 && html("p", { class: "placeholder" }, "There are no rows. ", reason);
@@ -41,7 +46,16 @@ export function tableOf(answer, roles) {
       cell(row[place], columns[place].kind, roles.values.includes(place) && reason),
       columns[place].interval && intervalCell(row, place, columns[place].interval),
     ];
-    fill(body, rows.map((row) => html("tr", {}, shown.map((place) => cells(row, place)))));
+    fill(
+      body,
+      rows.map((row) =>
+        html(
+          "tr",
+          {},
+          shown.map((place) => cells(row, place)),
+        ),
+      ),
+    );
     for (const [position, header] of headers.entries()) {
       header.ariaSort = shown[position] !== view.sortBy ? null : view.isDescending ? "descending" : "ascending";
     }

@@ -86,7 +86,9 @@ export class Workbench {
         codeBlock(query.sql),
         this.#task.exampleRequest !== null && html("p", {}, `Its request is ${query.request}.`),
         previewOf(proposal, this.#task),
-        !isFree && !obstacle && html("p", { class: "muted" }, "All analysts share the budget, and nothing is refunded."),
+        !isFree &&
+          !obstacle &&
+          html("p", { class: "muted" }, "All analysts share the budget, and nothing is refunded."),
       ],
       actions: obstacle ? [] : isRepeated ? [fresh, confirm] : [confirm],
     });
@@ -148,5 +150,5 @@ export class Workbench {
 
 /** On a phone, or under a long query, the result starts off the screen. */
 function revealResult() {
-  if (byId("result").getBoundingClientRect().top > 0.6 * innerHeight) byId("result").scrollIntoView();
+  if (byId("result").getBoundingClientRect().top > 0.75 * innerHeight) byId("result").scrollIntoView();
 }

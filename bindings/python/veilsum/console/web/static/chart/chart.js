@@ -32,16 +32,25 @@ export function chartOf(columns, rows, task) {
 
 function figureOf(whole, valueName = whole.value) {
   const shape = { ...whole, positions: whole.positions.slice(0, MAX_POSITIONS[whole.form]) };
-  shape.series = whole.series.slice(0, MAX_SERIES).map((own) => ({ ...own, points: own.points.slice(0, shape.positions.length) }));
+  shape.series = whole.series
+    .slice(0, MAX_SERIES)
+    .map((own) => ({ ...own, points: own.points.slice(0, shape.positions.length) }));
   const hasIntervals = shape.series.some(({ points }) => points.some(({ interval }) => interval));
   const remarks = [
     hasIntervals && `${shape.form === "lines" ? "Bands" : "Whiskers"} are 95% intervals.`,
     whole.series.length > MAX_SERIES && `These are the first ${MAX_SERIES} of ${whole.series.length} series.`,
-    whole.positions.length > shape.positions.length && `These are the first ${shape.positions.length} of ${whole.positions.length} groups.`,
+    whole.positions.length > shape.positions.length &&
+      `These are the first ${shape.positions.length} of ${whole.positions.length} groups.`,
     whole.rowsWithoutTime > 0 && `It leaves out ${counted(whole.rowsWithoutTime, "row")} without a time.`,
   ].filter(Boolean);
   const hasLegend = shape.series.length > 1;
-  const legend = hasLegend && html("ul", { class: "legend" }, shape.series.map(({ name }, order) => html("li", {}, swatch(order), name)));
+  const legend =
+    hasLegend &&
+    html(
+      "ul",
+      { class: "legend" },
+      shape.series.map(({ name }, order) => html("li", {}, swatch(order), name)),
+    );
   return html(
     "figure",
     {},

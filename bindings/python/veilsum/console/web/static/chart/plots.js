@@ -13,15 +13,25 @@ function lines({ positions, series }, width) {
   const { left, right, top, bottom, y, axis } = upright(series, width, false);
   const x = scale(positions[0].instant, positions.at(-1).instant, left + 10, right - 10);
   const xs = positions.map(({ instant }) => x(instant));
-  const path = (places, level) => places.map((place) => `${xs[place].toFixed(1)},${y(level(place)).toFixed(1)}`).join(" ");
+  // A time that has no row at all, such as a hidden one, leaves a gap too.
+  const steps = xs
+    .slice(1)
+    .map((own, place) => own - xs[place])
+    .sort((a, b) => a - b);
+  const reach = 1.5 * steps[(steps.length - 1) >> 1];
+  const path = (places, level) =>
+    places.map((place) => `${xs[place].toFixed(1)},${y(level(place)).toFixed(1)}`).join(" ");
 
   const band = ({ points }) =>
-    runs(xs, (place) => points[place]?.interval).map((run) => {
-      const edges = [path(run, (place) => points[place].interval.high), path(run.toReversed(), (place) => points[place].interval.low)];
+    runs(xs, reach, (place) => points[place]?.interval).map((run) => {
+      const edges = [
+        path(run, (place) => points[place].interval.high),
+        path(run.toReversed(), (place) => points[place].interval.low),
+      ];
       return svg("polygon", { class: run.length > 1 ? "band" : "whisker", points: edges.join(" ") });
     });
   const line = ({ points }) =>
-    runs(xs, (place) => points[place]?.value != null).map((run) => [
+    runs(xs, reach, (place) => points[place]?.value != null).map((run) => [
       svg("polyline", { class: "line", points: path(run, (place) => points[place].value) }),
       (run.length === 1 || xs.length <= MAX_DOTTED_POSITIONS) &&
         run.map((place) => svg("circle", { class: "dot", cx: xs[place], cy: y(points[place].value), r: 2.75 })),
@@ -43,7 +53,9 @@ function columns({ positions, series }, width) {
   const slot = (right - left) / positions.length;
   const xs = positions.map((_, place) => left + slot * (place + 0.5));
   const every = Math.ceil((widthOf(positions) + 12) / slot);
-  const labels = positions.map(({ label }, place) => place % every === 0 && text(label, xs[place], bottom + 17, "middle"));
+  const labels = positions.map(
+    ({ label }, place) => place % every === 0 && text(label, xs[place], bottom + 17, "middle"),
+  );
   const thickness = Math.min(48, (slot * 0.76) / series.length);
   return {
     height: HEIGHT,
@@ -110,12 +122,12 @@ function coloured(series, draw) {
   return series.map((own, order) => svg("g", { class: `series-${order}` }, draw(own, order)));
 }
 
-/** The stretches of consecutive places that pass `test`. */
-function runs(items, test) {
+/** The stretches of consecutive places that pass `test`, and are each within `reach` of the one before. */
+function runs(xs, reach, test) {
   const found = [];
-  for (const place of items.keys()) {
+  for (const place of xs.keys()) {
     if (!test(place)) continue;
-    if (found.at(-1)?.at(-1) === place - 1) found.at(-1).push(place);
+    if (found.at(-1)?.at(-1) === place - 1 && xs[place] - xs[place - 1] <= reach) found.at(-1).push(place);
     else found.push([place]);
   }
   return found;
@@ -134,7 +146,10 @@ function scale(low, high, from, to) {
 }
 
 function nearest(coordinates, target) {
-  return coordinates.reduce((best, own, place) => (Math.abs(own - target) < Math.abs(coordinates[best] - target) ? place : best), 0);
+  return coordinates.reduce(
+    (best, own, place) => (Math.abs(own - target) < Math.abs(coordinates[best] - target) ? place : best),
+    0,
+  );
 }
 
 function widthOf(labelled) {

@@ -21,7 +21,8 @@ export function rolesOf(columns, rows, task) {
 export function shapeOf(columns, rows, keys, value) {
   const isTime = (place) => ["time", "date"].includes(columns[place].kind);
   const time = keys.find((place) => isTime(place) && new Set(rows.map((row) => row[place])).size > 1);
-  const axis = time ?? keys.find((place) => columns[place].kind === "number") ?? keys.find((place) => !isTime(place)) ?? keys[0];
+  const axis =
+    time ?? keys.find((place) => columns[place].kind === "number") ?? keys.find((place) => !isTime(place)) ?? keys[0];
   const form = time !== undefined ? "lines" : columns[axis]?.kind === "number" ? "columns" : "bars";
   const others = keys.filter((place) => place !== axis);
   const drawn = form === "lines" ? rows.filter((row) => Number.isFinite(instant(row[axis]))) : rows;
@@ -61,7 +62,8 @@ export function shapeOfRow(columns, row, values) {
 }
 
 function pointOf(row, columns, place) {
-  const number = (text) => (text !== null && Number.isFinite(Number(text)) ? Number(text) : null);
+  // Nearer to infinity, an axis would overflow.
+  const number = (text) => (text !== null && Math.abs(Number(text)) < 1e300 ? Number(text) : null);
   const [low, high] = (columns[place].interval ?? []).map((end) => row[end]);
   const hasInterval = number(row[place]) !== null && low != null && high != null;
   return {

@@ -1,19 +1,37 @@
 // Round places on an axis.
 
 const [MINUTE, HOUR, DAY] = [60e3, 3600e3, 86400e3];
-const FIXED_STEPS = [1e3, 5e3, 15e3, MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 7 * DAY, 14 * DAY];
+const FIXED_STEPS = [
+  1e3,
+  5e3,
+  15e3,
+  MINUTE,
+  5 * MINUTE,
+  15 * MINUTE,
+  30 * MINUTE,
+  HOUR,
+  3 * HOUR,
+  6 * HOUR,
+  12 * HOUR,
+  DAY,
+  2 * DAY,
+  7 * DAY,
+  14 * DAY,
+];
 const MONTH_STEPS = [1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 12000];
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 const A_MONDAY = 4 * DAY;
 
 /** About `count` multiples of 1, 2 or 5 times a power of ten, which take in `low` and `high`. */
 export function numberTicks(low, high, count) {
-  const span = Math.max(high - low, Math.abs(high) * 1e-9) || 1;
+  // The bounds keep every step within a double's range and precision.
+  const span = Math.max(high - low || 1, Math.abs(high) * 1e-9, 1e-300);
   const power = 10 ** Math.floor(Math.log10(span / count));
   const step = power * [1, 2, 5, 10].find((factor) => span / (power * factor) <= count + 1);
   const first = Math.floor(low / step);
   const last = Math.max(Math.ceil(high / step), first + 1);
-  const notation = step >= 1000 && span * 100 > Math.abs(high) ? "compact" : "standard";
+  const isCompact = step >= 1000 && span * 100 > Math.abs(high);
+  const notation = step < 1e-6 || step > 1e14 ? "scientific" : isCompact ? "compact" : "standard";
   const format = new Intl.NumberFormat("en", { notation, maximumSignificantDigits: 12 });
   return Array.from({ length: last - first + 1 }, (_, place) => (first + place) * step).map((value) => ({
     value,

@@ -15,7 +15,12 @@ export function completions(sql, caret, task, isAsked) {
   if (WORDS.includes(token?.kind)) {
     const typed = sql.slice(token.start, caret).replace(/^"/, "");
     const end = token.kind === "name" && !isClosed(token) ? caret : token.end;
-    return matching(words(before.at(-2), task), typed, token.start, end);
+    const options = words(before.at(-2), task);
+    // After an alias or a whole word, Enter is meant as a new line.
+    const known = [...options.map(({ label }) => label), ...all.filter((own) => own !== token).map(({ text }) => text)];
+    const isWhole = known.some((word) => word.toLowerCase() === typed.toLowerCase());
+    const isUnwanted = isWhole || typed.length < 2 || /^as$/i.test(before.at(-2)?.text);
+    return matching(isUnwanted && !isAsked ? [] : options, typed, token.start, end);
   }
   return matching(isAsked && token?.kind !== "comment" ? words(before.at(-1), task) : [], "", caret, caret);
 }
@@ -26,7 +31,11 @@ function categories(token, caret, before, task) {
   const name = subject?.text.replace(/^"|"$/g, "").replaceAll('""', '"').toLowerCase();
   const column = task.tables[0].columns.find((own) => own.name.toLowerCase() === name);
   const isPast = isClosed(token) && caret === token.end;
-  const options = (isPast ? [] : (column?.categories ?? [])).map((label) => ({ label, text: literal(label), kind: column.name }));
+  const options = (isPast ? [] : (column?.categories ?? [])).map((label) => ({
+    label,
+    text: literal(label),
+    kind: column.name,
+  }));
   const typed = token.text.slice(1, caret - token.start).replaceAll("''", "'");
   // A quote that was just opened seems to run on to the next one, so only what is surely its own is replaced.
   const rest = token.text.slice(caret - token.start);
@@ -38,7 +47,11 @@ function isClosed({ text }) {
 }
 
 function words(previous, task) {
-  const tables = task.tables.map(({ name, sql, role }) => ({ label: name, text: sql, kind: role === "view" ? role : "table" }));
+  const tables = task.tables.map(({ name, sql, role }) => ({
+    label: name,
+    text: sql,
+    kind: role === "view" ? role : "table",
+  }));
   if (/^(from|join)$/i.test(previous?.text)) return tables;
   const columns = task.tables.flatMap((table) =>
     table.columns.map(({ name, sql, role }) => ({ label: name, text: sql, kind: role ?? `in ${table.name}` })),
@@ -54,6 +67,5 @@ function words(previous, task) {
 function matching(options, typed, start, end) {
   const prefix = typed.toLowerCase();
   const found = options.filter(({ label }) => label.toLowerCase().startsWith(prefix));
-  const isTyped = found.some(({ text }) => text.toLowerCase() === prefix);
-  return { options: found.slice(0, MAX_OPTIONS), isTyped, start, end };
+  return { options: found.slice(0, MAX_OPTIONS), start, end };
 }

@@ -80,8 +80,7 @@ export class Editor {
   #suggest(isAsked) {
     if (this.text.length > MAX_ANALYSED) return this.#close();
     const offer = completions(this.text, this.#input.selectionStart, this.#task, isAsked);
-    // After a whole word, Enter is meant as a new line.
-    if (offer.options.length === 0 || (offer.isTyped && !isAsked)) return this.#close();
+    if (offer.options.length === 0) return this.#close();
     this.#offer = offer;
     const option = ({ label, kind }, place) =>
       html(

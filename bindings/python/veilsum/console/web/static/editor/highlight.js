@@ -10,7 +10,9 @@ export const MAX_ANALYSED = 50_000;
 
 export function highlighted(sql) {
   if (sql.length > MAX_ANALYSED) return sql;
-  return tokens(sql).map(({ kind, text }) => (COLOURED.has(kind) ? html("span", { class: `sql-${kind}` }, text) : text));
+  return tokens(sql).map(({ kind, text }) =>
+    COLOURED.has(kind) ? html("span", { class: `sql-${kind}` }, text) : text,
+  );
 }
 
 export function codeBlock(sql) {

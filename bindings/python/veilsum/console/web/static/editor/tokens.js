@@ -1,11 +1,13 @@
 // Cuts SQL into tokens, for colours and completion. It need not be valid, or finished.
 
-export const KEYWORDS = `SELECT,FROM,WHERE,GROUP BY,ORDER BY,HAVING,LIMIT,OFFSET,AS,AND,OR,NOT,IN,IS,NULL,BETWEEN,LIKE,ILIKE,
+export const KEYWORDS =
+  `SELECT,FROM,WHERE,GROUP BY,ORDER BY,HAVING,LIMIT,OFFSET,AS,AND,OR,NOT,IN,IS,NULL,BETWEEN,LIKE,ILIKE,
   CASE,WHEN,THEN,ELSE,END,DISTINCT,FILTER,ALL,ASC,DESC,NULLS FIRST,NULLS LAST,INTERVAL,TRUE,FALSE,WITH,JOIN,LEFT JOIN,ON,
   USING,UNION,EXCEPT,INTERSECT,OVER,PARTITION BY,ROWS,PRECEDING,FOLLOWING,CURRENT ROW,QUALIFY,ROLLUP,CUBE,VALUES,CAST,
   EXPLAIN,DESCRIBE`.split(/,\s*/);
 
-export const FUNCTIONS = `SUM AVG COUNT VARIANCE STDDEV histogram approx_quantile count_if min max round floor ceil abs sqrt
+export const FUNCTIONS =
+  `SUM AVG COUNT VARIANCE STDDEV histogram approx_quantile count_if min max round floor ceil abs sqrt
   power coalesce nullif least greatest lower upper length substring lookup date_trunc time_bucket extract strftime dayname
   epoch hour minute dow isodow day week month quarter year now lag lead rank row_number`.split(/\s+/);
 

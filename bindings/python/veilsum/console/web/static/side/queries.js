@@ -9,7 +9,12 @@ import { section, setOpen, showSearchable, warning } from "./side.js";
 export function showExamples(workbench) {
   return attempt("Examples", async () => {
     const { examples } = await call("examples");
-    const entry = (example) => html("li", { class: "line" }, opener(example, () => workbench.openExample(example)));
+    const entry = (example) =>
+      html(
+        "li",
+        { class: "line" },
+        opener(example, () => workbench.openExample(example)),
+      );
     showSearchable("examples", (matches) => section("Examples", found(examples, matches).map(entry)));
     if (workbench.query.sql === "") workbench.openExample(examples[0]);
   });
@@ -39,7 +44,11 @@ export class SavedQueries {
       } catch (error) {
         if (error.kind !== "taken") throw error;
         const replace = { label: "Replace", style: "danger", deliberate: true, run: () => put(name, true) };
-        openDialog({ title: "Replace the saved query?", body: html("p", {}, `“${name}” is taken.`), actions: [replace] });
+        openDialog({
+          title: "Replace the saved query?",
+          body: html("p", {}, `“${name}” is taken.`),
+          actions: [replace],
+        });
       }
     };
     const name = field("Name", { name: "name", value: this.#workbench.name, required: true, maxlength: 100 });
@@ -58,7 +67,11 @@ export class SavedQueries {
         "li",
         { class: "line" },
         opener(query, () => this.#workbench.open(query)),
-        html("button", { class: "link", "aria-label": `Delete ${query.name}`, onclick: () => this.#delete(query) }, "Delete"),
+        html(
+          "button",
+          { class: "link", "aria-label": `Delete ${query.name}`, onclick: () => this.#delete(query) },
+          "Delete",
+        ),
       );
     showSearchable("saved", (matches, isSearching) => [
       section("Saved queries", found(queries, matches).map(entry), !isSearching && "None yet."),

@@ -19,7 +19,10 @@ export function setOpen(isOpen) {
 export function showSearchable(id, content) {
   const draw = () => {
     const sought = byId("search").value.trim().toLowerCase();
-    fill(byId(id), content((text) => text.toLowerCase().includes(sought), sought !== ""));
+    fill(
+      byId(id),
+      content((text) => text.toLowerCase().includes(sought), sought !== ""),
+    );
     byId("no-match").textContent = byId("side").querySelector("section") ? "" : "Nothing matches.";
   };
   drawers.set(id, draw);

@@ -21,7 +21,12 @@ export function showTables(task, workbench) {
     html(
       "li",
       { class: "column" },
-      html("div", { class: "line" }, inserter(column.name, column.sql, "name"), html("small", {}, column.role ?? column.kind)),
+      html(
+        "div",
+        { class: "line" },
+        inserter(column.name, column.sql, "name"),
+        html("small", {}, column.role ?? column.kind),
+      ),
       details(column, task).map((text) => html("p", { class: "muted" }, text)),
       categories.length > 0 &&
         html(

@@ -26,7 +26,14 @@ export class Views {
       showSearchable("views", (matches, isSearching) => {
         const found = views.filter(({ name }) => [name, ...this.#columnsOf(name)].some(matches));
         const hint = !isSearching && "None yet. A view keeps a query's rows, which are then free to read.";
-        return [section("Views", found.map((view) => this.#entry(view)), hint), notes.map(readable).map(warning)];
+        return [
+          section(
+            "Views",
+            found.map((view) => this.#entry(view)),
+            hint,
+          ),
+          notes.map(readable).map(warning),
+        ];
       });
     } catch (error) {
       showSearchable("views", () => warning(sentence(error.message)));
@@ -53,9 +60,21 @@ export class Views {
       });
     };
     const body = [
-      html("p", { class: "muted" }, "A view is a query that is grouped by a bucket of time. Each bucket is asked for once, and kept."),
-      field("Name", { name: "name", value: this.#draft.name, required: true, maxlength: 64 }, "Lower-case letters, digits, _ and -."),
-      field("From", { name: "from", value: this.#draft.from, placeholder: "YYYY-MM-DD" }, "If empty, the query's start, or else the latest complete bucket."),
+      html(
+        "p",
+        { class: "muted" },
+        "A view is a query that is grouped by a bucket of time. Each bucket is asked for once, and kept.",
+      ),
+      field(
+        "Name",
+        { name: "name", value: this.#draft.name, required: true, maxlength: 64 },
+        "Lower-case letters, digits, _ and -.",
+      ),
+      field(
+        "From",
+        { name: "from", value: this.#draft.from, placeholder: "YYYY-MM-DD" },
+        "If empty, the query's start, or else the latest complete bucket.",
+      ),
       this.#task.epsilon && field("Epsilon for each period", { name: "epsilon", value: query.epsilon, required: true }),
     ];
     openDialog({ title: "Add as view", body, actions: [{ label: "Review", run }] });
@@ -110,7 +129,8 @@ export class Views {
   }
 
   #entry({ name, buckets, refreshed_until: until }) {
-    const action = (label, onclick) => html("button", { class: "link", "aria-label": `${label} ${name}`, onclick }, label);
+    const action = (label, onclick) =>
+      html("button", { class: "link", "aria-label": `${label} ${name}`, onclick }, label);
     return html(
       "li",
       { class: "column" },
@@ -121,7 +141,11 @@ export class Views {
         action("Refresh", () => this.#refresh(name)),
         action("Drop", () => this.#drop(name)),
       ),
-      html("p", { class: "muted" }, until ? `${counted(buckets, "bucket")}, until ${wallClock(until)}` : "Not refreshed yet"),
+      html(
+        "p",
+        { class: "muted" },
+        until ? `${counted(buckets, "bucket")}, until ${wallClock(until)}` : "Not refreshed yet",
+      ),
       html("p", { class: "muted" }, this.#columnsOf(name).join(", ")),
     );
   }
