@@ -45,7 +45,15 @@ impl Login {
         match self.authenticate(&mut socket).await {
             Ok(is_admitted) => is_admitted.then_some(socket),
             Err(error) => {
-                let mut refusal = ErrorInfo::from(error);
+                let mut refusal = match error {
+                    // In PostgreSQL's words, which tools look for.
+                    PgWireError::InvalidPassword(_) => {
+                        let user = socket.metadata().get("user").map_or("", String::as_str);
+                        let cause = format!("password authentication failed for user {user:?}");
+                        refusal("28P01", cause, "use VEILSUM_PASSWORD, or the one that the console printed".to_owned())
+                    }
+                    error => ErrorInfo::from(error),
+                };
                 refusal.severity = "FATAL".to_owned();
                 drop(socket.send(Reply::ErrorResponse(refusal.into())).await);
                 None
@@ -80,6 +88,12 @@ impl Login {
     }
 }
 
+fn refusal(code: &str, cause: String, fix: String) -> ErrorInfo {
+    let mut refusal = ErrorInfo::new("FATAL".to_owned(), code.to_owned(), cause);
+    refusal.hint = Some(fix);
+    refusal
+}
+
 struct Account {
     user: String,
     password: Password,
@@ -98,8 +112,6 @@ impl AuthSource for Account {
             return Ok(self.password.clone());
         }
         let cause = format!("there is no user {:?}", login.user().unwrap_or_default());
-        let mut refusal = ErrorInfo::new("FATAL".to_owned(), "28000".to_owned(), cause);
-        refusal.hint = Some(format!("log in as {}", self.user));
-        Err(PgWireError::UserError(Box::new(refusal)))
+        Err(PgWireError::UserError(Box::new(refusal("28000", cause, format!("log in as {}", self.user)))))
     }
 }

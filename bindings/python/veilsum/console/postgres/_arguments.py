@@ -13,7 +13,7 @@ from decimal import Decimal
 
 from veilsum._parameters import bound
 from veilsum.console.postgres._problems import UNSUPPORTED, Problem
-from veilsum.console.postgres._syntax import Node, levels, parsed, printed
+from veilsum.console.postgres._syntax import levels, parsed, printed
 from veilsum.console.postgres._types import BY_OID, EPOCH, TEXT, Type
 
 _DATE = r"(?P<date>\d{4}-\d\d-\d\d)"
@@ -70,19 +70,21 @@ def with_values(sql: str, values: Sequence[object]) -> str:
     if not values:
         return sql
     nodes = parsed(sql)
-    for level in list(levels(nodes)):
-        for place, node in enumerate(level):
-            if node.kind == "parameter":
-                level[place] = Node("sql", _literal(values[int(node.text[1:]) - 1]), node.lead)
-    return printed(nodes)
+    markers = [node for level in levels(nodes) for node in level if node.kind == "parameter"]
+    used = values[: max((int(marker.text[1:]) for marker in markers), default=0)]
+    for marker in markers:
+        value = used[int(marker.text[1:]) - 1]
+        if isinstance(value, Cast):
+            marker.text = f"({value.type} {marker.text})"
+        elif isinstance(value, list) and (cast := next((it for it in value if isinstance(it, Cast)), None)):
+            marker.text = f"({marker.text}::{cast.type}[])"
+    return bound(printed(nodes), [_plain(value) for value in used])
 
 
-def _literal(value: object) -> str:
-    if isinstance(value, list):
-        return f" [{','.join(map(_literal, value))}] "
-    if isinstance(value, Cast):
-        return f" ({value.type} {bound('$1', [value.text])}) "
-    return bound("$1", [value])
+def _plain(value: object) -> object:
+    if isinstance(value, list) and any(isinstance(item, Cast) for item in value):
+        return [None if item is None else str(_plain(item)) for item in value]
+    return value.text if isinstance(value, Cast) else value
 
 
 def examples(parameters: Sequence[Parameter]) -> Iterator[list[object]]:
@@ -125,7 +127,7 @@ def _guessed(kind: Type, text: str) -> object:
 
 def _from_text(kind: Type, text: str) -> object:
     if kind.element:
-        return [None if item is None else _from_text(kind.element, item) for item in _elements(text)]
+        return [None if item is None else _from_text(kind.element, item) for item in elements(text)]
     if kind.name == "interval" or (kind.category == "D" and text.lstrip("-") == "infinity"):
         return Cast(text, kind.name)
     readers: dict[str, Callable[[str], object]] = {
@@ -162,7 +164,8 @@ def _moment(text: str) -> datetime:
     return datetime.combine(date.fromisoformat(found["date"]), _clock(found), zone)
 
 
-def _elements(text: str) -> Iterator[str | None]:
+def elements(text: str) -> Iterator[str | None]:
+    """Those of an array of one dimension, such as `{a,"b c",NULL}`."""
     if text[:1] + text[-1:] != "{}":
         raise ValueError(text)
     inside, place = text[1:-1].strip(), 0

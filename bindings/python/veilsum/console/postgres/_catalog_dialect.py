@@ -68,14 +68,14 @@ def _plain(nodes: list[Node]) -> list[Node]:
             and at(nodes, place + 1).key == "("
         ):
             done[-2:] = [replace(node, lead=" ")]
+        elif before.key == "as" and node.kind == "word" and at(nodes, place + 1).key in (",", "from"):
+            # PostgreSQL takes any keyword as an alias.
+            done.append(Node("name", quoted(node.key, '"'), node.lead))
         elif before.key == "::" and node.identifier in _PLAIN_TYPES:
             done.append(Node("sql", _PLAIN_TYPES[node.identifier], node.lead))
         elif before.key == "cast" and at(node.children, len(node.children) - 2).key == "as":
-            done[-1] = Node(
-                "sql",
-                f"(({printed(_plain(node.children[:-2]))}){printed(_plain([Node('symbol', '::'), node.children[-1]]))})",
-                before.lead,
-            )
+            operand, cast = _plain(node.children[:-2]), _plain([Node("symbol", "::"), node.children[-1]])
+            done[-1] = Node("sql", f"(({printed(operand)}){printed(cast)})", before.lead)
         else:
             done.append(replace(node, children=_plain(node.children)))
     return done
@@ -99,8 +99,10 @@ def _rewritten(node: exp.Expr) -> exp.Expr | None:
             return exp.Literal.string(USER)
         case exp.Column() if node.db == "information_schema":
             return exp.column(node.this, node.table)
-        case exp.Literal() if node.is_string and re.fullmatch(r"\{[\w, ]*\}", node.name):
-            return _array(node)
+        case exp.Literal() if isinstance(node.parent, (exp.EQ, exp.NEQ)) and re.fullmatch(r"\{[\d,]*\}", node.name):
+            return exp.Array(expressions=[exp.Literal.number(oid) for oid in re.findall(r"\d+", node.name)])
+        case exp.Anonymous() if node.name.lower() == "json_build_object":
+            return _call("json_object", *node.expressions)
         case exp.Format() if node.this.is_string:
             return _format(node.this.name, node.expressions)
         case exp.Table() if isinstance(node.this, exp.Func):
@@ -125,14 +127,6 @@ def _reference(cast: exp.Cast, kind: str) -> exp.Expr:
     is_text = isinstance(user, exp.Cast) and user.to.is_type(*exp.DataType.TEXT_TYPES)
     is_shown = isinstance(user, exp.Select) and user.parent is None
     return _call(f"{kind}_name", oid) if is_text or is_shown else oid
-
-
-def _array(literal: exp.Literal) -> exp.Expr | None:
-    """`'{1,2}'` is a list where it is cast or compared."""
-    if not isinstance(literal.parent, (exp.Cast, exp.EQ, exp.NEQ, exp.Paren, exp.Any)):
-        return None
-    items = [item.strip() for item in literal.name[1:-1].split(",") if item.strip()]
-    return exp.Array(expressions=[exp.Literal(this=item, is_string=not item.isdigit()) for item in items])
 
 
 def _format(template: str, arguments: list[exp.Expr]) -> exp.Expr:

@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-import pyarrow as pa
-
 from veilsum.console.postgres import _templates
+from veilsum.console.postgres._arguments import elements
 from veilsum.console.postgres._settings import DATABASE, USER, Settings, version
-from veilsum.console.postgres._syntax import Node, at, parsed, printed, quoted, split
-from veilsum.console.postgres._types import type_of
+from veilsum.console.postgres._syntax import Node, at, printed, quoted, split
 
 _NAMES = {"current_user": USER, "session_user": USER, "current_schema": "public", "current_catalog": DATABASE}
 _INTERVAL_UNITS = ["years", "months", "weeks", "days", "hours", "mins", "secs"]
@@ -20,7 +18,6 @@ _BEFORE_OPERANDS = set(
     "select distinct all where and or not when then else case by on having qualify between like ilike in from limit "
     "offset zone".split()
 )
-_NO_ROWS = re.compile(r"where(1<>1|1!=1|1=0|0=1|1=2|false)(limit\d+)?|limit0")
 
 
 def translated(nodes: list[Node], settings: Settings) -> list[Node]:
@@ -39,6 +36,8 @@ def translated(nodes: list[Node], settings: Settings) -> list[Node]:
         elif before.key == "::" and node.identifier in ("numeric", "decimal") and after.key not in ("(", "["):
             start = _operand_start(done, len(done) - 2)
             done[start:] = [Node("sql", _numeric(done[start:-1]), done[start].lead)]
+        elif after.key == "::" and at(nodes, place + 3).key == "[" and (items := _list(node)):
+            done.append(Node("sql", items, node.lead))
         elif node.key in _NAMES and before.key not in (".", "as") and after.key not in ("(", "."):
             done.append(Node("sql", quoted(_NAMES[node.key]), node.lead))
         elif (
@@ -70,6 +69,8 @@ def _call(function: Node, brackets: Node, settings: Settings) -> str | None:
             return f"time_bucket(CAST({texts[0]} AS INTERVAL), {texts[1]}, {texts[2]})"
         case "make_interval", count if count:
             return _interval(arguments)
+        case "any" | "all", 1 if len(arguments[0]) == 1 and (items := _list(arguments[0][0])):
+            return f"{function.text}({items})"
         case "btrim", _:
             return f"trim({', '.join(texts)})"
         case "current_setting", 1 if (name := _constant(arguments[0])) is not None:
@@ -87,6 +88,14 @@ def _call(function: Node, brackets: Node, settings: Settings) -> str | None:
 def _constant(nodes: list[Node]) -> str | None:
     is_text = [node.key for node in nodes[1:]] in ([], ["::", "text"], ["::", "varchar"])
     return at(nodes, 0).string if is_text else None
+
+
+def _list(array: Node) -> str | None:
+    """DuckDB's spelling of a constant such as `'{a,b}'`."""
+    try:
+        return f"[{', '.join('NULL' if item is None else quoted(item) for item in elements(array.string or ''))}]"
+    except ValueError:
+        return None
 
 
 def _numeric(operand: list[Node]) -> str:
@@ -130,35 +139,3 @@ def _interval(arguments: list[list[Node]]) -> str | None:
             return None
         terms.append(f"INTERVAL '1 {unit}' * ({printed(argument[2:] if is_named else argument)})")
     return f"({' + '.join(terms)})"
-
-
-def without_readings(statement: list[Node], readings: pa.Schema) -> list[Node] | None:
-    """Tools test a table by selecting no rows of it. That needs no server, so an empty table stands in."""
-    keys = [node.key for node in statement]
-    if keys[0] != "select" or "from" not in keys:
-        return None
-    start = keys.index("from")
-    end = next((place for place in range(start, len(keys)) if keys[place] in ("where", "limit")), len(keys))
-    selected, source = _unqualified(statement[:start]), _unqualified(statement[start + 1 : end])
-    alias = [node for node in source[1:] if node.key != "as"]
-    if at(source, 0).identifier != "readings" or len(alias) > 1 or any(node.kind == "group" for node in selected):
-        return None
-    if not _NO_ROWS.fullmatch(re.sub(r"[\s()]", "", printed(statement[end:])).lower()):
-        return None
-    nulls = ", ".join(f"NULL::{type_of(column.type).name} AS " + quoted(column.name, '"') for column in readings)
-    return parsed(f"{printed(selected)} FROM (SELECT {nulls}) AS {alias[0].text if alias else 'no_rows'} LIMIT 0")
-
-
-def _unqualified(nodes: list[Node]) -> list[Node]:
-    """Without the qualifiers that lead to `readings` or to one of its columns."""
-    kept: list[Node] = []
-    for node in nodes:
-        if at(kept, len(kept) - 1).key == "." and at(kept, len(kept) - 2).identifier in (
-            DATABASE,
-            "public",
-            "readings",
-        ):
-            kept[-2:] = [replace(node, lead=" ")]
-        else:
-            kept.append(node)
-    return kept

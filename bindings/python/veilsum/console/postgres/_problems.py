@@ -25,8 +25,8 @@ _BY_REASON = {
 _BY_WORDS = [
     (re.compile(pattern, re.IGNORECASE), code)
     for pattern, code in [
-        (r"syntax error|parser error|cannot be parsed|^expected ", SYNTAX_ERROR),
-        (r"table with name|there is no (table|view)|unknown table", "42P01"),
+        (r"syntax error|parser error|the SQL is not valid", SYNTAX_ERROR),
+        (r"table with name|there is no (table|view)|unknown table|relation .* does not exist", "42P01"),
         (r"referenced column|not have a column|there is no column|unknown column|is not a column", "42703"),
         (r"function with name|no function matches|there is no function|unknown function", "42883"),
         (r"permission error|disabled (by|through) configuration", "42501"),

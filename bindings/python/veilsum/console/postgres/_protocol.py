@@ -16,7 +16,7 @@ from veilsum.console.postgres._inference import parameter_types
 from veilsum.console.postgres._problems import PAST_A_LIMIT, PROTOCOL_VIOLATION, SYNTAX_ERROR, Problem, as_problem
 from veilsum.console.postgres._queries import Queries
 from veilsum.console.postgres._settings import DATABASE, REPORTED
-from veilsum.console.postgres._syntax import Node, parsed, printed, statements
+from veilsum.console.postgres._syntax import Node, column_names, levels, parsed, printed, statements
 from veilsum.console.postgres._types import Type
 
 if TYPE_CHECKING:
@@ -153,7 +153,7 @@ class Conversation:
         for nodes in found:
             portal = _Portal(_Statement("", []), "", [], None, self._connection.run(nodes))
             if portal.outcome and portal.outcome.rows is not None:
-                portal.columns = self._send_columns(portal.outcome.rows.schema, [])
+                portal.columns = self._send_columns(portal.statement, portal.outcome.rows.schema, [])
             self._fetch(portal, 0)
 
     def _parse(self, name: str, sql: str, oids: list[int]) -> None:
@@ -186,12 +186,9 @@ class Conversation:
         following = self._peek()
         if target == "S":
             statement = self._statement(name)
-            if following[0] == "bind" and following[2] == name:
-                schema = self._columns(_bound(statement, following[3], following[4]))
-            else:
-                schema = self._columns_without_values(statement)
+            schema = self._statement_columns(statement, following[3:5] if following[:3:2] == ("bind", name) else ())
             self._client.parameters([parameter.oid for parameter in statement.parameters])
-            statement.columns = self._send_columns(schema, [])
+            statement.columns = self._send_columns(statement, schema, [])
         elif target == "P":
             portal = self._portal(name)
             if portal.outcome or following[:2] == ("execute", name):
@@ -199,29 +196,32 @@ class Conversation:
                 schema = None if outcome is None or outcome.rows is None else outcome.rows.schema
             else:
                 schema = self._columns(portal.sql)
-            portal.columns = portal.statement.columns = self._send_columns(schema, portal.formats)
+            portal.columns = portal.statement.columns = self._send_columns(portal.statement, schema, portal.formats)
         else:
             raise Problem(PROTOCOL_VIOLATION, "Describe names neither a statement nor a portal")
 
     def _columns(self, sql: str) -> pa.Schema | None:
         return self._connection.columns(parsed(sql)) if sql else None
 
-    def _columns_without_values(self, statement: _Statement) -> pa.Schema | None:
-        """The planner takes only whole statements, so this tries values of the parameters' types."""
+    def _statement_columns(self, statement: _Statement, coming: tuple[Any, ...]) -> pa.Schema | None:
+        """The planner takes only whole statements, so this tries examples, and then any values that are `coming`."""
         failures = []
         for values in _arguments.examples(statement.parameters):
             try:
                 return self._columns(_arguments.with_values(statement.sql, values))
             except Exception as error:
                 failures.append(error)
+        if coming:
+            return self._columns(_bound(statement, *coming))
         raise failures[0]
 
-    def _send_columns(self, schema: pa.Schema | None, formats: list[int]) -> list[Type] | None:
+    def _send_columns(self, statement: _Statement, schema: pa.Schema | None, formats: list[int]) -> list[Type] | None:
         if schema is None:
             self._client.signal("no data")
             return None
         types = _results.column_types(schema)
-        described = zip(schema.names, types, _each(formats, len(types)), strict=True)
+        names = column_names(parsed(statement.sql), schema.names, _has_parameter)
+        described = zip(names, types, _each(formats, len(types)), strict=True)
         self._client.columns([(name.replace("\0", ""), kind.oid, kind.size, form) for name, kind, form in described])
         return types
 
@@ -294,6 +294,10 @@ def _statements(sql: str) -> list[list[Node]]:
     if "\ufffd" in sql:
         raise Problem("22021", "the SQL is not valid UTF-8", "set the client's encoding to UTF8")
     return statements(sql)
+
+
+def _has_parameter(nodes: list[Node]) -> bool:
+    return any(node.kind == "parameter" for level in levels(nodes) for node in level)
 
 
 def _bound(statement: _Statement, formats: list[int], values: list[bytes | None]) -> str:

@@ -21,8 +21,9 @@ _MAX_LENGTH = 1000
 # Each has its one value, and a pattern of the values that clients may set because they come to the same.
 _FIXED = {
     "bytea_output": ("hex", "hex"),
-    "client_encoding": ("UTF8", "utf-?8|unicode|sql_ascii"),
+    "client_encoding": ("UTF8", "'?(utf-?8|unicode|sql_ascii)'?"),
     "DateStyle": ("ISO, MDY", r"iso(, ?(mdy|dmy|ymd))?"),
+    "default_table_access_method": ("heap", "heap"),
     "default_transaction_isolation": ("read committed", "read (un)?committed"),
     "default_transaction_read_only": ("on", ".*"),
     "in_hot_standby": ("off", "off"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from veilsum.console.postgres._problems import SYNTAX_ERROR, Problem
@@ -127,7 +127,7 @@ def quoted(text: str, mark: str = "'") -> str:
     return mark + text.replace(mark, mark * 2) + mark
 
 
-def select_list(nodes: Sequence[Node]) -> list[list[Node]]:
+def _select_list(nodes: Sequence[Node]) -> list[list[Node]]:
     """The items of a statement's first `SELECT` outside brackets."""
     start = next((place + 1 for place, node in enumerate(nodes) if node.key == "select"), len(nodes))
     if at(nodes, start).key in ("distinct", "all"):
@@ -138,11 +138,20 @@ def select_list(nodes: Sequence[Node]) -> list[list[Node]]:
     return split(nodes[start:])
 
 
-def column_name(item: Sequence[Node], given: str) -> str:
-    """What PostgreSQL would call an item of a select list, to which DuckDB has `given` a name."""
-    if (at(item, len(item) - 1).identifier or "").lower() == given.lower():
+def column_names(statement: Sequence[Node], given: list[str], is_rewritten: Callable[[list[Node]], bool]) -> list[str]:
+    """DuckDB names a column after its SQL. Where that was rewritten, the column gets PostgreSQL's name instead."""
+    items = _select_list(statement)
+    if len(items) != len(given) or any(not item or item[-1].key == "*" for item in items):
         return given
-    return _default_name(item) or "?column?"
+    return [
+        (_default_name(item) or "?column?") if _lacks_alias(item, name) and is_rewritten(item) else name
+        for item, name in zip(items, given, strict=True)
+    ]
+
+
+def _lacks_alias(item: Sequence[Node], name: str) -> bool:
+    is_named = (item[-1].identifier or "").lower() == name.lower() or at(item, len(item) - 2).key == "as"
+    return not is_named and at(item, 1).key != ":"
 
 
 def _default_name(item: Sequence[Node]) -> str | None:
@@ -150,7 +159,7 @@ def _default_name(item: Sequence[Node]) -> str | None:
     if at(item, 0).key == "cast" and len(item) == 2:
         return _default_name(split(item[1].children, "as")[0])
     if len(item) == 1 and item[0].key == "(":
-        return _default_name(select_list(item[0].children)[0] or item[0].children)
+        return _default_name(_select_list(item[0].children)[0] or item[0].children)
     while at(item, 1).key == ".":
         item = item[2:]
     is_call = at(item, 1).key == "(" and at(item, 2).key in ("", "filter", "over", "within")

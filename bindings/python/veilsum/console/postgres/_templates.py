@@ -33,6 +33,7 @@ _OTHERS = "SSSS IDDD IYY YYY Y,YYY IY CC RM TZH TZM TZ OF FF FX TM TH BC AD B.C.
 
 _FIELDS = sorted([*_CODES, *_NAMES, *_NUMBERS, *_OFFSETS, *_OTHERS], key=len, reverse=True)
 _PART = re.compile(rf'"([^"]*)"|(FM)?({"|".join(map(re.escape, _FIELDS))})|(.)', re.IGNORECASE | re.DOTALL)
+_NUMERIC = re.compile(r"(?=.*[09])(FM|MI|PR|EEEE|[^A-Z]|[DGLSV])*", re.IGNORECASE)
 _READABLE = "YYYY MM DDD DD HH24 HH12 HH MI SS MS US".split()
 
 
@@ -40,7 +41,7 @@ def to_char(value: str, template: str | None) -> str:
     pieces: list[str] = []
     codes = ""
     parts = list(_parts(template))
-    if not any(field for field, _, _ in parts):
+    if not any(field for field, _, _ in parts) or _NUMERIC.fullmatch(template or ""):
         raise Problem(UNSUPPORTED, "to_char formats only dates and times here", "use round or format for a number")
     for field, spelling, is_bare in parts:
         if not field:
@@ -66,7 +67,7 @@ def _piece(value: str, field: str, spelling: str, is_bare: bool) -> str:
 
 
 def to_time(kind: str, sql: str, constant: str | None, template: str | None) -> str:
-    """A `DATE` or `TIMESTAMPTZ` from the text that `sql` gives. A `constant` becomes one, which servers can filter by."""
+    """A `DATE` or `TIMESTAMPTZ` from the text that `sql` gives. A `constant` stays one, for servers to filter by."""
     codes = ""
     for field, spelling, _ in _parts(template):
         if field and field not in [*_READABLE, *_NAMES, *_OFFSETS]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -69,7 +70,7 @@ def type_of(kind: pa.DataType) -> Type:
         return TIMESTAMPTZ if kind.tz else TIMESTAMP
     if isinstance(kind, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(kind):
         return JSON if pa.types.is_nested(kind.value_type) else type_of(kind.value_type).array
-    tests = [
+    tests: list[tuple[Callable[[pa.DataType], bool], Type]] = [
         (pa.types.is_boolean, BOOL),
         (pa.types.is_uint64, NUMERIC),
         (pa.types.is_integer, INT8),

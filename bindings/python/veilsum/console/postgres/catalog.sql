@@ -192,6 +192,8 @@ CREATE MACRO quote_ident(name) AS CASE
 CREATE MACRO quote_literal(value) AS '''' || replace(value::TEXT, '''', '''''') || '''';
 CREATE MACRO unquoted(name) AS
     if(name LIKE '"%"', replace(name[2:-2], '""', '"'), lower(name));
+CREATE MACRO parse_ident(name) AS
+    list_transform(regexp_extract_all(name, '("[^"]*")+|[^.\s]+'), lambda part: unquoted(part));
 CREATE MACRO unqualified(name) AS
     unquoted(regexp_replace(name::TEXT, '^("?veilsum"?\.)?"?(public|pg_catalog)"?\.', ''));
 
@@ -242,6 +244,7 @@ CREATE MACRO pg_function_is_visible(id) AS true;
 CREATE MACRO pg_collation_is_visible(id) AS true;
 CREATE MACRO pg_is_in_recovery() AS false;
 CREATE MACRO pg_is_other_temp_schema(id) AS false;
+CREATE MACRO pg_backend_pid() AS 1;
 CREATE MACRO pg_my_temp_schema() AS 0;
 CREATE MACRO pg_relation_is_publishable(id) AS false;
 CREATE MACRO pg_encoding_to_char(id) AS 'UTF8';
