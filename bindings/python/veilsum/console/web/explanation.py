@@ -36,7 +36,7 @@ class Explanation:
 
     @property
     def is_free(self) -> bool:
-        return self.asks_nothing or "costs nothing" in self.line("budget left").meaning
+        return "costs nothing" in self.line("budget left").meaning
 
     @property
     def has_no_readings(self) -> bool:

@@ -39,13 +39,15 @@ class Queries:
         terms = terms_of(fields, self._session)
         if explained := _explained(sql):
             return {"answer": self._answer(f"EXPLAIN {explained}", terms)}
-        if self._session.schema.is_noisy:
-            return {"proposal": self._propose(sql, terms)}
-        return {"answer": self._answer(sql, terms)}
-
-    def _propose(self, sql: str, terms: Terms) -> Json:
-        """A preview, with the ticket that runs the query at that price."""
+        if not self._session.schema.is_noisy:
+            return {"answer": self._answer(sql, terms)}
         shown = Explanation(self._session, sql, terms)
+        if shown.asks_nothing:
+            return {"answer": self._answer(sql, Terms(terms.request))}
+        return {"proposal": self._propose(sql, terms, shown)}
+
+    def _propose(self, sql: str, terms: Terms, shown: Explanation) -> Json:
+        """A preview, with the ticket that runs the query at that price."""
 
         def run() -> Json:
             if Explanation(self._session, sql, terms).price != shown.price:
