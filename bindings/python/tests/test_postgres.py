@@ -123,6 +123,11 @@ def test_expressions_give_what_they_do_in_postgresql(connection, expression, val
     assert one(connection, f"SELECT {expression}") == value
 
 
+def test_a_function_of_the_catalogue_may_stand_in_any_query(connection):
+    assert one(connection, "SELECT count(current_user) FROM range(3)") == 3
+    assert one(connection, "SELECT current_schema() || COUNT(DISTINCT stream) FROM readings") == "public12"
+
+
 def test_a_translation_does_not_show_in_the_names_of_columns(connection):
     sql = "SELECT to_char(day, 'MM'), kwh::numeric, kwh::float AS \"Exact\", round(kwh), kwh * %s FROM daily"
     names = [column.name for column in connection.execute(sql, [2]).description]

@@ -18,7 +18,7 @@ use pyo3::exceptions::{PyConnectionError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tokio::runtime::Runtime;
-use tokio::sync::Mutex;
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::login::Socket;
@@ -32,14 +32,18 @@ pub(crate) struct PostgresClient {
     /// What the client's startup message named, such as `database`.
     #[pyo3(get)]
     startup: HashMap<String, String>,
-    socket: Mutex<Socket>,
+    socket: Mutex<Option<Socket>>,
     closed: CancellationToken,
     runtime: Arc<Runtime>,
 }
 
 impl PostgresClient {
     pub(super) fn new(socket: Socket, runtime: Arc<Runtime>, closed: CancellationToken) -> Self {
-        Self { startup: socket.metadata().clone(), socket: Mutex::new(socket), closed, runtime }
+        Self { startup: socket.metadata().clone(), socket: Mutex::new(Some(socket)), closed, runtime }
+    }
+
+    async fn socket(&self) -> io::Result<MappedMutexGuard<'_, Socket>> {
+        MutexGuard::try_map(self.socket.lock().await, Option::as_mut).map_err(|_| io::ErrorKind::NotConnected.into())
     }
 
     fn wait<T: Send>(&self, py: Python<'_>, work: impl Future<Output = io::Result<T>> + Send) -> PyResult<T> {
@@ -49,7 +53,7 @@ impl PostgresClient {
     }
 
     fn feed(&self, py: Python<'_>, reply: Reply) -> PyResult<()> {
-        self.wait(py, async { self.socket.lock().await.feed(reply).await })
+        self.wait(py, async { self.socket().await?.feed(reply).await })
     }
 }
 
@@ -58,7 +62,7 @@ impl PostgresClient {
     /// The next message's name and fields. After `invalid`, whose field is the cause, nothing more can be read.
     fn receive(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let (request, allowance) = self.wait(py, async {
-            let mut socket = self.socket.lock().await;
+            let mut socket = self.socket().await?;
             socket.get_mut().reader_mut().set_limit(MAX_MESSAGE_BYTES);
             Ok((socket.next().await, socket.get_ref().reader().limit()))
         })?;
@@ -135,7 +139,7 @@ impl PostgresClient {
             replies.push(Reply::DataRow(row));
         }
         self.wait(py, async {
-            let mut socket = self.socket.lock().await;
+            let mut socket = self.socket().await?;
             for reply in replies {
                 socket.feed(reply).await?;
             }
@@ -169,15 +173,12 @@ impl PostgresClient {
     }
 
     fn flush(&self, py: Python<'_>) -> PyResult<()> {
-        self.wait(py, async { self.socket.lock().await.flush().await })
+        self.wait(py, async { self.socket().await?.flush().await })
     }
 
     /// Ends any wait on this client, from any thread, and closes its connection.
     fn hang_up(&self, py: Python<'_>) {
         self.closed.cancel();
-        py.detach(|| {
-            let mut socket = self.socket.blocking_lock();
-            drop(self.runtime.block_on(tokio::io::AsyncWriteExt::shutdown(socket.get_mut())));
-        });
+        py.detach(|| drop(self.socket.blocking_lock().take()));
     }
 }

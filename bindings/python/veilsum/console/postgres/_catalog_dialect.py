@@ -15,7 +15,8 @@ from veilsum.console.postgres._problems import UNSUPPORTED, Problem
 from veilsum.console.postgres._settings import USER, Settings
 from veilsum.console.postgres._syntax import Node, at, printed, quoted
 
-_ROW_FUNCTIONS = {"generate_series", "unnest", "pg_get_keywords"}
+# The functions that may stand in FROM. None of DuckDB's readers is among them.
+_SOURCES = {"generate_series", "string_to_array", "parse_ident", "current_schemas", "pg_get_keywords"}
 _REFERENCES = {"regclass": "relation", "regtype": "type", "regnamespace": "schema", "regrole": "role"}
 _PLAIN_TYPES = {
     **dict.fromkeys(["name", "char", "bpchar", "regproc", "regprocedure", "sql_identifier"], "TEXT"),
@@ -34,7 +35,7 @@ def catalog_sql(statement: list[Node], settings: Settings, tables: Set[str]) -> 
         return None
     query = normalize_identifiers(query, dialect="postgres")
     defined = {cte.alias for cte in query.find_all(exp.CTE)}
-    named = [it for it in query.find_all(exp.Table) if isinstance(it.this, exp.Identifier)]
+    named = [it for it in query.find_all(exp.Table) if _function_name(it) not in _SOURCES]
     named = [it for it in named if it.db or it.name not in defined]
     own = [it for it in named if it.db == "information_schema" or (not it.db and it.name in tables)]
     if not own and named:
@@ -42,7 +43,7 @@ def catalog_sql(statement: list[Node], settings: Settings, tables: Set[str]) -> 
     if other := next((it for it in named if not any(it is table for table in own)), None):
         if other.name.startswith("pg_"):
             raise Problem("42P01", f'relation "{other.name}" does not exist', "this port has a part of the catalogue")
-        raise Problem(UNSUPPORTED, f"{other.name} cannot be read together with the catalogue", "ask separately")
+        raise Problem(UNSUPPORTED, f"the catalogue cannot be joined to {other.this}", "ask separately")
     for table in own:
         _relocate(table, settings)
     # Deepest first, so that each rewrite takes operands that are already rewritten.
@@ -141,12 +142,19 @@ def _format(template: str, arguments: list[exp.Expr]) -> exp.Expr:
     return _call("concat", *pieces)
 
 
+def _function_name(table: exp.Table) -> str:
+    if isinstance(table.this, exp.GenerateSeries):
+        return "generate_series"
+    if isinstance(table.this, exp.Anonymous):
+        return table.this.name.lower()
+    return table.this.sql_name().lower() if isinstance(table.this, exp.Func) else ""
+
+
 def _function_in_from(table: exp.Table) -> exp.Expr | None:
-    """Its alias names its one column too. Any other function counts as a value, so none of DuckDB's can read here."""
-    function = table.this
-    name = "generate_series" if isinstance(function, exp.GenerateSeries) else function.name.lower()
-    column = (table.alias_column_names or [table.alias or name or "value"])[0]
+    """Its alias names its one column too, and a function that gives one value gives one row."""
+    function, name = table.this, _function_name(table)
+    column = (table.alias_column_names or [table.alias or name])[0]
     if name == "pg_get_keywords":
         return None
-    value = _call("unnest", _call(name, *function.iter_expressions())) if name in _ROW_FUNCTIONS else function.copy()
+    value = _call("unnest", _call(name, *function.iter_expressions())) if name == "generate_series" else function.copy()
     return exp.select(exp.alias_(value, column)).subquery(table.alias or column)

@@ -72,6 +72,8 @@ class Conversation:
                 self._report("FATAL", as_problem(error))
             finally:
                 self.hang_up()
+                self._statements.clear()
+                self._portals.clear()
 
     def turn_away(self, limit: int) -> None:
         with contextlib.suppress(ConnectionError):
