@@ -70,7 +70,7 @@ def type_of(kind: pa.DataType) -> Type:
         return TIMESTAMPTZ if kind.tz else TIMESTAMP
     if isinstance(kind, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(kind):
         return JSON if pa.types.is_nested(kind.value_type) else type_of(kind.value_type).array
-    tests: list[tuple[Callable[[pa.DataType], bool], Type]] = [
+    tests: list[tuple[Callable[..., object], Type]] = [
         (pa.types.is_boolean, BOOL),
         (pa.types.is_uint64, NUMERIC),
         (pa.types.is_integer, INT8),
