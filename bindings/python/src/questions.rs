@@ -83,6 +83,12 @@ impl Core {
         wait_for(py, move |_| Ok(answer(&outline::columns(&task, &sql, now()).map_err(Failure::of_query)?, Vec::new())))
     }
 
+    /// The answer to `DESCRIBE`, if the core has one.
+    fn described(&self, py: Python<'_>, sql: String) -> PyResult<Option<Answer>> {
+        let task = Arc::clone(&self.task);
+        wait_for(py, move |_| Ok(Table::described(&task, &sql).ok().flatten().map(|table| answer(&table, Vec::new()))))
+    }
+
     fn key(&self, py: Python<'_>, expression: String) -> PyResult<Option<(&'static str, bool)>> {
         let task = Arc::clone(&self.task);
         wait_for(py, move |_| Ok(outline::key(&task, &expression, now())))

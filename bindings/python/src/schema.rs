@@ -35,6 +35,7 @@ impl Schema {
         let column = |name: &str, role, kind| Column { name: name.into(), role, kind, ..Column::default() };
         let mut columns = vec![column("stream", "stream", "text"), column("time", "time", "time")];
         columns.extend(task.attributes().iter().map(|own| match &own.domain {
+            _ if own.is_boolean() => column(&own.name, "attribute", "bool"),
             Domain::Categories(values) => {
                 Column { categories: values.clone(), ..column(&own.name, "attribute", "text") }
             }

@@ -85,3 +85,28 @@ WITH peaks AS (SELECT time::date AS day FROM readings GROUP BY 1 ORDER BY SUM(kw
 SELECT * FROM readings LIMIT 0;
 SELECT tariff FROM readings WHERE 1 = 0;
 SELECT 1;
+SELECT * FROM (SELECT * FROM readings LIMIT 0) t;
+SELECT * FROM readings WHERE 1 <> 1 AND true;
+
+-- Names that mean something else in a subquery
+SELECT time::date AS d, SUM(kwh) FROM readings WHERE time::date = (SELECT day AS d FROM weather ORDER BY d DESC LIMIT 1) GROUP BY 1;
+SELECT SUM(kwh) FROM readings WHERE time >= (SELECT since AS time FROM caps WHERE cap >= occupants ORDER BY time DESC LIMIT 1);
+SELECT acorn, SUM(kwh) AS total FROM readings GROUP BY 1 HAVING SUM(kwh) >= (SELECT SUM(kwh) AS total FROM readings GROUP BY acorn ORDER BY total DESC LIMIT 1);
+SELECT tariff, acorn, SUM(kwh) / (SELECT SUM(kwh) FROM readings b WHERE b.tariff = a.tariff) FROM readings a GROUP BY 1, 2;
+SELECT tariff FROM prices p WHERE NOT EXISTS (SELECT * FROM readings r WHERE r.tariff = p.tariff);
+
+-- Constants
+SELECT DISTINCT 1 FROM (FROM readings) WHERE acorn = 'D';
+SELECT 'A' IN (SELECT 'A' FROM readings WHERE acorn = 'D'), EXISTS (SELECT 1 FROM readings WHERE acorn = 'A');
+SELECT COUNT(*) FROM readings WHERE tariff = 'std' COLLATE NOCASE;
+SELECT acorn, COUNT(*) FROM readings WHERE occupants / 3 <= 2 / 3 GROUP BY ROLLUP (acorn);
+SELECT count(until) FROM readings JOIN (SELECT 'infinity'::date AS until) ON time < until;
+
+-- More outer joins, and many groups that mix attributes and time
+SELECT day, SUM(CASE WHEN tariff = 'Std' THEN kwh END) FROM weather LEFT JOIN readings ON time::date = day GROUP BY 1;
+SELECT day, acorn, COUNT(*) FROM weather LEFT JOIN readings ON time::date = day WHERE tariff = 'Std' GROUP BY ALL;
+SELECT CASE WHEN tariff = 'ToU' THEN time::date END, SUM(kwh) FROM readings GROUP BY 1;
+SELECT day, first(temp), max(temp), bool_or(temp > 5), count(DISTINCT temp), SUM(if(temp < 3, kwh, 0)) FROM readings JOIN weather ON time::date = day GROUP BY 1;
+SELECT acorn, min(time), max(time::date), count(DISTINCT tariff), count_if(kwh >= 4), SUM(kwh * kwh) FROM readings GROUP BY ROLLUP (1);
+SELECT CASE WHEN kwh < 4 THEN 'low' ELSE 'high' END AS band, price, COUNT(*), rank() OVER (ORDER BY COUNT(*)) FROM readings JOIN prices USING (tariff) GROUP BY 1, 2;
+SELECT SUM(kwh) FROM readings WHERE time > (SELECT max(time) FROM readings) - INTERVAL 7 DAY;

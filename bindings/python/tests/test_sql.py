@@ -54,7 +54,8 @@ def test_means_keep_every_digit_for_the_sql_around_them(fleet):
 
 
 def test_factors_with_too_many_digits_are_rounded_and_a_note_says_so(fleet):
-    sql = "SELECT SUM(kwh * gamma(abs(temp) / 7 + 1)) FROM readings JOIN weather ON day = time::date"
+    sql = """SELECT SUM(kwh * gamma(abs(temp) / 7 + 1)), SUM(kwh / (temp + 9))
+        FROM readings JOIN weather ON day = time::date"""
     answer = fleet.ask(sql)
     assert answer[0][0].as_py() == pytest.approx(fleet.clear.sql(sql).fetchall()[0][0], rel=1e-8)
     assert "rounded to 9 digits" in notes(answer)
@@ -84,8 +85,14 @@ def test_factors_with_too_many_digits_are_rounded_and_a_note_says_so(fleet):
         ("SELECT SUM(kwh) FROM prices FULL JOIN readings USING (tariff)", "subquery or CTE first"),
         ("SELECT (SELECT SUM(kwh) FROM readings WHERE time < day) FROM weather", "only in an equality"),
         ("SELECT stddev(kwh) FROM readings, scenarios", "repeats a reading"),
-        ("SELECT SUM(kwh * (1 / (temp - temp))) FROM readings, weather WHERE day = time::date", "the value inf"),
-        ("SELECT day, SUM(kwh) FROM readings, weather, range(3) GROUP BY 1", "more than 100"),
+        ("SELECT SUM(kwh * (1 / (temp - temp))) FROM readings, weather WHERE day = time::date", "a value .inf."),
+        ("SELECT day, SUM(kwh) FROM readings, weather, range(20) GROUP BY 1", "more than 500"),
+        ("SELECT SUM(kwh) FROM (SELECT unnest([1, 2]), kwh FROM readings)", "CROSS JOIN"),
+        ("SELECT c, SUM(kwh) FROM prices LEFT JOIN (SELECT *, 1 c FROM readings) USING (tariff) GROUP BY c", "outer"),
+        (
+            "SELECT SUM(kwh * w) FROM readings JOIN (VALUES (1, 1e4 / 3), (2, 1e-7 / 3)) v(n, w) ON n = occupants",
+            "64 bits|overflow",
+        ),
         ("FROM (SELECT time::date AS time, SUM(kwh) FROM readings GROUP BY time)", "shadows a column"),
         ("FROM readings PIVOT (SUM(kwh) FOR acorn IN ('A'))", "subquery or CTE first"),
         ("PIVOT (SELECT acorn, SUM(kwh) k FROM readings GROUP BY 1) ON acorn USING sum(k)", "must list its columns"),

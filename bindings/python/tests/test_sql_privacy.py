@@ -149,3 +149,14 @@ def test_a_join_follows_an_amendment_that_the_analyst_has_not_met(site):
     prices = {"tariff": ["ToU", "Tracker"], "price": [1, 100]}
     sql = "SELECT SUM(kwh * price) FROM readings JOIN prices USING (tariff) WHERE time >= '2024-05-01'"
     assert rows_of(analyst.query(sql, tables={"prices": prices})) == [(700,)]
+
+
+def test_an_interval_goes_only_with_the_aggregate_itself():
+    fleet = Fleet(DP)
+    days = f"WITH t(day, k, mean) AS (SELECT time::date, SUM(kwh), AVG(kwh) FROM readings WHERE {MARCH} GROUP BY 1)"
+    copied = fleet.ask(f"{days} SELECT * FROM t JOIN weather USING (day) ORDER BY k DESC LIMIT 3", epsilon=1)
+    assert metadata(copied, "intervals") == [[1, 4, 5], [2, 6, 7]] and "no interval" not in str(copied.schema.metadata)
+    assert len({(value - low, high - value) for _, value, _, _, low, high, *_ in rows_of(copied)}) == 1
+    for items in ["max(k) FROM t", "lag(k) OVER () FROM t", "* REPLACE (k * 2 AS k, -mean AS mean) FROM t"]:
+        computed = fleet.ask(f"{days} SELECT {items}", epsilon=0.5)
+        assert not metadata(computed, "intervals") and "no interval is given" in str(metadata(computed, "notes"))

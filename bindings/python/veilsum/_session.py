@@ -80,11 +80,15 @@ class Session:
         def in_core(core: _native.Core) -> pa.Schema:
             return quiet_table(core.columns(sql)).schema
 
+        if described := self._described(sql):
+            return described.schema
         return self._amended(lambda core: self._either(core, sql, in_core, lambda statement: statement.columns()))
 
     def query(self, sql: str, terms: Terms) -> pa.Table:
         """Answers one statement, or `EXPLAIN` of one. Its notes are only in the metadata."""
         asking = terms.asking(sql)
+        if described := self._described(sql):
+            return described
 
         def in_core(core: _native.Core) -> pa.Table:
             return quiet_table(core.ask(asking, terms.fresh, False)[0])
@@ -101,6 +105,10 @@ class Session:
             return statement.would_seal(terms, of_sql)
 
         return self._amended(lambda core: self._either(core, sql, lambda _: of_sql(sql), around_core))
+
+    def _described(self, sql: str) -> pa.Table | None:
+        answer = self._core().described(sql) if "desc" in sql.lower() else None
+        return answer and quiet_table(answer)
 
     def _views(self) -> dict[str, Callable[[], pa.Table]]:
         folder = self._folder

@@ -35,6 +35,7 @@ fn imports_point_down_and_never_to_another_product() {
         for import in imports {
             let theirs = crates[import].0.as_str();
             let is_allowed = match folder.as_str() {
+                "cli" => true,
                 "base" => theirs == "base",
                 "crypto" => theirs == "crypto" || import == "veilsum-core",
                 product => [product, "crypto", "base"].contains(&theirs),

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from veilsum._schema import Schema
 from veilsum._sql import tree
 from veilsum._sql.cases import Cases, Outcomes
 from veilsum._sql.core_sql import CoreSql, aggregate_text, function_name
 from veilsum._sql.literals import NoLiteralError, literal, rounded
 from veilsum._sql.lookups import Codes
-from veilsum._sql.refusals import refusal, transforms_values
+from veilsum._sql.refusals import past_limit, transforms_values
 from veilsum._sql.tree import Node
 
 # Those that pick one of their argument's values by its order alone, and what the core calls them.
-_PICKING = {"min": "min", "max": "max", "bool_and": "min", "bool_or": "max", "any_value": "min"}
+_PICKING = {
+    "min": "min",
+    "max": "max",
+    "bool_and": "min",
+    "bool_or": "max",
+    "any_value": "min",
+    "first": "min",
+    "last": "min",
+    "arbitrary": "min",
+}
 
 # The arguments, and the conditions of `FILTER`.
 _Operands = tuple[list[str], list[str]]
@@ -22,8 +32,8 @@ _Operands = tuple[list[str], list[str]]
 class Aggregate:
     """It adds to `outcomes` whatever it needs that the core cannot evaluate."""
 
-    def __init__(self, call: Node, label: str, core_sql: CoreSql, outcomes: Outcomes, *, hides: bool) -> None:
-        self.label, self._call, self._sql, self._outcomes, self._hides = label, call, core_sql, outcomes, hides
+    def __init__(self, call: Node, label: str, core_sql: CoreSql, outcomes: Outcomes, schema: Schema) -> None:
+        self.label, self._call, self._sql, self._outcomes, self._schema = label, call, core_sql, outcomes, schema
         self._name, self._arguments = function_name(call), tree.arguments(call)
         self._is_plain = core_sql.can_answer(call)
         self._ignores_repeats = call["distinct"] or self._name in _PICKING and not call["order_bys"]["orders"]
@@ -33,6 +43,9 @@ class Aggregate:
         self._is_coded = is_ordinal and is_public and not self._is_plain
         # The outcome whose code the core gives in place of the aggregate's value, if it does.
         self.picked = outcomes.number(self._arguments[0]) if self._is_coded and self._name in _PICKING else None
+        if self._is_coded and schema.is_noisy:
+            cause = f"{label} cannot be answered in dp mode, as it would tell which values have any reading"
+            raise past_limit(cause, "group by its argument, and compare the noisy counts")
         try:
             self._operands(lambda part: str(outcomes.number(part)))
         except NoLiteralError:
@@ -67,23 +80,26 @@ class Aggregate:
 
     def _in_layer(self, cases: Cases, layer: Codes, digits: int) -> _Operands:
         def lookup(part: Node) -> str:
-            values = cases.values(outcome := self._outcomes.number(part)).to_pylist()
+            column = cases.values(outcome := self._outcomes.number(part))
+            values: list[object]
             if part in self._arguments and (self._is_coded or self._name == "count"):
-                values = [None if own is None else code * self._is_coded for code, own in enumerate(values)]
-            values = rounded(values, digits)
+                present = enumerate(column.is_valid().to_pylist())
+                values = [code * self._is_coded if is_present else None for code, is_present in present]
+            else:
+                values = rounded(column.to_pylist(), digits, is_noisy=self._schema.is_noisy)
             return cases.expression(outcome, layer, lambda code: literal(values[code]))
 
         try:
             return self._operands(lookup)
-        except NoLiteralError as error:
-            cause = f"{self.label} would take the value {error}, which servers cannot compute with"
-            raise refusal(cause, "give it finite numbers, text, dates or conditions") from None
+        except (NoLiteralError, OverflowError) as error:
+            cause = f"{self.label} would take a value ({error}) that servers cannot compute with"
+            raise past_limit(cause, "give it finite numbers, text, dates or conditions") from None
 
     def _added_up(self, layers: Sequence[_Operands], conditions: list[str]) -> str:
         """Where a join repeats a reading within a group, its weights add up."""
         if self._name not in {"sum", "avg", "count", "count_star"} or self._call["distinct"]:
             fix = "make the joined table's keys unique, or group by what tells its rows apart"
-            raise refusal(f"{self.label} cannot be answered where a join repeats a reading within a group", fix)
+            raise past_limit(f"{self.label} cannot be answered where a join repeats a reading within a group", fix)
         values = [(arguments or ["1"])[0] for arguments, _ in layers]
         tests = [" AND ".join([*own, f"({value}) IS NOT NULL"]) for value, (_, own) in zip(values, layers, strict=True)]
         either = f"({' OR '.join(tests)})"
@@ -95,4 +111,4 @@ class Aggregate:
         count = total(["1"] * len(layers))
         if self._name in {"sum", "avg"}:
             return total(values) if self._name == "sum" else f"{total(values)} / {count}"
-        return count if self._hides else f"coalesce({count}, 0)"
+        return count if self._schema.min_streams else f"coalesce({count}, 0)"

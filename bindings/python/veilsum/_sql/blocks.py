@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from veilsum._sql import tree
 from veilsum._sql.database import Workspace, is_aggregate
 from veilsum._sql.refusals import UnanswerableError, refusal, single_rows
-from veilsum._sql.rows import AGGREGATE_FIRST, READING, Rows, has_readings, leaves, name_of, refuse_if_volatile
-from veilsum._sql.tree import Node
+from veilsum._sql.rows import AGGREGATE_FIRST, Rows, has_readings, is_strict, name_of, refuse_if_volatile
+from veilsum._sql.tree import READING, Node
 
 # In a block's table, the position of each row's grouping set.
 SET = "§set"
@@ -33,20 +33,18 @@ class Block:
     # DuckDB's, for the keys and then the aggregates.
     types: list[str] = field(default_factory=list)
 
+    def key_name(self, place: int) -> str:
+        return f"{self.name} key {place}"
+
+    def aggregate_name(self, place: int) -> str:
+        return f"{self.name} aggregate {place}"
+
     def columns(self) -> list[tuple[str, str]]:
-        names = [*map(key_name, range(len(self.keys))), *map(aggregate_name, range(len(self.aggregates)))]
+        names = [*map(self.key_name, range(len(self.keys))), *map(self.aggregate_name, range(len(self.aggregates)))]
         return [*zip(names, self.types, strict=True), (SET, "INTEGER")]
 
     def inputs(self) -> list[Node]:
         return [self.rows.source, *self.conditions, *self.keys, *self.aggregates]
-
-
-def key_name(place: int) -> str:
-    return f"§key{place}"
-
-
-def aggregate_name(place: int) -> str:
-    return f"§aggregate{place}"
 
 
 class Cutter:
@@ -94,7 +92,9 @@ class Cutter:
         if kind == "SUBQUERY" and "class" not in node:
             return {**node, "subquery": {**node["subquery"], "node": self._query(node["subquery"]["node"], False)}}
         if kind == "SUBQUERY":
-            query = self.whole(node["subquery"]["node"], is_set=node["subquery_type"] == "ANY")
+            query = node["subquery"]["node"]
+            query = _existence(query) if node["subquery_type"] == "EXISTS" else query
+            query = self.whole(query, is_set=node["subquery_type"] in {"ANY", "EXISTS"})
             return tree.mapped({**node, "subquery": None}, self._in) | {"subquery": {"node": query}}
         if kind == "SHOW_REF":
             return self._shown(node)
@@ -157,7 +157,11 @@ class _Regrouping:
     def _group(self) -> None:
         query, items = self._query, self._rows.items
         if query["aggregate_handling"] == "FORCE_AGGREGATES":
-            self._block.sets = [sorted({self._key(key) for item in items for key in self._implied_keys(item)})]
+            keys = [key for item in items for key in self._implied_keys(item)]
+            has_aggregate = any(is_aggregate(own) for item in items for own in tree.own_parts(item))
+            # Constants alone still give a row only if there is a reading.
+            keys = keys or ([] if has_aggregate else [tree.constant("BOOLEAN", "true")])
+            self._block.sets = [sorted({self._key(key) for key in keys})]
             return
         places = []
         for written in query["group_expressions"]:
@@ -192,17 +196,14 @@ class _Regrouping:
         for condition in [own for own in block.conditions if own["type"] == "COMPARE_EQUAL"]:
             inner, outer = sorted([condition["left"], condition["right"]], key=self._rows.uses, reverse=True)
             is_outer = not self._rows.uses(outer) and any(map(tree.is_column, tree.own_parts(outer)))
-            if is_outer and self._rows.uses(inner) and len(block.sets) == 1 and not self._binds(outer):
+            if is_outer and self._rows.uses(inner) and len(block.sets) == 1 and not self._is_constant(outer):
                 block.conditions.remove(condition)
                 block.sets = [sorted({*block.sets[0], place := self._key(inner)})]
-                tests.append(tree.equal(tree.column(key_name(place)), outer))
+                tests.append(tree.equal(tree.column(self._block.key_name(place)), outer))
         return tests
 
-    def _binds(self, expression: Node) -> bool:
-        try:
-            return bool(self._workspace.describe(tree.select([expression])))
-        except UnanswerableError:
-            return False
+    def _is_constant(self, expression: Node) -> bool:
+        return self._workspace.binds(tree.select([expression]))
 
     def _deferred(self) -> list[Node]:
         """Conditions that use another block's answer. Those on keys alone can wait, so that both are asked at once."""
@@ -219,7 +220,7 @@ class _Regrouping:
         if "class" not in resolved or not self._rows.uses(resolved):
             return None
         place = self._keys.get(tree.fingerprint(resolved))
-        return None if place is None else tree.named(tree.column(key_name(place)), resolved["alias"])
+        return None if place is None else tree.named(tree.column(self._block.key_name(place)), resolved["alias"])
 
     def _in_modifier(self, node: Node) -> Node:
         if "class" not in node:
@@ -254,7 +255,7 @@ class _Regrouping:
         if place == len(self._block.aggregates):
             self._block.aggregates.append(resolved)
             self._block.labels.append(self._workspace.text(call).replace("count_star()", "count(*)"))
-        return tree.column(aggregate_name(place))
+        return tree.column(self._block.aggregate_name(place))
 
     def _grouping(self, call: Node) -> Node:
         places = [self._keys[tree.fingerprint(self._rows.resolved(own))] for own in call["children"]]
@@ -270,6 +271,11 @@ class _Regrouping:
         try:
             block.types = [kind for _, kind in self._workspace.describe(query)] if query["select_list"] else []
         except UnanswerableError:
+            names = (
+                own["column_names"] for part in block.inputs() for own in tree.own_parts(part) if tree.is_column(own)
+            )
+            if all(table in self._rows.tables for table, *_ in names):
+                raise
             cause = "a subquery over readings can use a column of the query around it only in an equality in WHERE"
             raise refusal(cause, "join the table to readings, and group by its columns") from None
         self._workspace.unreadable(block.name, block.columns())
@@ -280,10 +286,10 @@ class _Regrouping:
         count = f"coalesce($1, {self._cutter.empty_count})"
         is_count = [own["function_name"] in COUNTS for own in self._block.aggregates]
         values = [self._workspace.template(count, own) if is_count[place] else own for place, own in enumerate(values)]
-        return [tree.named(own, aggregate_name(place)) for place, own in enumerate(values)]
+        return [tree.named(own, self._block.aggregate_name(place)) for place, own in enumerate(values)]
 
     def _aggregate_columns(self) -> list[Node]:
-        return [tree.column(aggregate_name(place)) for place in range(len(self._block.aggregates))]
+        return [tree.column(self._block.aggregate_name(place)) for place in range(len(self._block.aggregates))]
 
     def _one_row(self, tests: list[Node]) -> Node:
         values = [self._workspace.template("any_value($1)", own) for own in self._aggregate_columns()]
@@ -291,17 +297,17 @@ class _Regrouping:
 
     def _with_unmatched(self, preserved: Node, conditions: list[Node]) -> Node:
         """The groups of the preserved tables, with those aggregates that a row without a reading adds nothing to."""
-        block, tables = self._block, {own["alias"] for own in leaves(preserved)}
+        block, tables = self._block, {own["alias"] for own in tree.leaves(preserved)}
         if any(table not in tables for own in [*block.keys, *conditions] for table, *_ in self._rows.columns_in(own)):
             what = "an outer join to readings that is filtered or grouped by their columns"
             raise single_rows(what, f"use a plain JOIN, or move the condition into ON; or {AGGREGATE_FIRST}")
-        if not all(any(map(_is_strict, tree.arguments(own))) for own in block.aggregates):
+        if not all(any(map(is_strict, tree.arguments(own))) for own in block.aggregates):
             raise single_rows("counting the rows that no reading matches", "aggregate a measure, as in COUNT(measure)")
         if len(block.sets) > 1:
             raise single_rows("ROLLUP over an outer join to readings", AGGREGATE_FIRST)
         if not block.keys:
             return tree.table(block.name)
-        keys = [tree.named(key, key_name(place)) for place, key in enumerate(block.keys)]
+        keys = [tree.named(key, self._block.key_name(place)) for place, key in enumerate(block.keys)]
         groups = tree.select(keys, preserved, conditions) | {"aggregate_handling": "FORCE_AGGREGATES"}
         left = self._subquery(groups)
         pairs = [[tree.column(own, key["alias"]) for own in [left["alias"], block.name]] for key in keys]
@@ -314,11 +320,11 @@ class _Regrouping:
         return {"type": "SUBQUERY", "alias": self._workspace.new_name("groups"), "subquery": {"node": query}}
 
 
-def _is_strict(expression: Node) -> bool:
-    """Whether it is surely NULL where there is no reading."""
-    if tree.is_column(expression):
-        return bool(expression["column_names"][0] == READING)
-    if expression["class"] == "CAST":
-        return _is_strict(expression["child"])
-    is_arithmetic = expression.get("function_name") in {"+", "-", "*", "/"}
-    return is_arithmetic and any(map(_is_strict, tree.arguments(expression)))
+def _existence(query: Node) -> Node:
+    """A query that has a row if this one has, and selects nothing that it need not."""
+    items = query.get("select_list", [])
+    is_plain = items and all(own["class"] in {"STAR", "COLUMN_REF"} and not own["alias"] for own in items)
+    is_grouped = query.get("group_sets") or query.get("aggregate_handling") == "FORCE_AGGREGATES"
+    if not is_plain or is_grouped or query["modifiers"]:
+        return query
+    return {**query, "select_list": [tree.constant("INTEGER", "1")]}

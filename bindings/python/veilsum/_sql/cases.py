@@ -21,9 +21,9 @@ from veilsum._sql.core_sql import CoreSql
 from veilsum._sql.database import Workspace
 from veilsum._sql.literals import literal
 from veilsum._sql.lookups import Codes, Variable
-from veilsum._sql.refusals import refusal, single_rows
-from veilsum._sql.rows import AGGREGATE_FIRST, READING, Rows
-from veilsum._sql.tree import READINGS, Node
+from veilsum._sql.refusals import past_limit, single_rows
+from veilsum._sql.rows import AGGREGATE_FIRST, Rows
+from veilsum._sql.tree import READING, READINGS, Node
 
 MAX_CASES = 1 << 22
 
@@ -77,7 +77,7 @@ class Cases:
         query["select_list"] += [*ranks, *positions, tree.column(READING, "one")]
         self._matches = workspace.fetch(query, MAX_CASES + 1)
         if len(self._matches) > MAX_CASES:
-            raise refusal(f"the joins give more than {MAX_CASES:,} rows for the cases of a reading", AGGREGATE_FIRST)
+            raise past_limit(f"the joins give more than {MAX_CASES:,} rows for the cases of a reading", AGGREGATE_FIRST)
         numbers = [own.to_numpy().astype(np.int64) for own in self._matches.columns[len(outcomes) : -1]]
         # For each outcome, the rank of its value in each match; and for each side, each match's position on it.
         self.codes = [own - 1 for own in numbers[: len(outcomes)]]
@@ -149,7 +149,7 @@ class Cases:
             values, times = groups(side, list(found))
             if (count := count * len(values)) > MAX_CASES:
                 cause = f"the query tells more than {MAX_CASES:,} cases of attributes and time apart"
-                raise refusal(cause, "narrow WHERE, or join on something coarser, such as time::date")
+                raise past_limit(cause, "narrow WHERE, or join on something coarser, such as time::date")
             if times is not None:
                 self.bounds.append(_within(times))
             self._variables[side] = [_variable(*own) for own in zip(found, values.columns, strict=True)]

@@ -12,8 +12,8 @@ from veilsum._sql import tree
 from veilsum._sql.database import Workspace, is_aggregate, is_volatile
 from veilsum._sql.literals import NoLiteralError, literal
 from veilsum._sql.refusals import UnanswerableError
-from veilsum._sql.rows import READING, Rows
-from veilsum._sql.tree import Node
+from veilsum._sql.rows import UNNESTING, Rows
+from veilsum._sql.tree import READING, Node
 from veilsum.errors import QueryError
 
 _COMPARISONS = {
@@ -80,6 +80,12 @@ class CoreSql:
     def mixed(self, expression: Node, stand_in: Callable[[Node], str]) -> str:
         """Its text, with a stand-in for each largest public part that the core cannot evaluate."""
         if self.is_secret(expression):
+            if expression.get("function_name") == "/":
+                # As a factor it can be rounded, where the divisors' common multiple would not fit 64 bits.
+                dividend, divisor = tree.arguments(expression)
+                if self._rows.uses(divisor) and not self.is_secret(divisor) and not self.key(divisor):
+                    reciprocal = self._workspace.template("1 / nullif($1, 0)", divisor)
+                    return f"({self.mixed(dividend, stand_in)} * {stand_in(reciprocal)})"
             return self._printed(expression, lambda part: self.mixed(part, stand_in))
         if not self._rows.uses(expression):
             return self._constant(expression)
@@ -97,6 +103,9 @@ class CoreSql:
                 return format(Decimal(text), "f")
             case {"kind": "STRING", "text": text}:
                 return literal(text)
+        # The core's fractions are exact, so 2 / 3 must be one on both sides of a comparison.
+        if expression["class"] == "FUNCTION" and _is_fraction(expression):
+            return self._printed(expression, self._constant)
         # Inside a subquery or a lambda, a part without these rows' columns may still differ from row to row.
         if any(map(_varies, tree.own_parts(expression))):
             raise NoLiteralError
@@ -134,9 +143,16 @@ class CoreSql:
         raise NoLiteralError
 
 
+def _is_fraction(node: Node) -> bool:
+    if node["class"] == "CONSTANT":
+        return node["literal"]["kind"] in {"INTEGER", "NUMERIC"}
+    return node.get("function_name") in {"+", "-", "*", "/"} and all(map(_is_fraction, tree.arguments(node)))
+
+
 def _varies(node: Node) -> bool:
-    is_many = node.get("function_name") in {"unnest", "unlist", "generate_subscripts"}
-    return is_many or node.get("class") == "WINDOW" or is_aggregate(node) or is_volatile(node)
+    """Whether a value cannot stand for it."""
+    is_many = node.get("function_name") in UNNESTING
+    return is_many or node.get("class") in {"WINDOW", "COLLATE"} or is_aggregate(node) or is_volatile(node)
 
 
 def function_name(call: Node) -> str:

@@ -14,10 +14,10 @@ import duckdb
 import pyarrow as pa
 
 from veilsum._sql import tree
-from veilsum._sql.refusals import NOT_VALID, refusal, too_complex
-from veilsum._sql.tree import Node
+from veilsum._sql.refusals import NOT_VALID, UnanswerableError, refusal, too_complex
+from veilsum._sql.tree import READING, READINGS, Node
 
-_MAX_SQL_BYTES = 1 << 20
+_MAX_SQL_BYTES = 2_000_000
 
 _SETTINGS: dict[str, Any] = {
     "enable_external_access": False,
@@ -75,7 +75,7 @@ def _refusing() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         # Any line that it quotes is of rewritten SQL.
-        cause = " ".join(str(error).split("\n\nLINE ")[0].split("\n"))
+        cause = " ".join(str(error).split("\n\nLINE ")[0].split("\n")).replace(READING, READINGS)
         raise refusal(f"DuckDB cannot run the query: {cause}", "correct the SQL; DuckDB's manual has it all") from None
 
 
@@ -142,6 +142,13 @@ class Workspace:
             relation = self._connection.sql(self.sql(query))
             return list(zip(relation.columns, map(str, relation.types), strict=True))
 
+    def binds(self, query: Node) -> bool:
+        """Whether it means something without any query around it."""
+        try:
+            return bool(self.describe(query))
+        except UnanswerableError:
+            return False
+
     def types(self, expressions: Sequence[Node], source: Node) -> list[str]:
         query = tree.select((tree.named(own, "") for own in expressions), source)
         return [kind for _, kind in self.describe(query)] if expressions else []
@@ -158,6 +165,10 @@ class Workspace:
     def view(self, name: str, sql: str) -> None:
         with _refusing():
             self._connection.execute(f"CREATE OR REPLACE TEMP VIEW {tree.quoted(name)} AS {sql}")
+
+    def store(self, name: str, query: Node) -> None:
+        with _refusing():
+            self._connection.execute(f"CREATE TEMP TABLE {tree.quoted(name)} AS {self.sql(query)}")
 
     def unreadable(self, name: str, columns: Sequence[tuple[str, str]]) -> None:
         """A table that gives names and types to SQL, and fails if it is ever read, rather than seem empty."""

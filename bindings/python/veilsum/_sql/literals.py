@@ -12,6 +12,9 @@ import pyarrow as pa
 # A double has this many digits that its decimal source surely had.
 DOUBLE_DIGITS = 15
 
+# The most that rounding may change a factor by, as a part of it.
+_WORST = Decimal("0.001")
+
 _FINEST = Decimal("1e-38")
 
 _WIDE = decimal.Context(prec=400)
@@ -45,11 +48,21 @@ def literal(value: object) -> str:
     raise NoLiteralError(value)
 
 
-def rounded(values: list[object], digits: int) -> list[object]:
+class TooCoarseError(Exception):
+    """Rounding would spoil a small factor."""
+
+
+def rounded(values: list[object], digits: int, *, is_noisy: bool) -> list[object]:
     """Fractions to `digits` of the largest. With `DOUBLE_DIGITS`, only doubles, each to that many of its own."""
     if digits == DOUBLE_DIGITS:
         return [float(f"{own:.{digits}g}") if isinstance(own, float) else own for own in values]
     fractions = {own: Decimal(own) for own in values if isinstance(own, float | Decimal) and math.isfinite(own)}
     unit = Decimal(1).scaleb(max((own.adjusted() for own in fractions.values() if own), default=0) + 1 - digits)
     near: dict[object, Decimal] = {own: _WIDE.quantize(exact, unit) for own, exact in fractions.items()}
+    # What is left of a subtraction of equal doubles may go. Noise follows the largest factor, and drowns any rounding.
+    dust = unit.scaleb(digits - DOUBLE_DIGITS)
+    if not is_noisy and any(
+        abs(near[own] - exact) > max(abs(exact) * _WORST, dust) for own, exact in fractions.items()
+    ):
+        raise TooCoarseError
     return [near.get(own, own) if isinstance(own, float | Decimal) else own for own in values]

@@ -23,7 +23,12 @@ _TABLE_FUNCTIONS = {"generate_series", "json_each", "json_tree", "pg_timezone_na
 
 _FILE_FUNCTIONS = {"read_csv", "read_csv_auto", "read_parquet", "read_xlsx"}
 
-_FILE_SUFFIXES = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods", ".gz", ".zst"}
+_FILE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls", ".ods", ".gz", ".zst"}
+
+_CONSTANT_TESTS = {None, "CONSTANT", "COMPARISON", "CONJUNCTION"}
+
+# Longer `VALUES` become a table, so that they are not copied and printed at every step.
+_MAX_WRITTEN_ROWS = 20
 
 
 class Names:
@@ -34,8 +39,8 @@ class Names:
         self._tables = {name.lower(): load for name, load in tables.items()}
         self._loaded: set[str] = set()
         self.notes: list[str] = []
-        # For each noisy column of the views that are used, the names of its interval's ends.
-        self.intervals: dict[str, tuple[str, str]] = {}
+        # For each noisy column of the views that are used, its table, its name and those of its interval's ends.
+        self.intervals: list[tuple[str, list[str]]] = []
 
     def resolved(self, node: Node, ctes: Mapping[str, str]) -> Node:
         """`ctes` has the unique name of each that is in scope."""
@@ -46,6 +51,9 @@ class Names:
             return self._table(node, ctes)
         if kind == "TABLE_FUNCTION" and node["function"]["function_name"] not in _TABLE_FUNCTIONS:
             return self._file_function(node)
+        if kind == "EXPRESSION_LIST" and len(node["values"]) > _MAX_WRITTEN_ROWS and _is_closed(node):
+            self._workspace.store(name := self._workspace.new_name("values"), tree.select([tree.star()], node))
+            return tree.table(name, node["alias"])
         if kind == "SHOW_REF" and node["query"] is None:
             for name in self._tables:
                 self._load(name)
@@ -60,7 +68,24 @@ class Names:
                 cte = {**cte, "query_node": {**cte["query_node"], "cte_name": unique}}
             self._workspace.ctes[unique] = self.resolved(cte, ctes | {name: unique} if is_recursive else ctes)
             ctes[name] = unique
-        return tree.mapped({**query, "cte_map": {"map": []}}, lambda child: self.resolved(child, ctes))
+        query = tree.mapped({**query, "cte_map": {"map": []}}, lambda child: self.resolved(child, ctes))
+        return self._without_rows(query) if self._is_probe(query) else query
+
+    def _is_probe(self, query: Node) -> bool:
+        """Tools ask for a table's columns with `LIMIT 0` or `WHERE 1 = 0`."""
+        limit, where = tree.modifier(query, "LIMIT"), query.get("where_clause")
+        if limit and limit["limit"] == tree.constant("INTEGER", "0"):
+            return self._workspace.binds(query)
+        if not where or any(own.get("class") not in _CONSTANT_TESTS for own in tree.walk(where)):
+            return False
+        is_plain = all(own["class"] in {"STAR", "COLUMN_REF", "CONSTANT"} for own in query["select_list"])
+        is_plain = is_plain and not query["group_sets"] and not query["having"] and self._workspace.binds(query)
+        return is_plain and not len(self._workspace.fetch(tree.select([where], None, [where]), 1))
+
+    def _without_rows(self, query: Node) -> Node:
+        columns = self._workspace.describe(query)
+        items = [tree.named(self._workspace.template(f"NULL::{kind}"), name) for name, kind in columns]
+        return tree.select(items, None, [tree.constant("BOOLEAN", "false")])
 
     def _table(self, reference: Node, ctes: Mapping[str, str]) -> Node:
         *qualifiers, written = reference["qualified_name"]["path"]
@@ -83,8 +108,8 @@ class Names:
             self._loaded.add(name)
             self._workspace.register(name, rows := self._tables[name]())
             self.notes.extend(notes_of(rows))
-            for place, (low, high) in intervals_of(rows).items():
-                self.intervals[rows.column_names[place]] = rows.column_names[low], rows.column_names[high]
+            for place, ends in intervals_of(rows).items():
+                self.intervals.append((name, [rows.column_names[own] for own in [place, *ends]]))
         return name
 
     def _file_function(self, reference: Node) -> Node:
@@ -98,8 +123,13 @@ class Names:
         if not self._reads_files or PurePath(path).suffix.lower() not in _FILE_SUFFIXES:
             fix = "give it a name beforehand, with `tables=` in Python or --table NAME=PATH for the console"
             raise refusal(f"this SQL cannot read the file {path!r}", fix)
-        self._workspace.register(name := self._workspace.new_name("file"), own_table(path, path))
+        self._workspace.register(name := self._workspace.new_name("file"), rows := own_table(path, path))
+        self.notes.extend(notes_of(rows))
         return _renamed(reference, name, PurePath(path).name.split(".")[0])
+
+
+def _is_closed(node: Node) -> bool:
+    return not any(tree.is_column(own) or tree.is_query(own) for own in tree.walk(node))
 
 
 def _is_qualifier(names: list[str]) -> bool:

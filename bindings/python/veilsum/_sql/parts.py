@@ -7,7 +7,8 @@ one reading, is *spread*: each of its values gets aggregates of its own, under a
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,18 +21,22 @@ from veilsum._answers import intervals_of, quiet_table
 from veilsum._schema import Schema
 from veilsum._sql import lookups, tree
 from veilsum._sql.aggregates import Aggregate
-from veilsum._sql.blocks import SET, Block, aggregate_name, key_name
+from veilsum._sql.blocks import SET, Block
 from veilsum._sql.cases import Cases, Outcomes
 from veilsum._sql.core_sql import CoreSql
 from veilsum._sql.database import Workspace
+from veilsum._sql.intervals import Noisy
 from veilsum._sql.lookups import Codes
-from veilsum._sql.refusals import refusal, single_rows
+from veilsum._sql.refusals import past_limit, single_rows
 from veilsum._sql.rows import AGGREGATE_FIRST
 from veilsum._sql.tree import Node
 from veilsum._terms import Terms
 
 # The most values of a block's spread keys, times the rows that a join gives one reading in one group.
-_MAX_SPREAD = 100
+_MAX_SPREAD = 500
+
+# Half of what the core takes in one `SELECT`. More slices go into further ones.
+_MAX_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Part:
     """A core `SELECT`. It has the `keys`, and then for each slice the aggregates, and a count if it `has_counts`."""
 
     sql: str | None
+    grouping_set: int
     keys: Sequence[int]
     slices: Sequence[_Slice]
     has_counts: bool
@@ -64,7 +70,7 @@ class Parts:
         # Each one's text, or else its outcome.
         self._keys = [self._key(own) for own in block.keys]
         self._aggregates = [
-            Aggregate(call, label, self._sql, self._outcomes, hides=schema.min_streams is not None)
+            Aggregate(call, label, self._sql, self._outcomes, schema)
             for call, label in zip(block.aggregates, block.labels, strict=True)
         ]
         self.cases: Cases | None = None
@@ -77,15 +83,17 @@ class Parts:
         if self.cases:
             conditions += self.cases.bounds + self.cases.conditions()
         where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
-        return [self._part(members, where, digits) for members in self._block.sets]
+        return [part for place in range(len(self._block.sets)) for part in self._of_set(place, where, digits)]
 
-    def fill(self, parts: Sequence[Part], answers: Mapping[str, pa.Table]) -> list[pa.Table]:
-        """Makes the block's table. Returns each noisy aggregate's values, with the ends of their intervals."""
+    def fill(self, parts: Sequence[Part], answers: Mapping[str, pa.Table]) -> list[Noisy]:
+        """Makes the block's table. Returns its noisy aggregates."""
         selects, noisy = [], []
-        for place, part in enumerate(parts):
+        for part in parts:
             answer = pa.table({"one": [1]}) if part.sql is None else answers[part.sql]
-            noisy += [answer.select([own, *ends]) for own, ends in intervals_of(answer).items()]
-            slices = [self._rows(part, number, answer, place) for number in range(len(part.slices))]
+            for place, ends in intervals_of(answer).items():
+                column = self._block.aggregate_name((place - len(part.keys)) % len(self._aggregates))
+                noisy.append(Noisy((self._block.name, column), answer.select([place, *ends])))
+            slices = [self._rows(part, number, answer) for number in range(len(part.slices))]
             rows = pa.concat_tables(slices, promote_options="permissive")
             self._workspace.register(name := self._workspace.new_name("answer"), rows)
             items = (
@@ -126,8 +134,8 @@ class Parts:
         )
         return quiet_table(answer), times
 
-    def _part(self, members: Sequence[int], where: str, digits: int) -> Part:
-        cases, types = self.cases, self._block.types
+    def _of_set(self, place: int, where: str, digits: int) -> Iterator[Part]:
+        cases, members = self.cases, self._block.sets[place]
         outcomes = {key: own for key, own in enumerate(self._keys) if key in members and isinstance(own, int)}
         spread = {key: own for key, own in outcomes.items() if cases and cases.side_of(own) is None}
         keys = [key for key in members if key not in spread]
@@ -136,34 +144,36 @@ class Parts:
         # Only a count tells whether a group has any row under a filter. In dp mode every group has one.
         has_counts = bool(members) and (any(filters) or not keys) and not self._schema.is_noisy
 
-        items = []
-        for key in keys:
-            if cases and key in outcomes:
-                items.append(_item(cases.expression(outcomes[key], cases.matches, str), "", f"key {key + 1}"))
-            else:
-                items.append(_item(str(self._keys[key]), types[key], f"key {key + 1}"))
+        key_items, slice_items = [self._key_item(key) for key in keys], []
         for number, (own, conditions) in enumerate(zip(slices, filters, strict=True)):
-            suffix = f" in group {number + 1}" if spread else ""
-            for aggregate, kind in zip(self._aggregates, types[len(self._keys) :], strict=True):
+            suffix, items = f" in group {number + 1}" if spread else "", []
+            for aggregate, kind in zip(self._aggregates, self._block.types[len(self._keys) :], strict=True):
                 text = aggregate.text_over(cases, own.layers, conditions, digits) if cases else aggregate.text()
                 items.append(_item(text, kind if aggregate.picked is None else "", aggregate.label + suffix))
-            if has_counts:
-                items.append(
-                    _item(f"count(*) FILTER (WHERE {' AND '.join(conditions) or 'TRUE'})", "", "rows" + suffix)
-                )
-        sql = f"SELECT {', '.join(items)} FROM readings{where}{_group_by(len(keys))}" if items else None
-        return Part(sql, keys, slices, has_counts)
+            count = f"count(*) FILTER (WHERE {' AND '.join(conditions) or 'TRUE'})"
+            slice_items.append(items + [_item(count, "", "rows" + suffix)] * has_counts)
+        at_once = max(_MAX_TOKENS // max(_tokens(" ".join(own)) + 1 for own in slice_items), 1) if spread else 1
+        for first in range(0, len(slices), at_once):
+            items = key_items + [item for own in slice_items[first : first + at_once] for item in own]
+            sql = f"SELECT {', '.join(items)} FROM readings{where}{_group_by(len(keys))}" if items else None
+            yield Part(sql, place, keys, slices[first : first + at_once], has_counts)
 
-    def _rows(self, part: Part, number: int, answer: pa.Table, set_place: int) -> pa.Table:
+    def _key_item(self, place: int) -> str:
+        key, name = self._keys[place], f"key {place + 1}"
+        if self.cases and isinstance(key, int):
+            return _item(self.cases.expression(key, self.cases.matches, str), "", name)
+        return _item(str(key), self._block.types[place], name)
+
+    def _rows(self, part: Part, number: int, answer: pa.Table) -> pa.Table:
         """Those of one slice."""
         width = len(self._aggregates) + part.has_counts
         own = answer.columns[len(part.keys) + number * width :][:width]
         keys: dict[int, Any] = {key: pa.repeat(code, len(answer)) for key, code in part.slices[number].codes.items()}
         keys |= zip(part.keys, answer.columns, strict=False)
-        columns = {key_name(key): self._decoded(self._keys[key], values) for key, values in keys.items()}
+        columns = {self._block.key_name(key): self._decoded(self._keys[key], values) for key, values in keys.items()}
         for place, aggregate in enumerate(self._aggregates):
-            columns[aggregate_name(place)] = self._decoded(aggregate.picked, own[place])
-        rows = pa.table({**columns, SET: pa.repeat(set_place, len(answer))})
+            columns[self._block.aggregate_name(place)] = self._decoded(aggregate.picked, own[place])
+        rows = pa.table({**columns, SET: pa.repeat(part.grouping_set, len(answer))})
         return rows.filter(pc.greater(own[-1], pa.scalar(0))) if part.has_counts else rows
 
     def _decoded(self, outcome: str | int | None, values: pa.ChunkedArray[Any]) -> pa.ChunkedArray[Any]:
@@ -176,6 +186,11 @@ class Parts:
 def _item(text: str, kind: str, name: str) -> str:
     """The core would otherwise round a ratio to six decimals."""
     return f"{f'({text})::double' if kind in {'DOUBLE', 'FLOAT'} else text} AS {tree.quoted(name)}"
+
+
+def _tokens(sql: str) -> int:
+    """At least those that the core counts, which leaves out the lists of a lookup."""
+    return len(re.findall(r"[A-Za-z_]+|[^\w\s,.]", re.sub(r"\[[^\[\]]*\]", "[]", sql)))
 
 
 def _group_by(keys: int) -> str:
@@ -193,7 +208,7 @@ def _slices(cases: Cases, spread: Mapping[int, int]) -> list[_Slice]:
     layers[order] = np.arange(count) - np.searchsorted(pairs[order], pairs[order])
     if lookups.numbered([groups, layers], count).max(initial=0) >= _MAX_SPREAD:
         cause = f"more than {_MAX_SPREAD} of the query's groups mix attributes and time, or share readings"
-        raise refusal(cause, f"group by attributes and by time apart; or {AGGREGATE_FIRST}")
+        raise past_limit(cause, f"group by attributes and by time apart; or {AGGREGATE_FIRST}")
     slices = []
     for group in range(groups.max(initial=0) + 1):
         matches = np.flatnonzero(groups == group)

@@ -10,11 +10,15 @@ NOT_VALID = "the SQL is not valid"
 
 
 class UnanswerableError(QueryError):
-    """The SQL itself is at fault, and nothing has been asked."""
+    """The SQL is not valid, or needs single rows. The core may be able to say better why."""
 
 
 def refusal(cause: str, fix: str) -> UnanswerableError:
     return UnanswerableError(f"{cause}\n  fix: {fix}")
+
+
+def past_limit(cause: str, fix: str) -> QueryError:
+    return QueryError(f"{cause}\n  fix: {fix}")
 
 
 def single_rows(what: str, fix: str) -> UnanswerableError:

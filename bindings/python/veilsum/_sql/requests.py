@@ -12,9 +12,10 @@ from veilsum._answers import notes_of, quiet_table
 from veilsum._schema import Schema
 from veilsum._sql.blocks import Block
 from veilsum._sql.database import Workspace
-from veilsum._sql.literals import DOUBLE_DIGITS
+from veilsum._sql.intervals import Noisy
+from veilsum._sql.literals import DOUBLE_DIGITS, TooCoarseError
 from veilsum._sql.parts import Part, Parts
-from veilsum._sql.refusals import OUTER_SQL_HINT, refusal, too_complex, transforms_values
+from veilsum._sql.refusals import OUTER_SQL_HINT, past_limit, too_complex, transforms_values
 from veilsum._terms import Terms
 from veilsum.errors import QueryError
 
@@ -36,7 +37,7 @@ def stages(workspace: Workspace, blocks: Sequence[Block], schema: Schema) -> lis
     found = [[own for own in blocks if numbers[own.name] == number] for number in sorted(set(numbers.values()))]
     with_totals = [stage for stage in found if any(map(_has_totals, stage))]
     if schema.is_noisy and len(found) > 1 or (schema.min_streams or 0) > 1 and len(with_totals) > 1:
-        raise refusal(
+        raise past_limit(
             "an aggregate's rows or factors depend on another's answer, and the servers must protect all of a "
             "statement's totals at once",
             "group both by the same keys and join the results; or run the inner query first, and pass it in",
@@ -57,8 +58,8 @@ class Request:
         self._selects: list[str] = []
         self.notes: list[str] = []
 
-    def answer(self) -> list[pa.Table]:
-        """Fills the blocks' tables. Returns each noisy aggregate's values, with the ends of their intervals."""
+    def answer(self) -> list[Noisy]:
+        """Fills the blocks' tables. Returns the noisy aggregates."""
         tables = self.send(self._ask) or []
         answers = dict(zip(self._selects, tables, strict=True))
         return [
@@ -72,7 +73,10 @@ class Request:
         """Makes `call` with the request's SQL, if it has any."""
         overflows: dict[str, QueryError] = {}
         for digits in _DIGITS:
-            self._parts = [block.parts(digits) for block in self._blocks]
+            try:
+                self._parts = [block.parts(digits) for block in self._blocks]
+            except TooCoarseError:
+                break
             self._selects = list(dict.fromkeys(part.sql for parts in self._parts for part in parts if part.sql))
             if (sql := ";\n".join(self._selects)) in overflows:
                 continue
@@ -100,7 +104,7 @@ class Request:
             return transforms_values("what the query does to a measure")
         if str(error) == str(too_complex()) and self._has_lookups:
             cause = "the joined tables and expressions change too often to be sent to the servers"
-            return refusal(cause, "narrow WHERE, use fewer aggregates, or aggregate readings in a CTE and join that")
+            return past_limit(cause, "narrow WHERE, use fewer aggregates, or aggregate readings in a CTE and join that")
         return error
 
 

@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from veilsum._sql import tree
 from veilsum._sql.database import Workspace, is_volatile
 from veilsum._sql.refusals import UnanswerableError, refusal, single_rows, too_complex
-from veilsum._sql.tree import READINGS, Node
-
-# The alias of `readings` in resolved expressions.
-READING = "§reading"
+from veilsum._sql.tree import READING, READINGS, Node
 
 # Aliases of aliases grow exponentially.
 _MAX_NODES = 200_000
+
+UNNESTING = {"unnest", "unlist", "generate_subscripts"}
 
 AGGREGATE_FIRST = "aggregate readings in a subquery or CTE first, and apply this to its result"
 
@@ -38,6 +37,7 @@ class Rows:
         self.conditions: list[Node] = []
         self._outer_joins: list[tuple[Node, Node]] = []
         self._inner_conditions = 0
+        self._closed: dict[str, bool] = {}
         self.source, self._names, self.items = self._flattened(query)
         self._aliases = _aliases(self.items)
         for node in (node for own in [self.source, *self.conditions] for node in tree.own_parts(own)):
@@ -51,9 +51,12 @@ class Rows:
         if not self._outer_joins:
             return None
         join, preserved = self._outer_joins[0]
+        conditions = self.conditions[self._inner_conditions :]
+        if len(self._outer_joins) == 1 and any(map(_needs_reading, conditions)):
+            return None
         if join is not self.source:
             raise single_rows("a further join after an outer join to readings", AGGREGATE_FIRST)
-        return preserved, self.conditions[self._inner_conditions :]
+        return preserved, conditions
 
     def resolved(self, expression: Node) -> Node:
         return self._resolved(expression, self._names, self._aliases)
@@ -93,6 +96,8 @@ class Rows:
             flat, names = self._table({**source, "column_name_alias": []}, READING)
         else:
             flat, inner, items = self._flattened(query)
+            if any(own.get("function_name") in UNNESTING for item in items for own in tree.own_parts(item)):
+                raise single_rows("unnest() beside the columns of readings", "CROSS JOIN the list's values instead")
             labels = [item["alias"] or name_of(self._workspace, item) for item in items]
             resolved = [self._resolved(item, inner, _aliases(items[:place])) for place, item in enumerate(items)]
             names = [_Name(source["alias"].lower(), *own) for own in zip(labels, resolved, strict=True)]
@@ -123,6 +128,11 @@ class Rows:
         if sides == ["right"] and (is_asof or kind in {"SEMI", "ANTI"}):
             raise single_rows("this join, with readings on its right,", AGGREGATE_FIRST)
 
+        is_outer = (sides, kind) in [(["right"], "LEFT"), (["left"], "RIGHT")]
+        if is_outer:
+            nullable = right_names if kind == "LEFT" else left_names
+            nullable[:] = [replace(own, expression=self._only_with_reading(own.expression)) for own in nullable]
+
         shared = [name.lower() for name in join["using_columns"]]
         if join["ref_type"] == "NATURAL":
             shared = [own.name.lower() for own in left_names if own.is_plain and _find(right_names, [own.name])]
@@ -146,7 +156,7 @@ class Rows:
         flat = {**join, "left": left, "right": right, "condition": tree.all_of(conditions), "using_columns": []}
         if join["ref_type"] in {"NATURAL", "CROSS"}:
             flat |= {"ref_type": "REGULAR" if conditions else "CROSS", "is_implicit": False}
-        if (sides, kind) in [(["right"], "LEFT"), (["left"], "RIGHT")]:
+        if is_outer:
             flat["join_type"] = "INNER"
             self._outer_joins.append((flat, left if kind == "LEFT" else right))
         if sides and flat["join_type"] == "INNER" and not is_asof:
@@ -154,6 +164,14 @@ class Rows:
         if self._outer_joins:
             self._inner_conditions = len(self.conditions)
         return flat, names
+
+    def _only_with_reading(self, expression: Node) -> Node:
+        """A subquery's column is NULL where an outer join finds no row of it, whatever it is computed from."""
+        if is_strict(expression):
+            return expression
+        return self._workspace.template(
+            "CASE WHEN $1 IS NOT NULL THEN $2 END", tree.column(READING, "time"), expression
+        )
 
     def _hoist(self, join: Node) -> None:
         """Moves conditions on readings alone from `ON` to `WHERE`, where they can bound the window."""
@@ -169,8 +187,10 @@ class Rows:
         def resolve(node: Node, shadows: frozenset[str], aliases: Mapping[str, Node]) -> Node:
             if next(budget, None) is None:
                 raise too_complex()
+            if tree.is_query(node):
+                return node if self._is_closed(node) else in_subquery(node, shadows, aliases)
             if not tree.is_column(node):
-                inner = shadows | self._shadows(node)
+                inner = shadows | _parameters(node)
                 return tree.mapped(node, lambda child: resolve(child, inner, aliases))
             first, *rest = path = [name.lower() for name in node["column_names"]]
             if (first + "." if rest else first) in shadows:
@@ -185,18 +205,34 @@ class Rows:
             others = {name: own for name, own in aliases.items() if name != first}
             return tree.named(resolve(aliases[first], frozenset(), others), node["alias"])
 
+        def in_subquery(query: Node, shadows: frozenset[str], aliases: Mapping[str, Node]) -> Node:
+            if query["type"] != "SELECT_NODE":
+                rest = tree.mapped({**query, "modifiers": []}, lambda child: resolve(child, shadows, aliases))
+                return rest | {"modifiers": query["modifiers"]}
+            shadows, items = shadows | self._shadows(query["from_table"]), []
+            for item in query["select_list"]:
+                items.append(resolve(item, shadows, aliases))
+                shadows |= {item["alias"].lower()}
+            rest = tree.mapped({**query, "select_list": []}, lambda child: resolve(child, shadows, aliases))
+            return rest | {"select_list": items}
+
         budget = itertools.repeat(True, _MAX_NODES)
         return tree.named(resolve(expression, frozenset(), aliases), "")
 
-    def _shadows(self, node: Node) -> set[str]:
-        """The names that mean something else inside `node`. A qualifier ends in a dot."""
-        if node.get("class") == "LAMBDA":
-            return {own["column_names"][0].lower() for own in tree.walk(node["lhs"]) if tree.is_column(own)}
-        if node.get("type") != "SELECT_NODE":
-            return set()
-        sources = [own for own in leaves(node["from_table"]) if own["type"] != "EMPTY"]
-        names = {name.lower() for source in sources for name in self._columns(source)}
-        return names | {_qualifier(source) + "." for source in sources}
+    def _is_closed(self, query: Node) -> bool:
+        if (known := tree.fingerprint(query)) not in self._closed:
+            self._closed[known] = self._workspace.binds(query)
+        return self._closed[known]
+
+    def _shadows(self, source: Node) -> set[str]:
+        """The names that a subquery's `FROM` gives another meaning. A qualifier ends in a dot."""
+        names = {_qualifier(own) + "." for own in tree.leaves(source)}
+        for own in tree.leaves(source):
+            items = own.get("subquery", {}).get("node", {}).get("select_list", [{"alias": ""}])
+            # DuckDB cannot describe a correlated subquery alone.
+            is_named = all(item["alias"] for item in items) and not own.get("column_name_alias")
+            names |= {name.lower() for name in ([item["alias"] for item in items] if is_named else self._columns(own))}
+        return names
 
 
 def has_readings(workspace: Workspace, source: Node) -> bool:
@@ -207,6 +243,34 @@ def has_readings(workspace: Workspace, source: Node) -> bool:
 def name_of(workspace: Workspace, item: Node) -> str:
     """That of an item of `SELECT` without an alias."""
     return item["column_names"][-1] if tree.is_column(item) else workspace.text(item)
+
+
+def is_strict(expression: Node) -> bool:
+    """Whether it is surely NULL where there is no reading."""
+    match expression["class"]:
+        case "COLUMN_REF":
+            return bool(expression["column_names"][0] == READING)
+        case "CAST":
+            return is_strict(expression["child"])
+        case "CASE":
+            results = [*(own["then_expr"] for own in expression["case_checks"]), expression["else_expr"]]
+            return all(is_strict(own) or own == tree.constant("NULL_LITERAL", "") for own in results)
+    is_arithmetic = expression.get("function_name") in {"+", "-", "*", "/"}
+    return is_arithmetic and any(map(is_strict, tree.arguments(expression)))
+
+
+def _needs_reading(condition: Node) -> bool:
+    """Whether it surely fails where there is no reading."""
+    if condition["class"] == "COMPARISON" and "DISTINCT" not in condition["type"]:
+        return is_strict(condition["left"]) or is_strict(condition["right"])
+    if condition["type"] in {"COMPARE_IN", "OPERATOR_IS_NOT_NULL"}:
+        return is_strict(condition["children"][0])
+    return condition["class"] == "BETWEEN" and is_strict(condition["input"])
+
+
+def _parameters(node: Node) -> set[str]:
+    names = tree.walk(node["lhs"]) if node.get("class") == "LAMBDA" else []
+    return {own["column_names"][0].lower() for own in names if tree.is_column(own)}
 
 
 def refuse_if_volatile(node: Node) -> None:
@@ -220,10 +284,6 @@ def _inside(workspace: Workspace, source: Node) -> tuple[Node | None, list[str]]
         return source["subquery"]["node"], []
     cte = workspace.ctes.get(source["table_name"])
     return (cte["query_node"], cte["aliases"]) if cte else (None, [])
-
-
-def leaves(source: Node) -> list[Node]:
-    return leaves(source["left"]) + leaves(source["right"]) if source["type"] == "JOIN" else [source]
 
 
 def _qualifier(source: Node) -> str:

@@ -10,11 +10,11 @@ import pyarrow as pa
 from veilsum import _native
 from veilsum._answers import annotated
 from veilsum._schema import Schema, schema
-from veilsum._sql import intervals, requests, tree
+from veilsum._sql import intervals, requests
 from veilsum._sql.blocks import Block, Cutter
 from veilsum._sql.database import Workspace, without_explain
 from veilsum._sql.names import Names
-from veilsum._sql.refusals import refusal
+from veilsum._sql.refusals import past_limit
 from veilsum._sql.tree import READINGS, Node
 from veilsum._terms import Terms
 
@@ -33,15 +33,15 @@ class Statement:
         self._workspace = Workspace(self._schema.zone)
         self._names = Names(self._workspace, tables, reads_files)
         sql, self._is_explain = without_explain(sql)
-        self._query = self._names.resolved(self._workspace.parse(sql), {})
         self._workspace.unreadable(READINGS, _columns(self._schema))
+        self._query = self._names.resolved(self._workspace.parse(sql), {})
 
     def close(self) -> None:
         self._workspace.close()
 
     def reads_readings(self) -> bool:
         is_description = self._query.get("from_table", {}).get("show_type") == "DESCRIBE"
-        return READINGS in self._workspace.tables_of(self._query) and not is_description and not self._is_empty()
+        return READINGS in self._workspace.tables_of(self._query) and not is_description
 
     def columns(self) -> pa.Schema:
         """Without the ends of any intervals."""
@@ -58,17 +58,18 @@ class Statement:
                 request.notes.append(f"this is the first of {len(stages)} requests, as the others depend on its answer")
             return annotated(pa.table(_FREE) if figures is None else figures, dict.fromkeys(request.notes), {})
 
-        traced = intervals.passed_through(self._workspace, query, stages[0]) if stages and self._schema.is_noisy else []
         noisy = []
         for stage in stages:
             noisy += (request := self._request([stage], terms)).answer()
             notes += request.notes
-        rows = self._fetch(query, 0 if self._is_empty() else _MAX_ROWS + 1, names)
+        rows = self._fetch(query, _MAX_ROWS + 1, names)
         if len(rows) > _MAX_ROWS:
-            raise refusal(f"the result has more than {_MAX_ROWS:,} rows", "add a LIMIT, or group by less")
+            raise past_limit(f"the result has more than {_MAX_ROWS:,} rows", "add a LIMIT, or group by less")
         if stages and (self._schema.min_streams or 0) > 1:
             notes.append("what the rest of the statement works out from the totals leaves the hidden ones out")
-        return intervals.attached(rows, list(dict.fromkeys(notes)), self._names.intervals, traced, noisy)
+        return intervals.attached(
+            self._workspace, query, rows, list(dict.fromkeys(notes)), noisy, self._names.intervals
+        )
 
     def would_seal(self, terms: Terms, of_sql: Callable[[str], str | None]) -> str | None:
         """What `of_sql` says of the first request."""
@@ -80,26 +81,12 @@ class Statement:
         return [name for name, _ in self._workspace.describe(self._query)]
 
     def _cut(self) -> tuple[Node, list[list[Block]]]:
-        if self._is_empty():
-            return self._query, []
         cutter = Cutter(self._workspace, "NULL" if self._schema.min_streams else "0")
         return cutter.whole(self._query), requests.stages(self._workspace, cutter.blocks, self._schema)
 
     def _request(self, stages: Sequence[Sequence[Block]], terms: Terms) -> requests.Request:
         blocks = [block for stage in stages for block in stage]
         return requests.Request(self._workspace, blocks, self._core, self._schema, terms)
-
-    def _is_empty(self) -> bool:
-        """Tools ask for a table's columns with `LIMIT 0` or `WHERE 1 = 0`."""
-        query, limit = self._query, tree.modifier(self._query, "LIMIT")
-        if limit and limit["limit"] and limit["limit"].get("literal") == {"kind": "INTEGER", "text": "0"}:
-            return True
-        where = query.get("where_clause")
-        if not where or any(own.get("class") not in {None, "CONSTANT", "COMPARISON"} for own in tree.walk(where)):
-            return False
-        is_plain = all(own["class"] in {"STAR", "COLUMN_REF", "CONSTANT"} for own in query["select_list"])
-        is_plain = is_plain and not query["group_sets"] and not query["having"]
-        return is_plain and not len(self._workspace.fetch(tree.select([where], None, [where]), 1))
 
     def _fetch(self, query: Node, limit: int, names: list[str]) -> pa.Table:
         return pa.Table.from_arrays([_usual(own) for own in self._workspace.fetch(query, limit).columns], names)

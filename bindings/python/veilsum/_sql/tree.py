@@ -10,6 +10,9 @@ Node: TypeAlias = dict[str, Any]
 
 READINGS = "readings"
 
+# The alias of `readings` in resolved expressions.
+READING = "§reading"
+
 _QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE")
 
 
@@ -94,6 +97,10 @@ def column(*names: str) -> Node:
     return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": "", "column_names": list(names)}
 
 
+def constant(kind: str, text: str) -> Node:
+    return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "alias": "", "literal": {"kind": kind, "text": text}}
+
+
 def star() -> Node:
     return {"class": "STAR", "type": "STAR", "alias": ""}
 
@@ -116,6 +123,13 @@ def select(items: Iterable[Node], source: Node | None = None, conditions: Sequen
         "where_clause": all_of(conditions),
         "aggregate_handling": "STANDARD_HANDLING",
     }
+
+
+def leaves(source: Node) -> list[Node]:
+    """The tables of a `FROM`."""
+    if source["type"] == "JOIN":
+        return leaves(source["left"]) + leaves(source["right"])
+    return [] if source["type"] == "EMPTY" else [source]
 
 
 def modifier(query: Node, kind: str) -> Node | None:

@@ -24,13 +24,7 @@ const MAX_BLIND_ROUNDS: u64 = 1 << 16;
 
 /// The columns of a query's answer, and no rows.
 pub fn columns(task: &Task, sql: &str, now: Instant) -> Result<Table, Error> {
-    let select = bind::statement(task, sql, now)?;
-    let mut columns: Vec<Column> = select.outputs.iter().map(Column::new).collect();
-    for (position, output) in select.outputs.iter().enumerate() {
-        if task.budget().is_some() && output.expr.has_aggregate() && matches!(output.ty, Type::Number(_)) {
-            Column::add_interval(&mut columns, position);
-        }
-    }
+    let columns = bind::statement(task, sql, now)?.columns(task);
     Ok(Table::new(columns, Vec::new(), task.calendar().zone().clone(), Vec::new()))
 }
 

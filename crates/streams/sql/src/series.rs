@@ -13,7 +13,7 @@ use crate::expr::{Expr, Op};
 use crate::plan::window::whole_window;
 use crate::select::Select;
 use crate::table::Column;
-use crate::value::{Type, Value};
+use crate::value::Value;
 
 /// A statement that can be asked one bucket of time after the other.
 #[derive(Debug)]
@@ -79,13 +79,7 @@ impl<'a> Series<'a> {
 
     /// The columns of each answer.
     pub fn columns(&self) -> Vec<Column> {
-        let mut columns: Vec<Column> = self.select.outputs.iter().map(Column::new).collect();
-        for (position, output) in self.select.outputs.iter().enumerate() {
-            if self.task.budget().is_some() && output.expr.has_aggregate() && matches!(output.ty, Type::Number(_)) {
-                Column::add_interval(&mut columns, position);
-            }
-        }
-        columns
+        self.select.columns(self.task)
     }
 
     /// Whether `ORDER BY` puts the latest bucket first. It is `None` if `ORDER BY` starts with something else than the bucket.

@@ -5,9 +5,10 @@ use sqlparser::tokenizer::{Location, Token, Tokenizer};
 use veilsum_common::Error;
 use veilsum_common::text::thousands;
 
+use crate::bind::MAX_BYTES;
+
 /// The most `SELECT`s in one request.
 const MAX_PARTS: usize = 64;
-const MAX_BYTES: usize = 1 << 20;
 
 /// The statements between the semicolons. Text that has none, or has no tokens, is one, and the binder says what is wrong.
 pub(crate) fn split(sql: &str) -> Result<Vec<&str>, Error> {

@@ -15,7 +15,7 @@ use veilsum_protocol::{Coverage, Inquiry};
 use veilsum_task::{Budget, Cost, Epsilon, Task};
 
 use crate::Query;
-use crate::expr::Expr;
+use crate::expr::{Expr, Op};
 use crate::interval::{in_squares, reach};
 use crate::lifetime::as_epsilon;
 use crate::part::PreparedPart;
@@ -250,9 +250,15 @@ impl PreparedPart<'_> {
     fn plain_recipes(&self) -> Option<Vec<&Recipe>> {
         let (select, mut recipes) = (&self.query.select, Vec::new());
         for output in select.outputs.iter().filter(|output| output.expr.has_aggregate()) {
-            let Expr::Aggregate(position) = output.expr else { return None };
-            select.aggregates[position].function.is_total().then_some(())?;
-            recipes.extend(self.planned.recipes.iter().skip(position).step_by(select.aggregates.len()));
+            let copies = match &output.expr {
+                Expr::Apply(Op::ByBand, copies) => copies,
+                only => std::slice::from_ref(only),
+            };
+            for copy in copies {
+                let Expr::Aggregate(position) = *copy else { return None };
+                select.aggregates[position].function.is_total().then_some(())?;
+                recipes.extend(self.planned.recipes.iter().skip(position).step_by(select.aggregates.len()));
+            }
         }
         Some(recipes).filter(|recipes| !recipes.is_empty())
     }

@@ -3,8 +3,14 @@
 use serde::{Deserialize, Serialize};
 use veilsum_sql::{Cell, Column, Kind};
 
-const KINDS: [(Kind, &str); 5] =
-    [(Kind::Bool, "bool"), (Kind::Number, "number"), (Kind::Text, "text"), (Kind::Time, "time"), (Kind::Date, "date")];
+const KINDS: [(Kind, &str); 6] = [
+    (Kind::Bool, "bool"),
+    (Kind::Number, "number"),
+    (Kind::Float, "float"),
+    (Kind::Text, "text"),
+    (Kind::Time, "time"),
+    (Kind::Date, "date"),
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredColumn {
@@ -73,7 +79,7 @@ pub(super) fn row(stored: Vec<StoredCell>, columns: &[Column]) -> Option<Vec<Cel
         (StoredCell::Bool(truth), Kind::Bool) => Some(Cell::Bool(truth)),
         (StoredCell::Microseconds(time), Kind::Time) => Some(Cell::Time(time)),
         (StoredCell::Microseconds(midnight), Kind::Date) => Some(Cell::Date(midnight)),
-        (StoredCell::Text(digits), Kind::Number) => Some(Cell::Number(digits)),
+        (StoredCell::Text(digits), Kind::Number | Kind::Float) => Some(Cell::Number(digits)),
         (StoredCell::Text(text), Kind::Text) => Some(Cell::Text(text)),
         _ => None,
     };

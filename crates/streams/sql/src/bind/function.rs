@@ -56,7 +56,7 @@ impl<'s> Call<'s> {
     pub(crate) fn only_argument(&self) -> Result<Option<&'s ast::Expr>, Error> {
         if self.distinct {
             let fix =
-                "DISTINCT works in COUNT(DISTINCT stream) only; to list an attribute's values or days, GROUP BY them";
+                "DISTINCT works in COUNT(DISTINCT ...) only; to list an attribute's values or days, GROUP BY them";
             return Err(unsupported(excerpt(self.source), fix));
         }
         if self.arguments.len() > 1 { Err(self.misused()) } else { Ok(self.arguments.first().copied()) }
@@ -94,7 +94,7 @@ impl Binder<'_> {
             )),
             _ if call.distinct || call.filter.is_some() => Err(unsupported(
                 excerpt(source),
-                "use FILTER with SUM, AVG or COUNT, and DISTINCT in COUNT(DISTINCT stream)",
+                "use FILTER with SUM, AVG or COUNT, and DISTINCT in COUNT(DISTINCT ...)",
             )),
             name => self.scalar(name, &call),
         }

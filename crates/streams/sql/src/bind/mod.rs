@@ -25,6 +25,7 @@ use std::sync::Arc;
 pub(crate) use buckets::edge_text;
 pub(crate) use function::Call;
 pub(crate) use splice::Splice;
+pub(crate) use syntax::MAX_BYTES;
 
 use crate::eval::Scope;
 use crate::expr::{Expr, Op, Steps};

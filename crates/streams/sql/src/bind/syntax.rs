@@ -17,7 +17,7 @@ use super::{MAX_DEPTH, excerpt, too_complex, unsupported};
 
 const TABLE: &str = "readings";
 /// With the rest of a question, this fits the 2 MiB that a server takes.
-const MAX_BYTES: usize = 2_000_000;
+pub(crate) const MAX_BYTES: usize = 2_000_000;
 /// Words and operators. A chain of operators nests in the syntax tree without the parser recursing.
 const MAX_TOKENS: usize = 4096;
 const EXAMPLE: &str = "write a query such as: SELECT time::date AS day, COUNT(*) FROM readings GROUP BY day";
@@ -109,6 +109,10 @@ fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>, Error> {
         }
         is_power
     });
+    // The parser would read `count_if(tariff = 'ToU')` as a named argument. To it, `==` is only ever a comparison.
+    for token in tokens.iter_mut().filter(|token| token.token == Token::Eq) {
+        token.token = Token::DoubleEq;
+    }
     Ok(tokens)
 }
 
