@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds the Python package, installs it in target/python, and runs its tests. Arguments go to pytest. Needs Java 17.
+# Builds the Python package, installs it in target/python, and runs its tests. Arguments go to pytest.
+# Needs a JDK 17, Maven, psql and Chromium.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

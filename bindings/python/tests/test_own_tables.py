@@ -194,3 +194,10 @@ def test_a_short_parquet_file_cannot_spell_a_huge_table(tmp_path):
     pq.write_table(pa.table({str(name): pa.nulls(200_000, pa.int8()) for name in range(51)}), tmp_path / "huge")
     with pytest.raises(veilsum.InputError, match="limit of 10,000,000 cells"):
         own_table(tmp_path / "huge", "t")
+
+
+@pytest.mark.parametrize("rest", ["3,4,5\n", "3,4,5\n6,7\n", "x,y,z\n6,7\n", "3,4,5\n6,7,8\n"])
+def test_a_row_with_a_cell_too_many_does_not_become_the_header(tmp_path, rest):
+    (path := tmp_path / "ragged.csv").write_text("a,b\n1,2\n" + rest)
+    with pytest.raises(veilsum.InputError, match="line [34]"):
+        own_table(path, "ragged")

@@ -41,3 +41,7 @@ def test_the_wheel_runs_the_main_job_in_a_fresh_environment(tmp_path):
     assert {"sqlalchemy.dialects", "superset.db_engine_specs"} <= set(
         output(python, "-c", points, folder=tmp_path).split()
     )
+    assert list(tmp_path.glob("env/lib/*/site-packages/veilsum/console/web/static/index.html"))
+    sql = "WITH last AS (SELECT max(time) FROM readings WHERE time < now() + INTERVAL 9 YEAR) FROM last"
+    job = f"veilsum.run('task.toml', 'readings.csv', {sql!r}, 'homes.csv')"
+    assert output(python, "-I", "-c", f"import veilsum; print({job}[0][0])", folder=tmp_path).startswith("2026-03-")

@@ -104,6 +104,11 @@ fn read(source: &Source, progress: &dyn Progress) -> Result<InferredTable, Error
             reader.read(&sheet, &mut numbers, &mut times)?;
         }
     }
+    // The widest row is taken for the header, so one cell too many in the last row would make titles of all the others.
+    if is_first && sheet.titles().iter().any(|(_, cells)| cells.len() > 1) {
+        let fix = "give every row as many cells as the header, and quote any cell that holds the separator";
+        return Err(sheet.at_header(Error::new("the last row has more cells than those above it", fix)));
+    }
     if valueless_rows > 0 {
         notes.push(format!("{}: skipped {} with no value", sheet.name(), counted(valueless_rows, "row")));
     }

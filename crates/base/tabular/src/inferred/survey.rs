@@ -147,6 +147,7 @@ pub(super) fn check_header(sheet: &Sheet, surveys: &[Survey]) -> Result<(), Erro
     };
     let integers: Vec<i32> = over(Kind::Numbers).map_while(|header| header.parse().ok()).collect();
     let are_labels = integers.len() == over(Kind::Numbers).count()
+        && sheet.titles().iter().all(|(_, cells)| cells.iter().filter(|cell| !cell.is_empty()).count() < 2)
         && integers.is_sorted_by(|one, next| one < next)
         && (integers.len() > 2 || integers.iter().all(|integer| (1900..=2100).contains(integer)));
     let are_numbers = !are_labels && over(Kind::Numbers).all(|header| evidence_of(header).is_some());
