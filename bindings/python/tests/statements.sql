@@ -110,3 +110,8 @@ SELECT day, first(temp), max(temp), bool_or(temp > 5), count(DISTINCT temp), SUM
 SELECT acorn, min(time), max(time::date), count(DISTINCT tariff), count_if(kwh >= 4), SUM(kwh * kwh) FROM readings GROUP BY ROLLUP (1);
 SELECT CASE WHEN kwh < 4 THEN 'low' ELSE 'high' END AS band, price, COUNT(*), rank() OVER (ORDER BY COUNT(*)) FROM readings JOIN prices USING (tariff) GROUP BY 1, 2;
 SELECT SUM(kwh) FROM readings WHERE time > (SELECT max(time) FROM readings) - INTERVAL 7 DAY;
+
+-- Aggregates that follow from sums
+SELECT acorn, corr(kwh, temp), regr_slope(gas, temp), regr_intercept(kwh, temp) FILTER (WHERE temp < 9), regr_r2(kwh, temp) FROM readings JOIN weather ON day = time::date GROUP BY 1;
+SELECT covar_pop(kwh, occupants), covar_samp(hour(time), gas) FROM readings;
+SELECT tariff || 0.5::decimal(4, 2), SUM(kwh), count(*) OVER () FROM readings GROUP BY 1;

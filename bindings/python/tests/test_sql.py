@@ -53,9 +53,17 @@ def test_means_keep_every_digit_for_the_sql_around_them(fleet):
     assert fleet.ask(sql)[0][0].as_py() == pytest.approx(fleet.clear.sql(sql).fetchall()[0][0], rel=1e-13)
 
 
-def test_factors_with_too_many_digits_are_rounded_and_a_note_says_so(fleet):
-    sql = """SELECT SUM(kwh * gamma(abs(temp) / 7 + 1)), SUM(kwh / (temp + 9))
-        FROM readings JOIN weather ON day = time::date"""
+def test_a_factor_keeps_its_digits_though_one_total_could_not_hold_them(fleet):
+    sql = """SELECT day, SUM(kwh * exp(-2 * temp)), AVG(gas / (temp + 9.01)), SUM(-sqrt(temp + 4) * kwh * occupants)
+        FROM readings JOIN weather ON day = time::date WHERE temp IS NOT NULL GROUP BY 1 ORDER BY 1"""
+    answer = fleet.ask(sql)
+    for found, (_, *expected) in zip(rows_of(answer), fleet.clear.sql(sql).fetchall(), strict=True):
+        assert found[1:] == pytest.approx(expected, rel=1e-12, abs=0)
+    assert "rounded" not in notes(answer)
+
+
+def test_other_numbers_with_too_many_digits_are_rounded_and_a_note_says_so(fleet):
+    sql = "SELECT SUM(kwh * gamma(abs(temp) / 7 + 1) + 1) FROM readings JOIN weather ON day = time::date"
     answer = fleet.ask(sql)
     assert answer[0][0].as_py() == pytest.approx(fleet.clear.sql(sql).fetchall()[0][0], rel=1e-8)
     assert "rounded to 9 digits" in notes(answer)
@@ -90,7 +98,7 @@ def test_factors_with_too_many_digits_are_rounded_and_a_note_says_so(fleet):
         ("SELECT SUM(kwh) FROM (SELECT unnest([1, 2]), kwh FROM readings)", "CROSS JOIN"),
         ("SELECT c, SUM(kwh) FROM prices LEFT JOIN (SELECT *, 1 c FROM readings) USING (tariff) GROUP BY c", "outer"),
         (
-            "SELECT SUM(kwh * w) FROM readings JOIN (VALUES (1, 1e4 / 3), (2, 1e-7 / 3)) v(n, w) ON n = occupants",
+            "SELECT SUM(kwh * w + 1) FROM readings JOIN (VALUES (1, 1e4 / 3), (2, 1e-7 / 3)) v(n, w) ON n = occupants",
             "64 bits|overflow",
         ),
         ("FROM (SELECT time::date AS time, SUM(kwh) FROM readings GROUP BY time)", "shadows a column"),

@@ -8,7 +8,7 @@ from veilsum._schema import Schema
 from veilsum._sql import tree
 from veilsum._sql.cases import Cases, Outcomes
 from veilsum._sql.core_sql import CoreSql, aggregate_text, function_name
-from veilsum._sql.literals import NoLiteralError, literal, rounded
+from veilsum._sql.literals import DOUBLE_DIGITS, TRUE_DIGITS, NoLiteralError, limbs, literal, rounded
 from veilsum._sql.lookups import Codes
 from veilsum._sql.refusals import past_limit, transforms_values
 from veilsum._sql.tree import Node
@@ -50,6 +50,8 @@ class Aggregate:
             self._operands(lambda part: str(outcomes.number(part)))
         except NoLiteralError:
             raise transforms_values(label) from None
+        # Whether any of its texts had factors with fewer digits than they were given.
+        self.is_rounded = False
 
     def text(self) -> str:
         """Where no join or outcome takes part."""
@@ -59,6 +61,8 @@ class Aggregate:
         """Over some matches, in layers that each have a case at most once. `conditions` select the first's cases."""
         if self._is_plain and self._ignores_repeats:
             layers = layers[:1]
+        if digits < TRUE_DIGITS and len(layers) == 1 and (factor := self._factor()):
+            return self._in_limbs(cases, layers[0], conditions, factor, digits)
         operands = [self._in_layer(cases, layer, digits) for layer in layers]
         for (_, own), layer in zip(operands, layers, strict=True):
             own += cases.filter(layer) if len(layer) < len(layers[0]) else []
@@ -78,6 +82,33 @@ class Aggregate:
         arguments = [stand_in(own) if self._is_coded else text(own) for own in self._arguments]
         return arguments, [text(own) for own in tree.conjuncts(self._call["filter"])]
 
+    def _factor(self) -> Node | None:
+        """The one outcome that a sum or a mean multiplies by, if any. In dp mode each limb would have noise."""
+        if self._name not in {"sum", "avg"} or self._call["distinct"] or self._is_plain or self._schema.is_noisy:
+            return None
+        argument, parts = self._arguments[0], Outcomes()
+        uses = self._sql.mixed(argument, lambda part: f"\0{parts.number(part)}").count("\0")
+        return parts.expressions[0] if uses == 1 and self._is_product(argument) else None
+
+    def _is_product(self, expression: Node) -> bool:
+        """Whether it only multiplies a measure by public factors, or divides it by them."""
+        if not self._sql.is_secret(expression) or tree.is_column(expression):
+            return True
+        return expression.get("function_name") in {"*", "/"} and all(map(self._is_product, tree.arguments(expression)))
+
+    def _in_limbs(self, cases: Cases, layer: Codes, conditions: list[str], factor: Node, digits: int) -> str:
+        """A total for each few digits of the factor, so that none passes 64 bits."""
+        outcome, tests = self._outcomes.number(factor), self._in_layer(cases, layer, DOUBLE_DIGITS)[1] + conditions
+
+        def total(name: str, values: list[object]) -> str:
+            lookup = cases.expression(outcome, layer, lambda code: literal(values[code]))
+            argument = self._sql.mixed(self._arguments[0], lambda _: lookup)
+            return aggregate_text({**self._call, "function_name": name}, [argument], tests)
+
+        parts = limbs(cases.values(outcome).to_pylist(), digits)
+        added = f"({' + '.join(total('sum', own) for own in parts)})"
+        return added if self._name == "sum" else f"{added} / {total('count', parts[0])}"
+
     def _in_layer(self, cases: Cases, layer: Codes, digits: int) -> _Operands:
         def lookup(part: Node) -> str:
             column = cases.values(outcome := self._outcomes.number(part))
@@ -87,6 +118,7 @@ class Aggregate:
                 values = [code * self._is_coded if is_present else None for code, is_present in present]
             else:
                 values = rounded(column.to_pylist(), digits, is_noisy=self._schema.is_noisy)
+                self.is_rounded |= digits < TRUE_DIGITS and values != column.to_pylist()
             return cases.expression(outcome, layer, lambda code: literal(values[code]))
 
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from veilsum._sql import tree
+from veilsum._sql import regression, tree
 from veilsum._sql.database import Workspace, is_aggregate
 from veilsum._sql.refusals import UnanswerableError, refusal, single_rows
 from veilsum._sql.rows import AGGREGATE_FIRST, Rows, has_readings, is_strict, name_of, refuse_if_volatile
@@ -233,7 +233,8 @@ class _Regrouping:
             if "class" not in node or node["class"] in {"TYPE", "CONSTANT"}:
                 return None
             if is_aggregate(node):
-                return tree.named(self._aggregate(node), node["alias"])
+                formula = regression.expanded(self._workspace, node)
+                return tree.named(self._over_groups(formula) if formula else self._aggregate(node), node["alias"])
             if node["type"] == "GROUPING_FUNCTION":
                 return self._grouping(node)
             resolved = tree.named(self._rows.resolved(node), node["alias"])

@@ -101,7 +101,7 @@ class Workspace:
         if parsed["error"] and parsed["error_type"] == "parser":
             raise refusal(f"{NOT_VALID}: {parsed['error_message']}", _EXAMPLE)
         if parsed["error"] and "pivot" in sql.lower():
-            raise refusal("a PIVOT must list its columns", "name them, as in ON tariff IN ('Std', 'ToU')")
+            raise refusal("a PIVOT must list its columns", "name them, as in ON tariff IN ('flat', 'night')")
         if parsed["error"]:
             raise refusal("only SELECT can be run, as nothing here can be changed", _EXAMPLE)
         if len(statements := parsed["statements"]) != 1:

@@ -12,8 +12,14 @@ import pyarrow as pa
 # A double has this many digits that its decimal source surely had.
 DOUBLE_DIGITS = 15
 
+# Rounding to this many only drops the error of arithmetic on doubles.
+TRUE_DIGITS = 12
+
 # The most that rounding may change a factor by, as a part of it.
 _WORST = Decimal("0.001")
+
+# Of the largest factor. Twice a double's, so that one which is far smaller keeps its own.
+_MAX_DIGITS = 2 * DOUBLE_DIGITS
 
 _FINEST = Decimal("1e-38")
 
@@ -35,7 +41,7 @@ def literal(value: object) -> str:
         case float() if math.isfinite(value):
             return literal(Decimal(repr(value)))
         case Decimal():
-            return format(_WIDE.quantize(value, _FINEST).normalize(_WIDE), "f")
+            return format(value if int(value.as_tuple().exponent) > -38 else _WIDE.quantize(value, _FINEST), "f")
         case str():
             return "'" + value.replace("'", "''") + "'"
         case datetime():
@@ -46,6 +52,25 @@ def literal(value: object) -> str:
             amounts = {"months": value.months, "days": value.days, "seconds": value.nanoseconds // 10**9}
             return "INTERVAL '" + (" ".join(f"{own} {unit}" for unit, own in amounts.items() if own) or "0 days") + "'"
     raise NoLiteralError(value)
+
+
+def limbs(values: list[object], digits: int) -> list[list[object]]:
+    """Lists of numbers that add up to `values`. Those of one list are multiples of one unit, with so many digits."""
+    exact = [_exact(own) for own in rounded(values, DOUBLE_DIGITS, is_noisy=False)]
+    top = max((own.adjusted() + 1 for own in exact if own), default=0)
+    found: list[list[object]] = []
+    while not found or any(exact) and len(found) * digits < _MAX_DIGITS:
+        unit = Decimal(1).scaleb(max(top - digits * (len(found) + 1), -38))
+        limb = [own and own.quantize(unit, decimal.ROUND_DOWN, _WIDE) for own in exact]
+        exact = [own and _WIDE.subtract(own, part or 0) for own, part in zip(exact, limb, strict=True)]
+        found.append(list(limb))
+    return found
+
+
+def _exact(value: object) -> Decimal | None:
+    if value is not None and not (isinstance(value, int | float | Decimal) and math.isfinite(value)):
+        raise NoLiteralError(value)
+    return None if value is None else Decimal(str(value))
 
 
 class TooCoarseError(Exception):

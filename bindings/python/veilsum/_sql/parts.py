@@ -85,6 +85,9 @@ class Parts:
         where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
         return [part for place in range(len(self._block.sets)) for part in self._of_set(place, where, digits)]
 
+    def is_rounded(self) -> bool:
+        return any(own.is_rounded for own in self._aggregates)
+
     def fill(self, parts: Sequence[Part], answers: Mapping[str, pa.Table]) -> list[Noisy]:
         """Makes the block's table. Returns its noisy aggregates."""
         selects, noisy = [], []

@@ -13,7 +13,7 @@ from veilsum._schema import Schema
 from veilsum._sql.blocks import Block
 from veilsum._sql.database import Workspace
 from veilsum._sql.intervals import Noisy
-from veilsum._sql.literals import DOUBLE_DIGITS, TooCoarseError
+from veilsum._sql.literals import DOUBLE_DIGITS, TRUE_DIGITS, TooCoarseError
 from veilsum._sql.parts import Part, Parts
 from veilsum._sql.refusals import OUTER_SQL_HINT, past_limit, too_complex, transforms_values
 from veilsum._terms import Terms
@@ -21,8 +21,8 @@ from veilsum.errors import QueryError
 
 _Reply = TypeVar("_Reply")
 
-# The digits of computed factors, until every total fits 64 bits. The first two only drop a double's own error.
-_DIGITS = [DOUBLE_DIGITS, 12, 9, 7, 6, 5, 4]
+# The digits that a computed factor has in one total, until every total fits 64 bits.
+_DIGITS = [DOUBLE_DIGITS, TRUE_DIGITS, 9, 7, 6, 5, 4]
 
 # How the core says that a total would not fit, which it does before it asks.
 _OVERFLOWS = ["could overflow", "fit 64 bits"]
@@ -76,7 +76,7 @@ class Request:
             try:
                 self._parts = [block.parts(digits) for block in self._blocks]
             except TooCoarseError:
-                break
+                continue
             self._selects = list(dict.fromkeys(part.sql for parts in self._parts for part in parts if part.sql))
             if (sql := ";\n".join(self._selects)) in overflows:
                 continue
@@ -87,7 +87,7 @@ class Request:
                     raise self._reworded(error) from None
                 overflows[sql] = error
                 continue
-            if digits < _DIGITS[1]:
+            if any(block.is_rounded() for block in self._blocks):
                 self.notes.append(f"factors are rounded to {digits} digits of the largest, so that totals fit 64 bits")
             return reply
         raise next(iter(overflows.values()))
