@@ -30,6 +30,9 @@ const TABLE_MEMORY: usize = 1 << 30;
 /// The most nodes that a query checks in each tree.
 const MAX_CHECKED_NODES: u64 = 1 << 22;
 
+/// The same over all the plans of a request.
+const MAX_CHECKED_IN_REQUEST: u64 = 4 * MAX_CHECKED_NODES;
+
 const PIECES_COUNTED: u64 = 1 << 30;
 
 /// A plan's work in one version of the task. Its jobs in all versions have the same passes and the same table.
@@ -74,12 +77,16 @@ impl Jobs {
         jobs_of: impl Fn(&Arc<Plan>) -> Result<Vec<Job>, Error>,
     ) -> Result<Jobs, Error> {
         check_size(&[joint.words()])?;
-        let (mut by_plan, mut tallies, mut windows) = (Vec::new(), 0, 0);
+        let (mut by_plan, mut tallies, mut windows, mut checked) = (Vec::new(), 0, 0, 0);
         for plan in joint.plans() {
             let jobs = jobs_of(plan)?;
             tallies += plan.leaf_classes.len() * jobs[0].cells;
             windows += jobs[0].passes.iter().map(|pass| pass.windows().len()).sum::<usize>();
             check_size(&[tallies.max(windows)])?;
+            checked += jobs.iter().filter_map(|job| job.paths.as_ref()).map(Paths::nodes).max().unwrap_or(0);
+            if checked > MAX_CHECKED_IN_REQUEST {
+                return Err(error::too_many_checked(checked, MAX_CHECKED_IN_REQUEST));
+            }
             by_plan.push(jobs);
         }
         Ok(Jobs { joint: Arc::new(joint), by_plan })

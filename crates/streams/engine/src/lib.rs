@@ -229,8 +229,7 @@ impl Engine {
             totals.resize(own.len(), 0u64);
             totals.iter_mut().zip(own).for_each(|(total, own)| *total = total.wrapping_add(own));
             if let Some((audit, (findings, _))) = audit.zip(audited.as_mut()) {
-                findings.digests.digests.extend(audit.digests(self, scan, archived, cancellation)?);
-                findings.stores.push((job.version, store.streams()));
+                findings.add(job.version, audit.digests(self, scan, archived, cancellation)?);
             }
         }
         Ok(totals)

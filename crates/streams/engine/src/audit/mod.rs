@@ -31,11 +31,27 @@ pub(crate) struct Audit<'a> {
 #[derive(Default)]
 pub(crate) struct Findings {
     pub(crate) digests: AuditDigests,
-    /// Whose digests they are: each version of the task in turn, with its number of enrolments.
+    /// Whose digests they are: each version of the task once, with its number of enrolments.
     pub(crate) stores: Vec<(Version, usize)>,
 }
 
 impl Findings {
+    /// Adds one job's digests, one for each enrolment of that `version`. An enrolment's digests from several jobs are hashed
+    /// into one, so that the servers' message does not grow with the parts of a request. It stays zero if all of them are.
+    pub(crate) fn add(&mut self, version: Version, digests: Vec<u128>) {
+        let Some(store) = self.stores.iter().position(|&(own, _)| own == version) else {
+            self.stores.push((version, digests.len()));
+            return self.digests.digests.extend(digests);
+        };
+        let first: usize = self.stores[..store].iter().map(|&(_, streams)| streams).sum();
+        self.digests.digests[first..].par_iter_mut().zip(digests).filter(|(_, new)| *new != 0).for_each(
+            |(all, new)| {
+                let hash = blake3::hash([*all, new].map(u128::to_le_bytes).as_flattened());
+                *all = u128::from_le_bytes(hash.as_bytes().as_chunks().0[0]);
+            },
+        );
+    }
+
     /// The enrolments of which the other server has found something else, each with its version.
     pub(crate) fn failures(&self, others: &AuditDigests) -> Result<Vec<(Version, usize)>, Error> {
         if (self.digests.witness, self.digests.digests.len()) != (others.witness, others.digests.len()) {
@@ -91,5 +107,27 @@ impl<'a> Audit<'a> {
         let digests = known.par_iter_mut().zip(&residues.digests).enumerate().map(digest).collect();
         engine.key_digests().put(job, known);
         digests
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Findings;
+
+    #[test]
+    fn an_enrolment_has_one_digest_which_differs_if_that_of_any_job_does() {
+        let found = |first: u128, last: u128| {
+            let mut findings = Findings::default();
+            for (version, digests) in [(1, vec![7]), (0, vec![first, 0, 0, 5]), (1, vec![8]), (0, vec![2, 0, last, 0])]
+            {
+                findings.add(version, digests);
+            }
+            findings
+        };
+        let own = found(1, 3);
+        assert_eq!(own.digests.digests.len(), 5);
+        assert_eq!(Vec::from_iter(own.checked()), [(1, 0), (0, 0), (0, 2), (0, 3)]);
+        assert_eq!(own.failures(&found(1, 3).digests).unwrap(), []);
+        assert_eq!(own.failures(&found(9, 9).digests).unwrap(), [(0, 0), (0, 2)]);
     }
 }
