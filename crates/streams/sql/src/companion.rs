@@ -3,6 +3,8 @@
 //! A *companion* is a further part of the request: the same `SELECT`, also grouped by that argument. Where small groups are hidden,
 //! its rows' gates tell which values there are. It then has no totals, and so splits no cell of the other parts. A gate knows
 //! nothing of categories or of a measure's values, so where those matter the companion counts rows, as any other part would.
+//! Such a count needs enough streams in its row, whichever categories or buckets they have, and can itself be 1. The aggregate
+//! then tells whether the count is above zero, and so no more than a query for the count would.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -130,5 +132,12 @@ pub(crate) fn values(
 /// What the reader of the part's answer should know of its derived aggregates.
 pub(crate) fn note(part: &PreparedPart<'_>) -> Option<String> {
     let least = thousands(part.query.task.min_streams().filter(|_| !part.query.derived.is_empty())?);
-    Some(format!("COUNT(DISTINCT ...), min and max leave out a value that fewer than {least} of a row's streams have"))
+    let mut note = format!(
+        "COUNT(DISTINCT ...), min and max leave out a value of attributes or time that fewer than {least} of a row's streams have"
+    );
+    if part.query.derived.iter().any(|derived| derived.count.is_some()) {
+        note +=
+            "; among that many, one stream's reading is enough for a category to count, or to pass a test of a measure";
+    }
+    Some(note)
 }

@@ -45,6 +45,18 @@ fn a_filter_on_a_measure_takes_counts_which_are_protected_like_any_others() {
 }
 
 #[test]
+fn one_stream_of_a_large_group_can_pass_that_filter_as_its_count_would_show() {
+    let site = site(3);
+    site.upload("e", &[(1, 1), (2, 9)]);
+    let sql = "SELECT max(day(time)) FILTER (WHERE v >= 5) FROM readings";
+    // Only "e" passes on the 5th, among four streams. On the 8th "d" passes, and is alone.
+    assert_eq!(ask(&site, "SELECT day(time), COUNT(*) FILTER (WHERE v >= 5) FROM readings GROUP BY 1"), "4,3,5,1");
+    assert_eq!(ask(&site, sql), "5");
+    let warns = |sql| tables(&site, sql).unwrap()[0].notes().iter().any(|note| note.contains("one stream's reading"));
+    assert!(warns(sql) && !warns("SELECT max(day(time)) FROM readings"));
+}
+
+#[test]
 fn categories_count_only_where_they_have_rows() {
     let privacy = "privacy = { mode = 'exact', min_streams = 2 }";
     let site = Site::of_task(&format!("{TASK}dimensions.screen.values = ['home', 'cart', 'help']\n{privacy}"), 0);
