@@ -29,6 +29,7 @@ mod plan;
 mod plausible;
 mod select;
 mod series;
+mod size;
 mod spending;
 mod statements;
 mod table;
@@ -38,6 +39,7 @@ mod totals;
 mod value;
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use advice::Sample;
@@ -69,6 +71,9 @@ pub struct Query<'a> {
     parts: Vec<QueryPart<'a>>,
     request: Option<Request>,
     notes: Vec<String>,
+    /// What parsing has used of the limits on planning.
+    planning: plan::Budget,
+    windows: OnceLock<Vec<Result<Window, Error>>>,
 }
 
 impl<'a> Query<'a> {
@@ -96,8 +101,9 @@ impl<'a> Query<'a> {
             return Err(Error::new("release 0.1.0 answered no joint request", "ask it as a new question"));
         }
         let (mut parts, mut notes) = (Vec::<QueryPart<'a>>::new(), Vec::new());
+        let mut planning = plan::Budget::default();
         for sql in statements {
-            let own = QueryPart::parse(task, sql, inquiry, now)?;
+            let own = QueryPart::parse(task, sql, inquiry, now, statements.len() > 1, &mut planning)?;
             let part = &own[0];
             if part.select.explain && parts.first().is_some_and(|first| !first.select.explain) {
                 return Err(Error::new(
@@ -111,7 +117,14 @@ impl<'a> Query<'a> {
             part::check_size(&parts)?;
         }
         let task = parts.iter().map(|part| part.task).max_by_key(|own| own.version()).unwrap_or(task);
-        Ok(Query { task, parts, request: request(task, inquiry.request.as_deref())?, notes })
+        Ok(Query {
+            task,
+            parts,
+            request: request(task, inquiry.request.as_deref())?,
+            notes,
+            planning,
+            windows: OnceLock::new(),
+        })
     }
 
     /// Whether the request asks for [`Prepared::explain`] and not for an answer.
@@ -135,10 +148,13 @@ impl<'a> Query<'a> {
 
     /// The rounds that any part is about. The window's end is cut to `available`, and so is an open start.
     pub fn window(&self, available: &Range<Round>) -> Result<Window, NoWindow> {
-        let of_part = |part: &QueryPart<'_>| plan::window::window(part.task, &part.select.filter.time, available);
-        let mut all = of_part(&self.parts[0])?;
-        for part in &self.parts[1..] {
-            let own = of_part(part)?;
+        let of_part = |position: usize| {
+            let whole = self.whole_window(position).map_err(|error| NoWindow::TooIntricate(error.clone()))?;
+            plan::window::window(self.parts[position].task, whole, available)
+        };
+        let mut all = of_part(0)?;
+        for position in 1..self.parts.len() {
+            let own = of_part(position)?;
             all.rounds = all.rounds.with(&own.rounds);
             all.is_open_at_start |= own.is_open_at_start;
             all.is_open_at_end |= own.is_open_at_end;
@@ -167,7 +183,24 @@ impl<'a> Query<'a> {
 
     /// Rounds that include all that the query selects, where every round is available.
     pub fn rounds(&self) -> RoundSet {
-        self.parts.iter().fold(RoundSet::default(), |all, part| all.with(&part.rounds()))
+        (0..self.parts.len()).fold(RoundSet::default(), |all, position| all.with(&self.rounds_of(position)))
+    }
+
+    /// The [rounds](Query::rounds) of one part.
+    fn rounds_of(&self, position: usize) -> RoundSet {
+        let all = |_| self.parts[position].task.calendar().span().into();
+        self.whole_window(position).map_or_else(all, |window| window.rounds.clone())
+    }
+
+    /// One part's window among all the rounds that there can be. All parts' are found at once, under one budget.
+    fn whole_window(&self, position: usize) -> Result<&Window, &Error> {
+        let find_all = || {
+            let mut budget = plan::Budget::default();
+            let find =
+                |part: &QueryPart<'_>| plan::window::whole_window(part.task, &part.select.filter.time, &mut budget);
+            self.parts.iter().map(find).collect()
+        };
+        self.windows.get_or_init(find_all)[position].as_ref()
     }
 
     /// Plans the query over the data that an encoded [`Coverage`] outlines.

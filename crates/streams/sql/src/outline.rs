@@ -15,7 +15,7 @@ use veilsum_task::Task;
 use crate::eval::Scope;
 use crate::expr::Side;
 use crate::plan::window::whole_window;
-use crate::plan::{Leaves, segments};
+use crate::plan::{Budget, Leaves, segments};
 use crate::value::{Scale, Type};
 use crate::{Cell, Column, Inquiry, Table, bad_reply, bind};
 
@@ -50,7 +50,7 @@ pub fn needs_coverage(task: &Task, sql: &str, now: Instant) -> Result<bool, Erro
     if select.keys.first().is_none_or(|key| key.side() != Side::Time) {
         return Ok(false);
     }
-    let window = whole_window(task, &select.filter.time)?;
+    let window = whole_window(task, &select.filter.time, &mut Budget::default())?;
     let is_long = task.budget().is_none() && window.rounds.count() > MAX_BLIND_ROUNDS;
     Ok(window.is_open_at_start || window.is_open_at_end || is_long)
 }
@@ -72,14 +72,15 @@ pub fn groups(task: &Task, inquiry: &Inquiry, now: Instant, coverage: Option<&[u
         let keys = select.outputs.iter().filter(|output| !output.expr.has_aggregate());
         keys.map(|output| Cell::new(scope.eval(&output.expr), output.ty)).collect()
     };
+    let budget = &mut Budget::default();
     let (rows, times) = match select.keys.first().map(|key| key.side()) {
         Some(Side::Time) => {
             let rounds = match coverage {
                 Some(coverage) => Coverage::decode(coverage).map_err(bad_reply)?.rounds,
-                None => whole_window(task, &select.filter.time)?.rounds,
+                None => whole_window(task, &select.filter.time, budget)?.rounds,
             };
             let times = coverage.map(|_| rounds.ranges().map(|own| task.calendar().times(&own)).collect());
-            let (_, classes) = segments::select(task, &select, 0, &Coverage { rounds, ..Coverage::default() })?;
+            let (_, classes) = segments::select(task, &select, 0, &Coverage { rounds, ..Coverage::default() }, budget)?;
             (classes.groups.iter().map(|&time| row(Scope { time, ..blank })).collect(), times)
         }
         Some(Side::Dimensions) => {
@@ -90,7 +91,7 @@ pub fn groups(task: &Task, inquiry: &Inquiry, now: Instant, coverage: Option<&[u
             (selected.filter(|scope| seen.insert(scope.eval_all(&select.keys))).map(row).collect(), None)
         }
         _ => {
-            let leaves = Leaves::select(task, &select, crate::request(task, inquiry.request.as_deref())?)?;
+            let leaves = Leaves::select(task, &select, crate::request(task, inquiry.request.as_deref())?, budget)?;
             (leaves.classes.groups.iter().map(|codes| row(Scope { codes, ..blank })).collect(), None)
         }
     };

@@ -4,13 +4,12 @@ use veilsum_common::Error;
 use veilsum_common::text::thousands;
 use veilsum_common::time::Instant;
 use veilsum_protocol::{Coverage, Inquiry};
-use veilsum_sfss::RoundSet;
 use veilsum_task::Task;
 
 use crate::bind;
 use crate::companion::{self, Derived};
 use crate::plan::window::whole_window;
-use crate::plan::{Leaves, MAX_LEAVES, Planned};
+use crate::plan::{Budget, Leaves, MAX_LEAVES, Planned};
 use crate::select::Select;
 use crate::spending::Spending;
 
@@ -41,39 +40,42 @@ pub(crate) struct PreparedPart<'a> {
 
 impl<'a> QueryPart<'a> {
     /// Reads `sql`, which is one of the inquiry's statements. Any companions come after it.
-    pub(crate) fn parse(task: &'a Task, sql: &str, inquiry: &Inquiry, now: Instant) -> Result<Vec<Self>, Error> {
-        let mut select = bind::statement(task, sql, now)?;
+    pub(crate) fn parse(
+        task: &'a Task,
+        sql: &str,
+        inquiry: &Inquiry,
+        now: Instant,
+        is_joint: bool,
+        budget: &mut Budget,
+    ) -> Result<Vec<Self>, Error> {
+        let bind = |task: &Task| bind::part(task, sql, now, is_joint);
+        let mut select = bind(task)?;
         // A paid question is known by its plan, so an amendment after its window must leave the plan as it was.
         if task.budget().is_some() && task.version() > 0 {
-            let last = whole_window(task, &select.filter.time)?.rounds.hull().map(|rounds| rounds.end - 1);
+            let last = whole_window(task, &select.filter.time, budget)?.rounds.hull().map(|rounds| rounds.end - 1);
             for version in last.map_or(task.version(), |last| task.version_of(last))..task.version() {
                 let earlier = task.as_of(version);
-                let part = bind::statement(earlier, sql, now).and_then(|own| QueryPart::new(earlier, own, inquiry));
+                let part = bind(earlier).and_then(|own| QueryPart::new(earlier, own, inquiry, budget));
+                budget.check()?;
                 if let Some(part) = part.ok().filter(|part| part.select.notes == select.notes) {
                     return Ok(vec![part]);
                 }
             }
         }
         let (derived, companions) = companion::split_off(task, &mut select)?;
-        let mut parts = vec![QueryPart { derived, ..QueryPart::new(task, select, inquiry)? }];
+        let mut parts = vec![QueryPart { derived, ..QueryPart::new(task, select, inquiry, budget)? }];
         for companion in companions {
-            let select = companion.select(bind::statement(task, sql, now)?);
-            parts.push(QueryPart { is_companion: true, ..QueryPart::new(task, select, inquiry)? });
+            let select = companion.select(bind(task)?);
+            parts.push(QueryPart { is_companion: true, ..QueryPart::new(task, select, inquiry, budget)? });
             check_size(&parts)?;
         }
         Ok(parts)
     }
 
-    fn new(task: &'a Task, select: Select, inquiry: &Inquiry) -> Result<Self, Error> {
-        let spending = Spending::of(task, &select, inquiry)?;
-        let leaves = Leaves::select(task, &select, crate::request(task, inquiry.request.as_deref())?)?;
+    fn new(task: &'a Task, select: Select, inquiry: &Inquiry, budget: &mut Budget) -> Result<Self, Error> {
+        let spending = Spending::of(task, &select, inquiry, budget)?;
+        let leaves = Leaves::select(task, &select, crate::request(task, inquiry.request.as_deref())?, budget)?;
         Ok(QueryPart { task, select, leaves, spending, derived: Vec::new(), is_companion: false })
-    }
-
-    /// Rounds that include all that it selects, where every round is available.
-    pub(crate) fn rounds(&self) -> RoundSet {
-        let window = whole_window(self.task, &self.select.filter.time);
-        window.map_or_else(|_| self.task.calendar().span().into(), |window| window.rounds)
     }
 }
 

@@ -6,6 +6,7 @@ use veilsum_task::{Measure, Task};
 
 use crate::aggregate::{Function, Needs};
 use crate::expr::{Expr, Op};
+use crate::size::Size;
 use crate::table::Column;
 use crate::value::{Type, Value};
 
@@ -118,7 +119,11 @@ pub(crate) struct Aggregate {
     pub(crate) is_stepped: bool,
     /// The term's decimals.
     pub(crate) decimals: u32,
-    /// The aggregate as it was written, for messages.
+    /// A bound on its value.
+    pub(crate) size: Size,
+    /// Whether it was written with a `lookup`.
+    pub(crate) has_lookup: bool,
+    /// What messages call it: the aggregate as it was written, or if a program probably wrote it, its alias.
     pub(crate) text: String,
 }
 

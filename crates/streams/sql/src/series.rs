@@ -10,6 +10,7 @@ use veilsum_task::{Round, Task};
 use crate::bind::{self, Splice};
 use crate::eval::Scope;
 use crate::expr::{Expr, Op};
+use crate::plan::Budget;
 use crate::plan::window::whole_window;
 use crate::select::Select;
 use crate::table::Column;
@@ -52,7 +53,8 @@ impl<'a> Series<'a> {
             ));
         }
         let is_never = matches!(&select.filter.attributes, Expr::Const(truth) if *truth != Value::TRUE);
-        let rounds = whole_window(task, &select.filter.time)?.rounds.hull().filter(|_| !is_never);
+        let rounds =
+            whole_window(task, &select.filter.time, &mut Budget::default())?.rounds.hull().filter(|_| !is_never);
         let rounds = rounds.ok_or_else(|| Error::new("the view's WHERE is never true", "check its conditions"))?;
         Ok(Series { task, splice: Splice::new(sql)?, select, keys, rounds })
     }

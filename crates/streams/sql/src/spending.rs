@@ -6,7 +6,7 @@ use veilsum_sfss::RoundSet;
 use veilsum_task::{Budget, Cost, Epsilon, Task};
 
 use crate::expr::Expr;
-use crate::plan::window::whole_window;
+use crate::plan::{self, window::whole_window};
 use crate::select::Select;
 use crate::value::Value;
 
@@ -21,7 +21,12 @@ pub(crate) struct Spending {
 }
 
 impl Spending {
-    pub(crate) fn of(task: &Task, select: &Select, inquiry: &Inquiry) -> Result<Option<Spending>, Error> {
+    pub(crate) fn of(
+        task: &Task,
+        select: &Select,
+        inquiry: &Inquiry,
+        planning: &mut plan::Budget,
+    ) -> Result<Option<Spending>, Error> {
         let (budget, epsilon) = match (task.budget(), inquiry.epsilon) {
             (None, None) if inquiry.split == Split::default() => return Ok(None),
             (Some(budget), Some(epsilon)) => (budget, epsilon),
@@ -42,7 +47,8 @@ impl Spending {
         }
         // A condition that is never true has taken the bounds with it.
         let is_never = matches!(&select.filter.attributes, Expr::Const(truth) if *truth != Value::TRUE);
-        let window = whole_window(task, if is_never { &select.filter.attributes } else { &select.filter.time })?;
+        let window =
+            whole_window(task, if is_never { &select.filter.attributes } else { &select.filter.time }, planning)?;
         if window.is_open_at_start || window.is_open_at_end {
             return Err(Error::new(
                 "in dp mode a query needs a start and an end, as its rows and its cost cannot come from the data",

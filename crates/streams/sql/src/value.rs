@@ -38,6 +38,16 @@ impl Value {
         Value::Number(power_of_ten(-(decimals as i32)) * BigInt::from(units))
     }
 
+    /// About how much memory it takes.
+    pub(crate) fn bytes(&self) -> u64 {
+        size_of::<Value>() as u64
+            + match self {
+                Value::Text(text) => text.len() as u64,
+                Value::Number(number) => (number.numer().bits() + number.denom().bits()) / 8,
+                _ => 0,
+            }
+    }
+
     pub(crate) fn into_text(self) -> Option<String> {
         match self {
             Value::Text(text) => Some(text),

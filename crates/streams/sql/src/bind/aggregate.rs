@@ -8,6 +8,7 @@ use std::mem;
 
 use sqlparser::ast;
 use veilsum_common::Error;
+use veilsum_common::text::quote;
 use veilsum_task::Consent;
 
 use super::expression::same_name;
@@ -17,6 +18,7 @@ use crate::aggregate::{Count, Function, Needs};
 use crate::eval::Math;
 use crate::expr::{Expr, Op};
 use crate::select::Aggregate;
+use crate::size::Size;
 use crate::value::{Scale, Type, Value};
 
 /// How an expression depends on the value of a measure.
@@ -59,7 +61,8 @@ impl Binder<'_> {
         text: Option<String>,
         argument: impl FnOnce(&mut Self) -> Result<Typed, Error>,
     ) -> Result<Typed, Error> {
-        let text = text.unwrap_or_else(|| excerpt(call.source));
+        let source = call.source.to_string();
+        let (text, has_lookup) = (text.unwrap_or_else(|| excerpt(&source)), source.contains("lookup("));
         let outer = mem::replace(&mut self.per_row, true);
         let bound = argument(self).and_then(|argument| self.filtered(argument, call));
         self.per_row = outer;
@@ -89,6 +92,8 @@ impl Binder<'_> {
             result => result,
         };
         let (is_linear, is_quadratic) = (degree == Degree::Linear, degree == Degree::Quadratic);
+        let size = self.size(&term);
+        let size = if function.is_ratio() { size.of_ratio() } else { size.of_total() };
         let aggregate = Aggregate {
             function: Box::new(function),
             term,
@@ -97,6 +102,8 @@ impl Binder<'_> {
             is_quadratic,
             is_stepped,
             decimals,
+            size,
+            has_lookup,
             text,
         };
         aggregate.function.check(self.task, &aggregate)?;
@@ -118,8 +125,31 @@ impl Binder<'_> {
             is_quadratic: false,
             is_stepped: false,
             decimals: 0,
+            size: Size::default().of_total(),
+            has_lookup: false,
             text,
         })
+    }
+
+    /// Has messages call aggregates by the aliases of their items, where a program probably wrote the SQL: in a joint request,
+    /// or with a `lookup`. An item that does more with an aggregate has another error and range, so the name says so.
+    pub(super) fn name_aggregates_by_alias(&mut self) {
+        let mut names = vec![None; self.aggregates.len()];
+        for (alias, item) in &self.aliases {
+            if let Expr::Aggregate(position) = item.expr {
+                names[position].get_or_insert_with(|| quote(alias));
+            }
+        }
+        for (alias, item) in &self.aliases {
+            for (position, number) in item.expr.aggregates().zip(1..) {
+                names[position].get_or_insert_with(|| quote(&format!("aggregate {number} of {alias}")));
+            }
+        }
+        for (aggregate, name) in self.aggregates.iter_mut().zip(names) {
+            if let Some(name) = name.filter(|_| self.is_joint || aggregate.has_lookup) {
+                aggregate.text = name;
+            }
+        }
     }
 
     fn register(&mut self, aggregate: Aggregate) -> usize {

@@ -27,6 +27,7 @@ impl Binder<'_> {
         if outputs.is_empty() {
             return Err(Error::new("the query selects nothing", "select an aggregate, such as COUNT(*)"));
         }
+        self.name_aggregates_by_alias();
         let mut having = self.optional_condition(statement.having.as_ref())?;
         let mut order = self.order(statement.order_by.as_ref(), &outputs)?;
         let (offset, limit) = self.limit(statement.limit.as_ref())?;

@@ -15,7 +15,7 @@ impl Table {
             None => return Ok(None),
             Some(Described::Readings) => readings(task),
             Some(Described::Query(statement)) => {
-                let columns = super::bind(task, &statement, veilsum_common::time::now())?.columns(task);
+                let columns = super::bind(task, &statement, veilsum_common::time::now(), false)?.columns(task);
                 columns.iter().map(result_column).collect()
             }
         };

@@ -101,9 +101,10 @@ impl Binder<'_> {
             Sql::Like { negated, any: false, expr, pattern, escape_char }
             | Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let escape = escape_char.as_deref().map(|escape| self.escape(escape)).transpose()?;
-                let operands = [self.typed_as(expr, Type::Text)?, self.typed_as(pattern, Type::Text)?];
+                let operands = vec![self.typed_as(expr, Type::Text)?, self.typed_as(pattern, Type::Text)?];
                 let op = Op::Like { ignore_case: matches!(source, Sql::ILike { .. }), escape };
-                Ok(self.negate_if(*negated, self.apply(op, operands, Type::Bool)))
+                let matches = self.apply_to_text(op, operands, Type::Bool)?;
+                Ok(self.negate_if(*negated, matches))
             }
             Sql::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())

@@ -30,6 +30,7 @@ pub(crate) use syntax::MAX_BYTES;
 use crate::eval::Scope;
 use crate::expr::{Expr, Op, Steps};
 use crate::select::{Aggregate, Select};
+use crate::size::{Size, Sizer};
 use crate::value::{Type, Value};
 use veilsum_common::Error;
 use veilsum_common::text::quote;
@@ -39,17 +40,27 @@ use veilsum_task::Task;
 /// The most parts that a statement's expressions may have once aliases and `IN` are written out.
 const MAX_PARTS: usize = 50_000;
 
+/// A long constant counts as one more part for each so many bytes.
+const BYTES_PER_PART: usize = 256;
+
 /// The deepest that an expression may nest.
 const MAX_DEPTH: usize = 100;
 
 pub(crate) fn statement(task: &Task, sql: &str, now: Instant) -> Result<Select, Error> {
-    bind(task, &syntax::parse(sql)?, now)
+    part(task, sql, now, false)
 }
 
-fn bind(task: &Task, statement: &syntax::Statement, now: Instant) -> Result<Select, Error> {
+/// A statement of a request, which `is_joint` if it has others.
+pub(crate) fn part(task: &Task, sql: &str, now: Instant, is_joint: bool) -> Result<Select, Error> {
+    bind(task, &syntax::parse(sql)?, now, is_joint)
+}
+
+fn bind(task: &Task, statement: &syntax::Statement, now: Instant, is_joint: bool) -> Result<Select, Error> {
     let mut binder = Binder {
         task,
+        sizer: Sizer::new(task),
         now,
+        is_joint,
         reads_clock: false,
         table: statement.table_name.clone(),
         aliases: Vec::new(),
@@ -58,6 +69,7 @@ fn bind(task: &Task, statement: &syntax::Statement, now: Instant) -> Result<Sele
         is_grouped: statement.is_grouped(),
         per_row: false,
         parts: 0,
+        searching: 0,
         depth: 0,
         notes: Vec::new(),
     };
@@ -94,7 +106,9 @@ impl Typed {
 
 pub(crate) struct Binder<'a> {
     task: &'a Task,
+    sizer: Sizer<'a>,
     now: Instant,
+    is_joint: bool,
     reads_clock: bool,
     /// What may stand before a dot.
     table: String,
@@ -107,6 +121,8 @@ pub(crate) struct Binder<'a> {
     /// Whether names stand for one row's cells: in `WHERE`, `GROUP BY` or an aggregate.
     per_row: bool,
     parts: usize,
+    /// The work that the patterns so far take to match once.
+    searching: u64,
     depth: usize,
     notes: Vec<String>,
 }
@@ -117,9 +133,17 @@ impl Binder<'_> {
         Typed { expr: Scope::new(self.task).fold(op, operands), ty }
     }
 
+    fn size(&self, expr: &Expr) -> Size {
+        self.sizer.size(expr, &self.aggregates)
+    }
+
     /// A second use of `typed`. Copies of copies grow exponentially, so they are counted.
     fn copy(&mut self, typed: &Typed) -> Result<Typed, Error> {
-        self.parts += typed.expr.parts().count();
+        let parts = |part: &Expr| match part {
+            Expr::Const(value) => 1 + value.bytes() as usize / BYTES_PER_PART,
+            _ => 1,
+        };
+        self.parts += typed.expr.parts().map(parts).sum::<usize>();
         if self.parts > MAX_PARTS || self.depth + depth(&typed.expr) > 4 * MAX_DEPTH {
             return Err(too_complex());
         }

@@ -2,6 +2,7 @@
 
 use sqlparser::ast::{self, BinaryOperator};
 use veilsum_common::Error;
+use veilsum_common::text::thousands;
 use veilsum_common::time::DAY;
 
 use super::outer::outer_only;
@@ -11,6 +12,9 @@ use crate::eval::Math;
 use crate::expr::{Comparison, Expr, Op};
 use crate::temporal::{Interval, Unit};
 use crate::value::{MAX_BITS, Scale, Type, Value};
+
+/// The most bits that a number could have, as an exact fraction. Each product of an alias with itself doubles them.
+const MAX_EXPRESSION_BITS: u64 = 1 << 16;
 
 /// What an arithmetical operator does, and how tightly DuckDB binds it. The parser has `^` too loose and `||` too tight.
 fn arithmetical(operator: &BinaryOperator) -> Option<(Op, u8)> {
@@ -132,6 +136,10 @@ impl Binder<'_> {
             Expr::Const(Value::Number(number)) if number.numer().bits() + number.denom().bits() > MAX_BITS => {
                 Err(Error::new("a constant grows beyond a thousand digits", "use smaller numbers"))
             }
+            expr if self.size(expr).bits() > MAX_EXPRESSION_BITS => Err(Error::new(
+                format!("the query could build a number of more than {} bits", thousands(MAX_EXPRESSION_BITS)),
+                "multiply, divide or raise to powers less, or round the steps between",
+            )),
             _ => Ok(result),
         }
     }

@@ -1,22 +1,21 @@
-//! Calls of functions of text, and the limit on how long they make it.
+//! Calls of functions of text, and the limit on how long it may be.
 
 use sqlparser::ast::{self, TrimWhereField};
 use veilsum_common::Error;
 use veilsum_common::text::thousands;
-use veilsum_task::Domain;
 
-use super::{Binder, Typed, excerpt};
+use super::{Binder, Typed, excerpt, too_complex};
 use crate::eval::Text;
 use crate::expr::{Expr, Op};
-use crate::temporal::format::LONGEST_FIELD;
+use crate::size::{Size, search_surcharge};
 use crate::value::{Type, Value};
 
-/// The most characters that a function may build. Servers plan whatever an analyst sends, and `replace` inside `replace`
+/// The most characters that a function may take or build. Servers plan whatever an analyst sends, and `replace` inside `replace`
 /// grows exponentially.
-const MAX_LENGTH: usize = 4096;
+const MAX_LENGTH: u64 = 4096;
 
-/// What is allowed for a number or a time that is cast to text.
-const SPELLED_LENGTH: usize = 64;
+/// The most work that a statement's patterns may take to match once. Those between constants are matched while it is bound.
+const MAX_SEARCHING: u64 = 1 << 20;
 
 impl Binder<'_> {
     /// `None` if no function of text has this name and takes this many arguments.
@@ -49,10 +48,7 @@ impl Binder<'_> {
             _ => self.typed_as(argument, ty),
         };
         let operands = arguments.iter().zip(parameters).map(bind).collect::<Result<_, _>>()?;
-        match op {
-            Op::Text(Text::Replace) => self.grow(op, operands).map(Some),
-            _ => Ok(Some(self.apply(op, operands, result))),
-        }
+        self.apply_to_text(op, operands, result).map(Some)
     }
 
     /// The functions that have a syntax of their own, such as `substring(text FROM 2 FOR 3)`. `None` for anything else.
@@ -114,41 +110,26 @@ impl Binder<'_> {
     }
 
     /// Applies an `op` whose text can be longer than its operands.
-    pub(super) fn grow(&self, op: Op, operands: Vec<Typed>) -> Result<Typed, Error> {
-        if self.longest_result(op, operands.iter().map(|operand| &operand.expr)) > MAX_LENGTH {
-            let cause =
-                format!("the query could build a text of more than {} characters", thousands(MAX_LENGTH as u64));
+    pub(super) fn grow(&mut self, op: Op, operands: Vec<Typed>) -> Result<Typed, Error> {
+        self.apply_to_text(op, operands, Type::Text)
+    }
+
+    /// Applies an `op` that reads text, unless an operand or the result could be too long.
+    pub(super) fn apply_to_text(&mut self, op: Op, operands: Vec<Typed>, ty: Type) -> Result<Typed, Error> {
+        let exprs: Vec<&Expr> = operands.iter().map(|operand| &operand.expr).collect();
+        let sizes = Vec::from_iter(exprs.iter().map(|expr| self.size(expr)));
+        if sizes.iter().any(|size| size.characters > MAX_LENGTH) {
+            let cause = format!("a function or LIKE could be given more than {} characters", thousands(MAX_LENGTH));
+            return Err(Error::new(cause, "use shorter text"));
+        }
+        if Size::of_result(op, &exprs, &sizes).characters > MAX_LENGTH {
+            let cause = format!("the query could build a text of more than {} characters", thousands(MAX_LENGTH));
             return Err(Error::new(cause, "join, pad or replace less"));
         }
-        Ok(self.apply(op, operands, Type::Text))
-    }
-
-    /// At least as many characters as `expr` can have, or 0 if it is not text.
-    fn longest(&self, expr: &Expr) -> usize {
-        let longest_of = |values: &[String]| values.iter().map(String::len).max().unwrap_or(0);
-        match expr {
-            Expr::Const(Value::Text(text)) => text.len(),
-            Expr::Attribute(position) => match &self.task.attributes()[*position].domain {
-                Domain::Categories(values) => longest_of(values),
-                Domain::Integers(_) => 0,
-            },
-            Expr::Dimension(position) => longest_of(&self.task.dimensions()[*position].values),
-            Expr::Steps(steps) => steps.longest_text(),
-            Expr::Apply(op, operands) => self.longest_result(*op, operands.iter()),
-            _ => 0,
+        self.searching += search_surcharge(op, &sizes);
+        if self.searching > MAX_SEARCHING {
+            return Err(too_complex());
         }
-    }
-
-    fn longest_result<'e>(&self, op: Op, operands: impl Iterator<Item = &'e Expr>) -> usize {
-        let lengths: Vec<usize> = operands.map(|operand| self.longest(operand)).collect();
-        match (op, &lengths[..]) {
-            (Op::Concat, _) => lengths.into_iter().fold(0, usize::saturating_add),
-            (Op::Text(Text::Replace), &[text, _, new]) => text.saturating_mul(new.max(1)),
-            (Op::Text(Text::Pad { length, .. }), _) => length,
-            // A specifier takes at least two characters of its format.
-            (Op::Format, &[_, format]) => format.saturating_mul(LONGEST_FIELD / 2),
-            (Op::Spell(_), _) => SPELLED_LENGTH,
-            _ => lengths.into_iter().max().unwrap_or(0),
-        }
+        Ok(self.apply(op, operands, ty))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::size::Size;
 use crate::value::Value;
 
 /// Rising edges, and the value that holds from each one up to the next.
@@ -9,7 +10,7 @@ use crate::value::Value;
 pub(crate) struct Steps {
     /// Comes first, so that different tables compare as different at once.
     fingerprint: u64,
-    longest_text: usize,
+    largest: Size,
     edges: Vec<Value>,
     values: Vec<Value>,
 }
@@ -17,12 +18,10 @@ pub(crate) struct Steps {
 impl Steps {
     /// `edges` rise strictly, and each has a value. An edge that does not change the value is dropped.
     pub(crate) fn new(edges: Vec<Value>, values: Vec<Value>) -> Steps {
-        let mut steps = Steps { fingerprint: 0, longest_text: 0, edges: Vec::new(), values: Vec::new() };
+        let mut steps = Steps { fingerprint: 0, largest: Size::default(), edges: Vec::new(), values: Vec::new() };
         for (edge, value) in edges.into_iter().zip(values) {
             if *steps.values.last().unwrap_or(&Value::Null) != value {
-                if let Value::Text(text) = &value {
-                    steps.longest_text = steps.longest_text.max(text.len());
-                }
+                steps.largest = steps.largest.or(Size::of(&value));
                 steps.edges.push(edge);
                 steps.values.push(value);
             }
@@ -36,9 +35,9 @@ impl Steps {
         &self.edges
     }
 
-    /// The bytes in the longest of its values, if they are text.
-    pub(crate) fn longest_text(&self) -> usize {
-        self.longest_text
+    /// A bound on its values.
+    pub(crate) fn largest(&self) -> Size {
+        self.largest
     }
 
     /// How many edges are at or below `key`.

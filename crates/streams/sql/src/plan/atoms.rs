@@ -13,12 +13,14 @@ use veilsum_protocol::{Cell, CellChecks, Class, CountThresholds, Plan, Protectio
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Code, Round};
 
+use super::budget::{Budget, Resource};
 use super::classes::Classifier;
 use super::{Leaves, gates};
 use crate::Query;
 use crate::eval::Scope;
 use crate::expr::Side;
 use crate::part::PreparedPart;
+use crate::size::Sizer;
 
 /// What one part does with an atom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,14 +38,21 @@ pub(super) struct Atom {
 }
 
 /// The atoms, and a plan with no totals whose classes their cells name.
-pub(super) fn of(query: &Query<'_>, parts: &[&PreparedPart<'_>]) -> Result<(Vec<Atom>, Plan), Error> {
+pub(super) fn of(
+    query: &Query<'_>,
+    parts: &[&PreparedPart<'_>],
+    budget: &mut Budget,
+) -> Result<(Vec<Atom>, Plan), Error> {
     let (segments, times) = overlay(parts)?;
     let rounds: RoundSet = segments.iter().map(|segment| segment.rounds.clone()).collect();
     let selects = Vec::from_iter(parts.iter().map(|part| &part.query.select));
-    let Leaves { index, leaves, earlier, classes } = Leaves::of_several(query.task, &selects, &rounds, query.request)?;
+    let Leaves { index, leaves, earlier, classes } =
+        Leaves::of_several(query.task, &selects, &rounds, query.request, budget)?;
     check_cases([classes.groups.len(), times.len(), parts.len()])?;
+    budget.spend(Resource::Cases, (classes.groups.len() * times.len() * parts.len()) as u64)?;
 
-    let readers: Vec<Reader> = parts.iter().map(|part| Reader::new(part, &classes.groups)).collect();
+    let readers: Vec<Reader> =
+        parts.iter().map(|part| Reader::new(part, &classes.groups, budget)).collect::<Result<_, _>>()?;
     let mut epochs = BTreeMap::<Vec<Option<u32>>, Vec<u32>>::new();
     for (own, class) in times.iter().zip(0..) {
         epochs.entry(own.iter().map(|own| own.map(|class| class.group)).collect()).or_default().push(class);
@@ -135,10 +144,13 @@ struct Reader {
 
 impl Reader {
     /// There is one of `examples` for each shared class of leaves.
-    fn new(part: &PreparedPart<'_>, examples: &[Vec<Code>]) -> Reader {
+    fn new(part: &PreparedPart<'_>, examples: &[Vec<Code>], budget: &mut Budget) -> Result<Reader, Error> {
         let (query, plan) = (part.query, &*part.planned.plan);
         let scope = |codes| Scope { codes, ..Scope::new(query.task) };
         let Classifier { keys, weight_parts, .. } = Classifier::<()>::new(&query.select, Side::Attributes);
+        let exprs = keys.iter().chain(&weight_parts).chain([&query.select.filter.attributes]);
+        budget.evaluate(examples.len(), Sizer::new(query.task).work(exprs))?;
+        // These are the values that the part's own classes were found by, so the budget has counted their bytes.
         let [groups, profiles] =
             [(&keys, &query.leaves.classes.groups), (&weight_parts, &query.leaves.classes.profiles)].map(
                 |(exprs, own)| {
@@ -157,12 +169,12 @@ impl Reader {
             let has_weight = totals.iter().any(|total| total.weights[case] != 0);
             has_weight.then(|| *firsts.entry(weighting.of_case(case)).or_insert(case as u32))
         };
-        Reader {
+        Ok(Reader {
             time_groups: plan.time_groups(),
             time_profiles: plan.time_profiles(),
             leaf_classes: examples.iter().map(|codes| class_of(scope(codes))).collect(),
             cases: (0..plan.cases()).map(first_alike).collect(),
-        }
+        })
     }
 
     fn use_of(&self, leaves: usize, time: Class) -> Option<Use> {

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use veilsum_common::Error;
 use veilsum_protocol::Class;
 
+use super::budget::{Budget, Resource};
 use crate::eval::Scope;
 use crate::expr::{Expr, Side};
 use crate::select::Select;
@@ -50,12 +52,27 @@ impl<Example> Classifier<Example> {
     }
 
     /// The position of the class of what `scope` describes.
-    pub(super) fn class_of(&mut self, scope: &Scope<'_>, example: impl Fn() -> Example) -> u32 {
-        let group = number(&mut self.groups, scope.eval_all(&self.keys), &mut self.found.groups, &example);
-        let profile =
-            number(&mut self.profiles, scope.eval_all(&self.weight_parts), &mut self.found.profiles, &example);
+    pub(super) fn class_of(
+        &mut self,
+        scope: &Scope<'_>,
+        example: impl Fn() -> Example,
+        budget: &mut Budget,
+    ) -> Result<u32, Error> {
+        let mut number_of = |exprs: &[Expr], numbers: &mut HashMap<Vec<Value>, u32>, examples: &mut Vec<Example>| {
+            let (values, known) = (scope.eval_all(exprs), examples.len());
+            let bytes = values.iter().map(Value::bytes).sum();
+            let number = number(numbers, values, examples, &example);
+            budget.spend(Resource::KeptBytes, if examples.len() > known { bytes } else { 0 }).map(|()| number)
+        };
+        let group = number_of(&self.keys, &mut self.groups, &mut self.found.groups)?;
+        let profile = number_of(&self.weight_parts, &mut self.profiles, &mut self.found.profiles)?;
         let class = Class { group, profile };
-        number(&mut self.classes, class, &mut self.found.classes, || class)
+        Ok(number(&mut self.classes, class, &mut self.found.classes, || class))
+    }
+
+    /// What it evaluates to find a class.
+    pub(super) fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.keys.iter().chain(&self.weight_parts)
     }
 
     pub(super) fn groups(&self) -> usize {

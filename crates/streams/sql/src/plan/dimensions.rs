@@ -3,13 +3,16 @@
 //! Servers know nothing of categories. Each cell has measures of its own, so a filter on a dimension only decides which
 //! measures a total adds up, and each group of cells has its own totals in every row of the plan.
 
+use veilsum_common::Error;
 use veilsum_protocol::{Segment, Statistic};
 use veilsum_task::{Code, Task};
 
+use super::budget::Budget;
 use super::classes::Classifier;
 use crate::eval::Scope;
 use crate::expr::Side;
 use crate::select::Select;
+use crate::size::Sizer;
 
 /// The row markers come first among a task's measures.
 const FIRST_ROW_MARKER: u16 = 0;
@@ -31,17 +34,23 @@ pub(super) struct CellGroups<'a> {
 }
 
 impl<'a> CellGroups<'a> {
-    pub(super) fn select(task: &'a Task, select: &Select, segments: &[Segment]) -> CellGroups<'a> {
+    pub(super) fn select(
+        task: &'a Task,
+        select: &Select,
+        segments: &[Segment],
+        budget: &mut Budget,
+    ) -> Result<CellGroups<'a>, Error> {
         let version = segments.last().map_or(task, |last| task.as_of(task.version_of(last.rounds.end - 1)));
         let mut selected = CellGroups { task, version, groups: Vec::new() };
         let (mut classifier, mut classes) = (Classifier::new(select, Side::Dimensions), Vec::<CellClass>::new());
+        budget.evaluate(task.cells(), Sizer::new(task).work(classifier.exprs().chain([&select.filter.dimensions])))?;
         for cell in (0..task.cells() as u16).filter(|&cell| selected.is_sent(cell)) {
             let example = task.codes_of(cell.into());
             let scope = Scope { categories: &example, ..Scope::new(task) };
             if !scope.holds(&select.filter.dimensions) {
                 continue;
             }
-            match classes.get_mut(classifier.class_of(&scope, || ()) as usize) {
+            match classes.get_mut(classifier.class_of(&scope, || (), budget)? as usize) {
                 Some(class) => class.cells.push(cell),
                 None => classes.push(CellClass { example, cells: vec![cell] }),
             }
@@ -51,7 +60,7 @@ impl<'a> CellGroups<'a> {
         for (class, cells) in classifier.finish().classes.iter().zip(classes) {
             selected.groups[class.group as usize].push(cells);
         }
-        selected
+        Ok(selected)
     }
 
     /// The categories of a cell in each group, if it has any.

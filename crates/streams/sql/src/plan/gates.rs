@@ -8,6 +8,7 @@ use veilsum_protocol::{CellChecks, CountThresholds, Coverage, Plan, Protection, 
 use veilsum_task::{Task, Version};
 
 use super::Recipe;
+use super::budget::{Budget, Resource};
 
 /// Appends the gates to the plan's totals, and sets its protection. If `is_grouped`, whole rows can be hidden. If
 /// `is_joint`, other parts of the request have totals too.
@@ -18,6 +19,7 @@ pub(super) fn add(
     (is_grouped, is_joint): (bool, bool),
     recipes: &mut [Recipe],
     coverage: &Coverage,
+    budget: &mut Budget,
 ) -> Result<CellChecks, Error> {
     let (weighting, mut gates, mut numbers) = (Weighting::new(plan, &plan.totals), Vec::new(), HashMap::new());
     let first_versions = first_versions(task);
@@ -40,10 +42,14 @@ pub(super) fn add(
     let row_gate = is_grouped.then(|| number_of(&whole_row(), false));
 
     check_count(task, plan.rows().saturating_mul(gates.len()), coverage)?;
+    let split_gates = numbers.keys().filter(|(gate, checks_cells)| *checks_cells && weighting.may_split(gate)).count();
     plan.totals.extend(gates);
     let bits = coverage.streams.max(min_streams.into()).ilog2() as u8 + 1;
     plan.protection = Protection::CountThresholds(CountThresholds { min_streams, bits, gate_of, row_gate });
-    CellChecks::of(plan).ok_or_else(too_many_cells)
+    let cell_checks = CellChecks::of(plan).ok_or_else(too_many_cells)?;
+    budget.spend(Resource::Cases, (split_gates * plan.leaf_classes.len() * plan.time_classes.len()) as u64)?;
+    budget.spend(Resource::Checks, (plan.rows() * plan.gates() + cell_checks.count()) as u64)?;
+    Ok(cell_checks)
 }
 
 /// With dimensions, the version of the task that brought each measure.

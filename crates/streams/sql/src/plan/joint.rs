@@ -8,7 +8,7 @@ use veilsum_common::text::thousands;
 use veilsum_core::codec::Encode;
 use veilsum_protocol::{Coverage, JointPlan, Pooling};
 
-use super::{Calibration, Planned, gates, overflow, pooling};
+use super::{Budget, Calibration, Planned, gates, overflow, pooling};
 use crate::Query;
 use crate::part::PreparedPart;
 
@@ -16,13 +16,14 @@ use crate::part::PreparedPart;
 const MAX_SEGMENTS: usize = 1 << 22;
 
 pub(crate) fn plan<'a>(query: &'a Query<'_>, whole: &Coverage) -> Result<(Vec<PreparedPart<'a>>, JointPlan), Error> {
-    let mut parts = unprotected(query, whole)?;
+    let planning = &mut query.planning.clone();
+    let mut parts = unprotected(query, whole, planning)?;
     if let Some(least) = query.task.min_streams() {
         let is_joint = parts.iter().filter(|part| !part.planned.plan.totals.is_empty()).count() > 1;
         for PreparedPart { query, coverage, planned, .. } in &mut parts {
             let (plan, is_grouped) = (Arc::make_mut(&mut planned.plan), !query.select.keys.is_empty());
             planned.cell_checks =
-                gates::add(query.task, plan, least, (is_grouped, is_joint), &mut planned.recipes, coverage)?;
+                gates::add(query.task, plan, least, (is_grouped, is_joint), &mut planned.recipes, coverage, planning)?;
         }
     }
     place(&mut parts);
@@ -40,7 +41,7 @@ pub(crate) fn plan<'a>(query: &'a Query<'_>, whole: &Coverage) -> Result<(Vec<Pr
     let mut joint = JointPlan { parts: plans, censuses: Vec::new(), pooling: Pooling::default() };
     if query.task.min_streams().is_some() && joint.parts.len() > 1 {
         gates::check_count(query.task, checks(&parts, &joint), whole)?;
-        (joint.censuses, joint.pooling) = pooling::of(query, &Vec::from_iter(distinct(&parts)))?;
+        (joint.censuses, joint.pooling) = pooling::of(query, &Vec::from_iter(distinct(&parts)), planning)?;
         gates::check_count(query.task, checks(&parts, &joint), whole)?;
     }
     Ok((parts, joint))
@@ -57,16 +58,20 @@ pub(crate) fn checks(parts: &[PreparedPart<'_>], joint: &JointPlan) -> usize {
     distinct(parts).map(|part| own(&part.planned)).sum::<usize>() + 2 * joint.blocks()
 }
 
-fn unprotected<'a>(query: &'a Query<'_>, whole: &Coverage) -> Result<Vec<PreparedPart<'a>>, Error> {
+fn unprotected<'a>(
+    query: &'a Query<'_>,
+    whole: &Coverage,
+    budget: &mut Budget,
+) -> Result<Vec<PreparedPart<'a>>, Error> {
     let (mut parts, mut segments) = (Vec::new(), 0);
-    for part in &query.parts {
+    for (position, part) in query.parts.iter().enumerate() {
         let rounds = match &part.spending {
             Some(spending) => spending.rounds.clone(),
             None if query.parts.len() == 1 => whole.rounds.clone(),
-            None => whole.rounds.shared_with(&part.rounds()),
+            None => whole.rounds.shared_with(&query.rounds_of(position)),
         };
         let coverage = Coverage { rounds, ..*whole };
-        let planned = Planned::unprotected(part, &coverage)?;
+        let planned = Planned::unprotected(part, &coverage, budget)?;
         segments += planned.plan.segments.len();
         if segments > MAX_SEGMENTS {
             let cause = format!("the request cuts time into more than {} pieces", thousands(MAX_SEGMENTS as u64));

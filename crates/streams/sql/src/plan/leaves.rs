@@ -13,19 +13,21 @@ use veilsum_protocol::{Leaf, Walk};
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Code, Index, Request, Task};
 
+use super::budget::{Budget, Resource};
 use super::classes::{Classes, Classifier};
 use super::restrict::Restriction;
 use super::window::whole_window;
 use crate::eval::Scope;
 use crate::expr::{Expr, Op, Side};
 use crate::select::Select;
+use crate::size::Sizer;
 use crate::value::Value;
 
 /// The most nodes that a query may visit in one tree.
 pub(crate) const MAX_LEAVES: u128 = 1 << 22;
 
 /// The most parts of expressions that the search may look at, in all.
-const MAX_STEPS: usize = 1 << 24;
+pub(super) const MAX_SEARCH_STEPS: usize = 1 << 24;
 
 const FIX: &str = "filter attributes with =, IN, < or BETWEEN, or group by wider bands; \
                    `veilsum check` says what a task's layout allows";
@@ -49,10 +51,22 @@ struct Block {
 }
 
 impl Leaves {
-    pub(crate) fn select(task: &Task, select: &Select, request: Option<Request>) -> Result<Leaves, Error> {
-        let window = (task.version() > 0).then(|| whole_window(task, &select.filter.time)).transpose()?;
+    pub(crate) fn select(
+        task: &Task,
+        select: &Select,
+        request: Option<Request>,
+        budget: &mut Budget,
+    ) -> Result<Leaves, Error> {
+        let window = (task.version() > 0).then(|| whole_window(task, &select.filter.time, budget)).transpose()?;
         let rounds = window.map(|window| window.rounds).unwrap_or_default();
-        Leaves::find(task, &select.filter.attributes, Classifier::new(select, Side::Attributes), &rounds, request)
+        Leaves::find(
+            task,
+            &select.filter.attributes,
+            Classifier::new(select, Side::Attributes),
+            &rounds,
+            request,
+            budget,
+        )
     }
 
     /// The leaves that any of `selects` has in `rounds`. Each class is a group of its own, which all of them treat alike.
@@ -61,6 +75,7 @@ impl Leaves {
         selects: &[&Select],
         rounds: &RoundSet,
         request: Option<Request>,
+        budget: &mut Budget,
     ) -> Result<Leaves, Error> {
         let (mut filters, mut keys) = (Vec::new(), Vec::new());
         for select in selects {
@@ -74,7 +89,14 @@ impl Leaves {
                 }
             }
         }
-        Leaves::find(task, &Scope::new(task).fold(Op::Or, filters), Classifier::by(keys, Vec::new()), rounds, request)
+        Leaves::find(
+            task,
+            &Scope::new(task).fold(Op::Or, filters),
+            Classifier::by(keys, Vec::new()),
+            rounds,
+            request,
+            budget,
+        )
     }
 
     /// Earlier versions of the task are walked if they have any of `rounds`.
@@ -84,12 +106,13 @@ impl Leaves {
         mut classifier: Classifier<Vec<Code>>,
         rounds: &RoundSet,
         request: Option<Request>,
+        budget: &mut Budget,
     ) -> Result<Leaves, Error> {
-        let Walk { index, leaves, .. } = walk(task, task, filter, request, &mut classifier)?;
+        let Walk { index, leaves, .. } = walk(task, task, filter, request, &mut classifier, budget)?;
         let mut earlier = Vec::new();
         for version in (0..task.version()).filter(|&version| rounds.first_within(&task.rounds_of(version)).is_some()) {
             let until = task.calendar().format(task.rounds_of(version).end);
-            let found = walk(task, task.as_of(version), filter, request, &mut classifier);
+            let found = walk(task, task.as_of(version), filter, request, &mut classifier, budget);
             earlier.push(found.map_err(|error| error.at(format_args!("in the task as it was before {until}")))?);
         }
         Ok(Leaves { index, leaves, earlier, classes: classifier.finish() })
@@ -104,10 +127,13 @@ fn walk(
     filter: &Expr,
     request: Option<Request>,
     classifier: &mut Classifier<Vec<Code>>,
+    budget: &mut Budget,
 ) -> Result<Walk, Error> {
     let in_version = |expr: &Expr| rebased(latest, version, expr);
-    let telling: Vec<Expr> = classifier.keys.iter().chain(&classifier.weight_parts).map(in_version).collect();
+    let telling: Vec<Expr> = classifier.exprs().map(in_version).collect();
     let filter = in_version(filter);
+    let sizer = Sizer::new(version);
+    let is_costly = telling.iter().chain([&filter]).any(|expr| sizer.surcharge(expr) > 0);
     let search = |(position, index): (u16, &'_ Index)| {
         let mut search = Search {
             task: version,
@@ -118,11 +144,14 @@ fn walk(
             blocks: Vec::new(),
             count: 0,
             steps: 0,
+            sizer: is_costly.then_some(&sizer),
+            budget,
         };
         search.next_attribute(&filter).map(|()| (search.count, position, search.blocks))
     };
     let searches = covering(version, telling.iter().chain([&filter]))?.into_iter().map(search);
     let cheapest = searches.min_by_key(|found| found.as_ref().map_or(u128::MAX, |(count, ..)| *count));
+    budget.check()?;
     let (count, position, blocks) = cheapest.expect("`covering` finds an index or fails")?;
     if count > MAX_LEAVES {
         let (count, limit) = (thousands(count), thousands(MAX_LEAVES));
@@ -131,12 +160,15 @@ fn walk(
             FIX,
         ));
     }
+    budget.spend(Resource::Nodes, count as u64)?;
 
+    let work = Sizer::new(latest).work(classifier.exprs());
     let mut class_of = |codes: &[Code]| {
+        budget.evaluate(1, work)?;
         let translated = (version.version() < latest.version())
             .then(|| latest.attribute_codes_from(version, codes).expect("an amendment keeps every value"));
         let codes = translated.as_deref().unwrap_or(codes);
-        classifier.class_of(&Scope { codes, ..Scope::new(latest) }, || codes.to_vec())
+        classifier.class_of(&Scope { codes, ..Scope::new(latest) }, || codes.to_vec(), budget)
     };
     let (index, mut leaves) = (&version.indexes()[usize::from(position)], Vec::with_capacity(count as usize));
     let mut codes = vec![0; version.attributes().len()];
@@ -145,7 +177,7 @@ fn walk(
             codes[position] = range.start;
         }
         loop {
-            for (range, class) in classified(index, block, &mut codes, &mut class_of) {
+            for (range, class) in classified(index, block, &mut codes, &mut class_of)? {
                 let nodes = index.nodes(request, &codes, &range);
                 leaves.extend(nodes.map(|(depth, point)| Leaf { depth: depth as u8, point, class }));
             }
@@ -174,8 +206,18 @@ fn rebased(latest: &Task, version: &Task, expr: &Expr) -> Expr {
 
 /// The nodes that it takes to select every stream through `index`, with `request` at its most costly.
 pub(crate) fn all_nodes(task: &Task, index: &Index, request: Option<Request>) -> u128 {
-    let mut search =
-        Search { task, index, request, telling: &[], chosen: Vec::new(), blocks: Vec::new(), count: 0, steps: 0 };
+    let mut search = Search {
+        task,
+        index,
+        request,
+        telling: &[],
+        chosen: Vec::new(),
+        blocks: Vec::new(),
+        count: 0,
+        steps: 0,
+        sizer: None,
+        budget: &mut Budget::default(),
+    };
     search.next_attribute(&Expr::TRUE).map_or(u128::MAX, |()| search.count)
 }
 
@@ -201,20 +243,20 @@ fn classified(
     index: &Index,
     block: &Block,
     codes: &mut [Code],
-    class_of: &mut impl FnMut(&[Code]) -> u32,
-) -> Vec<(Range<Code>, u32)> {
+    class_of: &mut impl FnMut(&[Code]) -> Result<u32, Error>,
+) -> Result<Vec<(Range<Code>, u32)>, Error> {
     let mut joined: Vec<(Range<Code>, u32)> = Vec::new();
     for range in &block.laned {
         if let Some(&laned) = index.attributes().get(block.plain.len()) {
             codes[laned] = range.start;
         }
-        let class = class_of(codes);
+        let class = class_of(codes)?;
         match joined.last_mut() {
             Some((last, last_class)) if (last.end, *last_class) == (range.start, class) => last.end = range.end,
             _ => joined.push((range.clone(), class)),
         }
     }
-    joined
+    Ok(joined)
 }
 
 /// Counts up like an odometer. Returns false after the last combination.
@@ -241,6 +283,9 @@ struct Search<'a> {
     /// At least as many nodes as the blocks take.
     count: u128,
     steps: usize,
+    /// Set if the expressions have long text or long numbers.
+    sizer: Option<&'a Sizer<'a>>,
+    budget: &'a mut Budget,
 }
 
 impl Search<'_> {
@@ -316,13 +361,18 @@ impl Search<'_> {
     }
 
     fn restrict(&mut self, expr: &Expr, position: usize, codes: &Range<Code>) -> Result<Expr, Error> {
+        if let Some(sizer) = self.sizer {
+            self.budget.evaluate(1, sizer.surcharge(expr))?;
+        }
+        let before = self.steps;
         let rest = Restriction { task: self.task, position, codes }.apply(expr, &mut self.steps);
-        if self.steps > MAX_STEPS {
+        self.budget.spend(Resource::SearchSteps, (self.steps - before) as u64)?;
+        if self.steps > MAX_SEARCH_STEPS {
             Err(Error::new(
                 format!(
                     "the query tells too many values of {} apart: planning it passed the limit of {} steps",
                     quote(&self.task.attributes()[position].name),
-                    thousands(MAX_STEPS as u64)
+                    thousands(MAX_SEARCH_STEPS as u64)
                 ),
                 FIX,
             ))

@@ -22,6 +22,7 @@ mod sensitivity;
 mod weights;
 pub(crate) mod window;
 
+pub(crate) use budget::Budget;
 pub(crate) use leaves::{Leaves, MAX_LEAVES, all_nodes};
 pub(crate) use noise::{Calibration, shares};
 pub(crate) use overflow::{noise_margin, worst_case};
@@ -50,11 +51,12 @@ pub(crate) struct Planned {
 
 impl Planned {
     /// The plan of one part, before its gates or its noise.
-    fn unprotected(part: &QueryPart<'_>, coverage: &Coverage) -> Result<Planned, Error> {
+    fn unprotected(part: &QueryPart<'_>, coverage: &Coverage, budget: &mut Budget) -> Result<Planned, Error> {
         let QueryPart { task, select, leaves, .. } = part;
-        let (segments, times) = segments::select(task, select, leaves.classes.groups.len(), coverage)?;
-        let cells = CellGroups::select(task, select, &segments);
-        let (totals, recipes) = weights::totals(task, select, &leaves.classes.profiles, &times.profiles, &cells)?;
+        let (segments, times) = segments::select(task, select, leaves.classes.groups.len(), coverage, budget)?;
+        let cells = CellGroups::select(task, select, &segments, budget)?;
+        let (totals, recipes) =
+            weights::totals(task, select, &leaves.classes.profiles, &times.profiles, &cells, budget)?;
         let plan = Plan {
             task: task.digest(),
             index: leaves.index,

@@ -19,7 +19,7 @@ use veilsum_protocol::{Cell, CountThresholds, Plan, Pooling, Protection};
 use veilsum_sfss::RoundSet;
 
 use super::atoms::{self, Atom, Numbering, Use};
-use super::gates;
+use super::{Budget, gates};
 use crate::Query;
 use crate::part::PreparedPart;
 
@@ -56,10 +56,14 @@ struct Blocks {
 }
 
 /// The censuses and the pooling for the `parts` that servers get, which have their gates.
-pub(super) fn of(query: &Query<'_>, parts: &[&PreparedPart<'_>]) -> Result<(Vec<Arc<Plan>>, Pooling), Error> {
+pub(super) fn of(
+    query: &Query<'_>,
+    parts: &[&PreparedPart<'_>],
+    budget: &mut Budget,
+) -> Result<(Vec<Arc<Plan>>, Pooling), Error> {
     let mut blocks = Blocks::default();
     for members in overlapping(parts).into_iter().filter(|members| members.len() > 1) {
-        let (atoms, census) = atoms::of(query, &Vec::from_iter(members.iter().map(|member| member.part)))?;
+        let (atoms, census) = atoms::of(query, &Vec::from_iter(members.iter().map(|member| member.part)), budget)?;
         blocks.add(&members, atoms, census)?;
     }
     let checks = blocks.needed()?;

@@ -8,7 +8,7 @@ use veilsum_common::time::Instant;
 use veilsum_protocol::{Coverage, Segment};
 use veilsum_task::Task;
 
-use super::budget::Budget;
+use super::budget::{Budget, Pass};
 use super::changes::Changes;
 use super::classes::{Classes, Classifier};
 use super::gates;
@@ -21,10 +21,11 @@ pub(crate) fn select(
     select: &Select,
     leaf_groups: usize,
     coverage: &Coverage,
+    budget: &mut Budget,
 ) -> Result<(Vec<Segment>, Classes<Instant>), Error> {
     let (calendar, filter) = (task.calendar(), &select.filter.time);
     let mut classifier = Classifier::new(select, Side::Time);
-    let class_changes = Changes::of(classifier.keys.iter().chain(&classifier.weight_parts));
+    let class_changes = Changes::of(classifier.exprs());
     // While any one condition fails, nothing else matters.
     let conditions =
         if let Expr::Apply(Op::And, conditions) = filter { conditions } else { std::slice::from_ref(filter) };
@@ -32,11 +33,11 @@ pub(crate) fn select(
         conditions.iter().map(|condition| (condition, Changes::of([condition]))).collect();
 
     let mut segments: Vec<Segment> = Vec::new();
-    let mut budget = Budget::for_evaluating(classifier.keys.iter().chain(&classifier.weight_parts).chain([filter]));
+    let mut pass = Pass::evaluating(task, classifier.exprs().chain([filter]));
     for reported in coverage.rounds.ranges() {
         let mut round = reported.start;
         while round < reported.end {
-            budget.step()?;
+            pass.step(budget)?;
             let time = calendar.start(round);
             let scope = Scope { time, ..Scope::new(task) };
             let next = |changes: &Changes| changes.after(calendar.zone(), time);
@@ -48,7 +49,7 @@ pub(crate) fn select(
             let end = (calendar.round_of(until - 1) + 1).clamp(round + 1, reported.end);
 
             if excluded_until.is_none() {
-                let class = classifier.class_of(&scope, || time);
+                let class = classifier.class_of(&scope, || time, budget)?;
                 if task.min_streams().is_some() {
                     gates::check_count(task, leaf_groups.saturating_mul(classifier.groups()), coverage)?;
                 }

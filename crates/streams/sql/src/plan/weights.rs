@@ -19,13 +19,15 @@ use veilsum_common::time::Instant;
 use veilsum_protocol::{Statistic, Total};
 use veilsum_task::{Code, Task};
 
+use super::budget::{Budget, Resource};
 use super::dimensions::{CellClass, CellGroups};
 use crate::eval::Scope;
 use crate::select::{Aggregate, Select, bucket_examples};
+use crate::size::Sizer;
 use crate::value::Value;
 
 /// The most weights, over all aggregates.
-const MAX_WEIGHTS: usize = 1 << 20;
+pub(super) const MAX_WEIGHTS: usize = 1 << 20;
 
 /// Stops a common denominator from growing long after the weights have ceased to fit.
 const MAX_DENOMINATOR_BITS: u64 = 512;
@@ -88,6 +90,7 @@ pub(super) fn totals(
     leaves: &[Vec<Code>],
     times: &[Instant],
     cells: &CellGroups<'_>,
+    budget: &mut Budget,
 ) -> Result<(Vec<Total>, Vec<Recipe>), Error> {
     let columns: usize = select.aggregates.iter().map(|aggregate| aggregate.buckets(task).max(1)).sum();
     let classes: usize = cells.groups.iter().map(Vec::len).sum();
@@ -97,6 +100,13 @@ pub(super) fn totals(
         let sides = if classes > 1 { "attributes, categories and time" } else { "attributes and time" };
         let cause = format!("the aggregates tell {weights} cases of {sides} apart, and the limit is {limit}");
         return Err(Error::new(cause, "use fewer cases inside aggregates, or narrow WHERE"));
+    }
+    budget.spend(Resource::Weights, weights as u64)?;
+    let sizer = Sizer::new(task);
+    for aggregate in &select.aggregates {
+        let values = weights / columns * aggregate.buckets(task).max(1);
+        budget.evaluate(values, sizer.work([&aggregate.term]))?;
+        budget.spend(Resource::KeptBytes, sizer.size(&aggregate.term, &[]).characters.saturating_mul(values as u64))?;
     }
     let (mut totals, mut recipes) = (Numbered::new(), Vec::new());
     for group in &cells.groups {

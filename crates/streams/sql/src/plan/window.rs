@@ -15,7 +15,7 @@ use veilsum_protocol::Question;
 use veilsum_sfss::RoundSet;
 use veilsum_task::{Round, Task};
 
-use super::budget::Budget;
+use super::budget::{Budget, Pass};
 use super::changes::{Changes, is_clock};
 use crate::eval::Scope;
 use crate::expr::{Expr, Op};
@@ -51,22 +51,22 @@ pub enum NoWindow {
 }
 
 /// The window among all the rounds that there can be.
-pub(crate) fn whole_window(task: &Task, filter: &Expr) -> Result<Window, Error> {
+pub(crate) fn whole_window(task: &Task, filter: &Expr, budget: &mut Budget) -> Result<Window, Error> {
     let span = task.calendar().span();
-    let mut named = sweep(task, filter, &span, false)?;
+    let mut named = sweep(task, filter, &span, false, budget)?;
     let (mut is_open_at_start, mut is_open_at_end) = (false, false);
     if let Some(hull) = named.hull() {
         (is_open_at_start, is_open_at_end) = (hull.start == span.start, hull.end == span.end);
         if !is_open_at_start && !is_open_at_end {
-            named = sweep(task, filter, &hull, true)?;
+            named = sweep(task, filter, &hull, true, budget)?;
         }
     }
     Ok(Window { rounds: named, is_open_at_start, is_open_at_end, is_cut_at_end: false })
 }
 
-pub(crate) fn window(task: &Task, filter: &Expr, available: &Range<Round>) -> Result<Window, NoWindow> {
-    let (span, whole) = (task.calendar().span(), whole_window(task, filter).map_err(NoWindow::TooIntricate)?);
-    let hull = whole.rounds.hull();
+/// The part of a [`whole_window`] that is `available`.
+pub(crate) fn window(task: &Task, whole: &Window, available: &Range<Round>) -> Result<Window, NoWindow> {
+    let (span, hull) = (task.calendar().span(), whole.rounds.hull());
     if hull.as_ref().is_some_and(|rounds| rounds.start >= available.end) {
         return Err(NoWindow::After);
     }
@@ -79,12 +79,18 @@ pub(crate) fn window(task: &Task, filter: &Expr, available: &Range<Round>) -> Re
     if rounds.runs().len() > Question::MAX_PIECES {
         rounds = rounds.hull().into_iter().collect();
     }
-    Ok(Window { rounds, is_cut_at_end: hull.is_some_and(|named| named.end > available.end), ..whole })
+    Ok(Window { rounds, is_cut_at_end: hull.is_some_and(|named| named.end > available.end), ..*whole })
 }
 
 /// Those of `rounds` in which `filter` may hold, going by its comparisons with dates, and if
 /// `by_day` also by every other condition that holds for whole days.
-fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> Result<RoundSet, Error> {
+fn sweep(
+    task: &Task,
+    filter: &Expr,
+    rounds: &Range<Round>,
+    by_day: bool,
+    budget: &mut Budget,
+) -> Result<RoundSet, Error> {
     let calendar = task.calendar();
     let is_exact = |atom: &Expr| {
         named_time(atom).is_some() || ((by_day || only_looks_up(atom)) && Changes::of([atom]).are_daily_at_most())
@@ -105,10 +111,10 @@ fn sweep(task: &Task, filter: &Expr, rounds: &Range<Round>, by_day: bool) -> Res
     }
     named.sort_unstable();
 
-    let (mut selected, mut budget) = (RoundSet::default(), Budget::for_evaluating([filter]));
+    let (mut selected, mut pass) = (RoundSet::default(), Pass::evaluating(task, [filter]));
     let mut round = rounds.start;
     while round < rounds.end {
-        budget.step()?;
+        pass.step(budget)?;
         let time = calendar.start(round);
         let until = match named.get(named.partition_point(|&named| named + MARGIN < time)) {
             None if !by_day => Instant::MAX,
