@@ -64,6 +64,11 @@ def test_only_real_placeholders_are_replaced():
     assert value_of("SELECT 2 IN ?, 2 IN ?, isnan(?)", [[1, 2], [], float("nan")]) == (True, False, True)
 
 
+def test_a_parameter_may_be_part_of_a_sort_key():
+    sql = "SELECT n, ? IN (?) FROM range(3) own(n) ORDER BY ? * n, (?) + n, least(n, ?) LIMIT ?"
+    assert value_of(sql, [1, 1, -1, 0, 0, 1]) == (2, True)
+
+
 def test_random_text_stays_text():
     generator = random.Random(1)
     for _ in range(300):
@@ -83,6 +88,14 @@ def test_random_text_stays_text():
         ("SELECT $a", [1], r"no value for \$a"),
         ("SELECT $a", {"a": 1, "b": 2}, r"has no \$b"),
         ("SELECT $a, ?", {"a": 1}, "both named and numbered"),
+        ("SELECT 1 ORDER BY ? DESC", ["a"], "cannot sort by it"),
+        ("SELECT 1 ORDER BY abs(1), /* a */ ($1)", [1], "cannot sort by it"),
+        ("FROM (SELECT 1 ORDER BY $a) LIMIT 1", {"a": "a"}, "cannot sort by it"),
+        ("SELECT :t", {"t": 1}, r"fix: write \$t"),
+        ("SELECT %(t)s", {"t": 1}, r"fix: write \$t"),
+        ("SELECT %s", [1], r"fix: write \?"),
+        ("SELECT 1 IN (?)", [[1, 2]], r"write IN \?, without"),
+        ("SELECT 1 IN ($a)", {"a": np.array([1])}, r"write IN \$a, without"),
         ("SELECT $0", [], "no parameter 0"),
         ("SELECT E'a'\n?", ["\\"], "straight after a string"),
         ("SELECT ?", [object()], "parameter 1 cannot be used: it is of type object"),

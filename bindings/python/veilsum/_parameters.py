@@ -17,9 +17,13 @@ import numpy as np
 from veilsum.errors import QueryError
 
 Parameters = Sequence[Any] | Mapping[str, Any]
+_COLLECTIONS = (list, tuple, range, set, frozenset)
 
 # Tried only where the tokenizer says that an operator starts, so never in a string, a quoted name or a comment.
 _PLACEHOLDER = re.compile(rb"\?(\d*)|\$(\d+)|\$([A-Za-z_\x80-\xff][\w\x80-\xff]*)")
+_WORD = re.compile(rb"[?$]?[\w\x80-\xff]+|.", re.DOTALL)
+_AFTER_ORDER_BY = set(b"limit offset fetch rows range groups union except intersect select ;".split())
+_AFTER_SORT_KEY = {b"", b",", b"asc", b"desc", b"nulls", b"collate", *_AFTER_ORDER_BY}
 _MAX_DIGITS = 400
 _MAX_NESTING = 32
 
@@ -32,16 +36,23 @@ class _Placeholder:
     end: int
     key: int | str
     follows_in: bool
+    is_whole_in_list: bool
 
 
 def bound(sql: str, parameters: Parameters | None) -> str:
     """`sql` with a literal in place of each `?`, `$1` or `$name`. A mapping gives names, and a sequence positions."""
     text = _encoded(sql)
     placeholders = list(_placeholders(text))
+    if not placeholders:
+        _refuse_other_styles(sql, parameters)
     values = _values(parameters, {placeholder.key for placeholder in placeholders})
     pieces, done = [], 0
     for placeholder in placeholders:
         try:
+            if placeholder.is_whole_in_list and isinstance(_plain(values[placeholder.key]), _COLLECTIONS):
+                marker = text[placeholder.start : placeholder.end].decode()
+                cause = f"parameter {placeholder.key!r} is a list, and IN ({marker}) takes one value"
+                raise _problem(cause, f"write IN {marker}, without the brackets")
             literal = _literal(values[placeholder.key], follows_in=placeholder.follows_in).encode()
         except (ValueError, OverflowError) as error:
             fix = "pass None, a Boolean, a number, text, a date, a time, a duration or a list of these"
@@ -69,12 +80,13 @@ def _encoded(sql: str) -> bytes:
 def _placeholders(text: bytes) -> Iterator[_Placeholder]:
     if b"?" not in text and b"$" not in text:
         return
-    tokens = duckdb.tokenize(text.decode())
-    ends = [start for start, _ in tokens[1:]] + [len(text)]
-    last_position, follows_in, follows_string = 0, False, False
-    for (start, kind), end in zip(tokens, ends, strict=False):
-        if kind == duckdb.token_type.comment:
-            continue
+    tokens = [token for token in duckdb.tokenize(text.decode()) if token[1] != duckdb.token_type.comment]
+    # The tokenizer gives the `$` of a placeholder and its name or number apart.
+    tokens = [(start, kind) for start, kind in tokens if not _is_name_of_placeholder(text, start)]
+    words = [word[0].lower() if (word := _WORD.match(text, start)) else b"" for start, _ in tokens]
+    sort_keys = set(_sort_keys(words))
+    last_position, follows_string = 0, False
+    for place, (start, kind) in enumerate(tokens):
         if kind == duckdb.token_type.operator and (found := _PLACEHOLDER.match(text, start)):
             if follows_string:
                 # SQL joins two strings across a line's end, and the second would take on the first's escapes.
@@ -87,9 +99,45 @@ def _placeholders(text: bytes) -> Iterator[_Placeholder]:
                 key = int(digits)
             if isinstance(key, int):
                 last_position = max(last_position, key)
-            yield _Placeholder(start, found.end(), key, follows_in)
-        follows_in = text[start:end].strip().lower() == b"in"
+            if place in sort_keys:
+                cause = "a parameter is a value and not a column, so ORDER BY cannot sort by it"
+                raise _problem(cause, "write the column in the SQL, or choose one with CASE WHEN ? = 'a' THEN a END")
+            before, after = words[max(place - 2, 0) : place], words[place + 1 : place + 2]
+            yield _Placeholder(start, found.end(), key, before[-1:] == [b"in"], before + after == [b"in", b"(", b")"])
         follows_string = kind == duckdb.token_type.string_const
+
+
+def _is_name_of_placeholder(text: bytes, start: int) -> bool:
+    return start > 0 and (found := _PLACEHOLDER.match(text, start - 1)) is not None and found.end() > start
+
+
+def _sort_keys(words: list[bytes]) -> Iterator[int]:
+    """The places of the tokens that are a whole item of an `ORDER BY`, but for any brackets around them."""
+    is_sorting = [False]
+    for place, word in enumerate(words):
+        if word in (b"(", b"[", b"{"):
+            is_sorting.append(False)
+        elif word in (b")", b"]", b"}"):
+            is_sorting = is_sorting[:-1] or [False]
+        elif word in _AFTER_ORDER_BY:
+            is_sorting[-1] = False
+        elif (word == b"by" and words[place - 1] == b"order") or (word == b"," and is_sorting[-1]):
+            is_sorting[-1], key = True, place + 1
+            while words[key : key + 1] == [b"("]:
+                key += 1
+            *closers, follower = [*words[key + 1 : 2 * key - place + 1], b""][: key - place]
+            if closers == [b")"] * (key - place - 1) and (follower in _AFTER_SORT_KEY or follower == b")"):
+                yield key
+
+
+def _refuse_other_styles(sql: str, parameters: Parameters | None) -> None:
+    """Those of other drivers, in SQL that has none of DuckDB's."""
+    if isinstance(parameters, Mapping):
+        for name in parameters:
+            if found := re.search(rf"(?<!:):{re.escape(str(name))}\b|%\({re.escape(str(name))}\)s", sql):
+                raise _problem(f"{found[0]} is not a placeholder here", f"write ${name}")
+    elif isinstance(parameters, (list, tuple)) and parameters and re.search(r"(?<![\w'])%s\b", sql):
+        raise _problem("%s is not a placeholder here", "write ?")
 
 
 def _values(parameters: Parameters | None, keys: set[int | str]) -> Mapping[Any, object]:
