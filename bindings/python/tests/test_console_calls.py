@@ -147,6 +147,8 @@ def test_only_a_ticket_spends_and_it_runs_what_was_shown_once(noisy):
         noisy.send("POST", "/api/run", json.dumps({"sql": sql, "epsilon": "0.5"}))
     for epsilon in [None, "", "0", "-1", "nan", "much"]:
         assert "Epsilon" in noisy.call("run", 400, sql=TOTAL, epsilon=epsilon)["fix"]
+    assert noisy.call("run", 400, sql=TOTAL, epsilon="99")["fix"] == "lower Epsilon"
+    assert noisy.call("run", 400, sql=TOTAL, epsilon="0,5")["cause"] == "'0,5' is not a number"
     ticket = noisy.call("run", sql=TOTAL, epsilon="0.5")["proposal"]["ticket"]
     noisy.call("confirm", 409, ticket="guess")
     assert noisy.paid_queries() == paid
@@ -179,6 +181,11 @@ def test_a_refresh_is_of_the_view_that_was_shown(noisy):
     noisy.analyst.add_view("swapped", DAYS, epsilon=2, from_time="2026-03-02")
     noisy.call("confirm", 409, ticket=ticket)
     assert len(noisy.analyst.view("swapped")) == 0
+
+
+def test_infinite_times_are_shown_by_name(exact):
+    sql = "SELECT 'infinity'::date, '-infinity'::date, 'infinity'::timestamptz, '-infinity'::timestamp"
+    assert answer(exact, sql)["rows"] == [["infinity", "-infinity"] * 2]
 
 
 def assert_examples_run(console, **terms):

@@ -152,6 +152,39 @@ def test_hidden_groups_and_held_readings_are_explained(visit, exact):
     veilsum.Device(exact.site.folder / "d/devices").upload(revision, revise=True)
     run(page, sql)
     expect(page.locator(".notes .held")).to_contain_text(re.compile("Held readings.*veilsum admit"))
+    expect(page.locator(".notes:has(.held) + .panes")).to_be_visible()
+    expect(page.locator("#preview .warning code")).to_have_text("veilsum admit")
+    expect(page.locator("#preview")).to_contain_text(re.compile(r"Up to \d+ rounds"))
+
+
+@pytest.mark.parametrize("width", [1440, 390])
+def test_a_table_shows_its_figures_whole_or_says_that_it_scrolls(visit, exact, width):
+    page = visit(exact, width)
+    source = "FROM range(30) own(n)"
+    run(page, f"SELECT to_timestamp(n * 86400) AS time, repeat('night ', 5) AS tariff, n + 12345.67 AS kwh {source}")
+    rows(page, 30)
+    assert page.locator("#result .grid").evaluate("grid => grid.scrollWidth <= grid.clientWidth")
+    expect(page.locator(".sideways")).to_be_hidden()
+    run(page, f"SELECT {', '.join(['n + 1234567.89'] * 20)} {source}")
+    expect(page.locator(".sideways")).to_be_visible()
+
+
+def test_a_boolean_attribute_is_listed_completed_and_in_an_example(visit, tmp_path):
+    task = HOMES.replace("[measures.kwh]", "[attributes.solar]\nvalues = [true, false]\n[measures.kwh]")
+    header, *lines = (EXAMPLES / "homes.csv").read_text().splitlines()
+    (tmp_path / "homes.csv").write_text("\n".join([f"{header},solar", *(f"{line},true" for line in lines)]))
+    with deployment(tmp_path, task, EXAMPLES / "readings.csv", tmp_path / "homes.csv") as site, Console(site) as own:
+        page = visit(own)
+        expect(page.locator(".column", has_text="solar")).to_have_text("solarattributeBooleantruefalse")
+        page.locator("#sql").fill("SELECT solar = ")
+        page.keyboard.press("Control+Space")
+        expect(page.locator("#completions").get_by_role("option").first).to_have_text("TRUEsolar")
+        page.keyboard.press("Escape")
+        press(page, "false")
+        expect(page.locator("#sql")).to_have_value(re.compile("solar = FALSE"))
+        press(page, "Daily exported with solar")
+        page.locator("#run").click()
+        assert rows(page, 28)[0][1] != "NULL"
 
 
 def test_a_large_result_is_paged_sorted_and_drawn_with_gaps(visit, exact):

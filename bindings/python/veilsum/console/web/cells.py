@@ -29,6 +29,11 @@ def _texts(column: pa.ChunkedArray[Any], zone: str) -> list[str | None]:
 
 
 def _scalar_text(scalar: pa.Scalar[Any], zone: str) -> str:
+    if isinstance(scalar, (pa.Date32Scalar, pa.TimestampScalar)):
+        # DuckDB's infinities are the largest counts.
+        count = scalar.cast(pa.int32() if pa.types.is_date(scalar.type) else pa.int64()).as_py()
+        if abs(count) == 2 ** (scalar.type.bit_width - 1) - 1:
+            return "infinity" if count > 0 else "-infinity"
     try:
         return _text(scalar.as_py(), zone)
     except (OverflowError, ValueError):

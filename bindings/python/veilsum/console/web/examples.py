@@ -8,6 +8,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
+
 from veilsum._schema import Column, Schema
 from veilsum._session import Session
 from veilsum._terms import Terms
@@ -89,6 +91,9 @@ def _examples(schema: Schema, window: list[str]) -> Iterator[tuple[str, str]]:
             yield title, select([identifier(group.name), value], 1, group)
         if schema.step <= timedelta(hours=1):
             yield f"{measure.name} by hour of the day", select([named("hour(time)", "hour_of_day"), value], 1)
+        for flag in [column for column in groups if column.type == pa.bool_()][:1]:
+            share = named(f"SUM({name}) FILTER (WHERE {identifier(flag.name)})", f"{measure.name}_with_{flag.name}")
+            yield f"Daily {measure.name} with {flag.name}", select([day, share], 1)
     for measure in measures[:3]:
         total = named(f"SUM({identifier(measure.name)})", f"total_{measure.name}")
         yield f"Daily {measure.name}", select([day, total], 1)

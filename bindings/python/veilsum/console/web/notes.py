@@ -14,7 +14,7 @@ _TOPICS = {
     "are hidden": "hidden",
     "set apart fewer": "hidden",
     "leaves the hidden ones out": "hidden",
-    "in this window are held": "held",
+    "are held, and count once": "held",
     "this query seals": "sealed",
     "cannot be told from zero": "faint",
     "values are noisy": "noise",

@@ -68,10 +68,11 @@ def terms_of(fields: Fields, session: Session) -> Terms:
         raise Refusal("the task has consent, so a query needs a request", fix)
     if not schema.is_noisy:
         return Terms(request)
+    typed = fields.optional_text("epsilon") or "0"
     try:
-        epsilon = Decimal(fields.optional_text("epsilon") or "")
+        epsilon = Decimal(typed)
     except InvalidOperation:
-        epsilon = Decimal(0)
+        raise Refusal(f"{typed[:40]!r} is not a number", "write Epsilon in digits with a point, as in 0.5") from None
     if not epsilon.is_finite() or epsilon <= 0:
         fix = f"fill in Epsilon with a part of the {schema.epsilon} that each period has"
         raise Refusal("the task is in dp mode, so a query needs an epsilon above 0", fix)

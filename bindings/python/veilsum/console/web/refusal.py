@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from starlette.responses import JSONResponse
@@ -34,7 +35,12 @@ class Refusal(Exception):
     def of(cls, error: Error) -> Refusal:
         cause, separator, fix = str(error).rpartition("\n  fix: ")
         kind: Kind = "unavailable" if isinstance(error, UnavailableError) else "refused"
-        return cls(cause, fix, kind) if separator else cls(fix, "", kind)
+        return cls(cause, _in_the_pages_words(fix), kind) if separator else cls(fix, "", kind)
 
     def response(self) -> JSONResponse:
         return JSONResponse({"kind": self.kind, "cause": self.cause, "fix": self.fix}, _STATUS[self.kind])
+
+
+def _in_the_pages_words(fix: str) -> str:
+    """The page has a field where the command has an option. A command in backticks keeps its options."""
+    return re.sub(r"`[^`]*`|--(epsilon|request)\b", lambda found: found[1].title() if found[1] else found[0], fix)

@@ -1,7 +1,7 @@
 // What a query would cost, how wrong it may be, and what it would seal.
 
 import { meter } from "./budget.js";
-import { html } from "./dom.js";
+import { html, prose } from "./dom.js";
 import { brief, counted, grouped, sentence, withWallClocks } from "./format.js";
 
 const MAX_ERRORS = 3;
@@ -103,7 +103,7 @@ function work(preview) {
   const plan = html("div", { popover: "", class: "plan grid" }, html("table", {}, preview.lines.map(row)));
   const button = html("button", { type: "button", class: "link" }, "Plan");
   button.popoverTargetElement = plan;
-  const size = `${counted(value("rounds"), "round")}, up to ${counted(value("rows"), "row")}. `;
+  const size = `Up to ${counted(value("rounds"), "round")} and ${counted(value("rows"), "row")}. `;
   return tile("Work", seconds < 0.1 ? "Under 0.1 s" : `About ${Number(seconds.toPrecision(2))} s`, [
     size,
     button,
@@ -112,7 +112,7 @@ function work(preview) {
 }
 
 function warnings({ obstacle, hasNoReadings, isFree, notes }) {
-  const remark = (text, level) => html("p", { class: `remark ${level}` }, sentence(withWallClocks(text)));
+  const remark = (text, level) => html("p", { class: `remark ${level}` }, prose(sentence(withWallClocks(text))));
   return [
     obstacle && remark(OBSTACLES[obstacle.item] ?? `${obstacle.item}: ${obstacle.meaning}`, "grave"),
     hasNoReadings &&

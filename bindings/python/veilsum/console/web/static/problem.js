@@ -1,6 +1,6 @@
 // A refusal, with its cause and its fix.
 
-import { html } from "./dom.js";
+import { html, prose } from "./dom.js";
 import { sentence } from "./format.js";
 
 const HEADINGS = {
@@ -21,7 +21,7 @@ export function problem(error, { heading = "Refused", retry, role = "alert" } = 
       {},
       heading && html("h2", {}, HEADINGS[error.kind] ?? heading),
       html("p", { class: "cause" }, sentence(error.message)),
-      error.fix && html("p", {}, html("b", {}, "Fix: "), error.fix),
+      error.fix && html("p", {}, html("b", {}, "Fix: "), prose(error.fix)),
       error.kind === "unavailable" && html("p", { class: "muted" }, "Views and your own tables still work."),
     ),
     mayPass && retry && html("button", { type: "button", onclick: retry }, "Try again"),

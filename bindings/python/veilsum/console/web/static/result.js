@@ -13,6 +13,9 @@ import { tableOf } from "./table.js";
 // A table with more columns goes below the chart.
 const MAX_COLUMNS_BESIDE_CHART = 4;
 
+// Such a note says that the figures themselves are out of date, so it goes above them.
+const isHeld = (note) => note.topic === "held";
+
 export function resultOf(answer, task) {
   const roles = rolesOf(answer.columns, answer.rows, task);
   const isPlan = answer.columns.map((column) => column.name).join() === "item,value,meaning";
@@ -34,13 +37,14 @@ export function resultOf(answer, task) {
       html("span", { class: "spacer" }),
       html("button", { onclick: save }, "Download CSV"),
     ),
+    notesOf(answer.notes.filter(isHeld)),
     html(
       "div",
       { class: `panes ${isBeside ? "beside" : ""}` },
       hasChart && chartPane(answer, task),
       tableOf(answer, roles),
     ),
-    notesOf(answer.notes),
+    notesOf(answer.notes.filter((note) => !isHeld(note))),
   );
 }
 

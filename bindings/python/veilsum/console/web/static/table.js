@@ -68,7 +68,13 @@ export function tableOf(answer, roles) {
 
   show(answer.rows);
   const pager = count > pageRows && html("div", { class: "pager" }, range, previous, next);
-  return html("div", { class: "table-pane" }, grid, pager);
+  // Many browsers hide a scroll bar, and a number that is cut off looks whole.
+  const cue = html("p", { class: "remark sideways", hidden: true }, "Scroll sideways to see every column →");
+  const observer = new ResizeObserver(() =>
+    requestAnimationFrame(() => (cue.hidden = grid.scrollWidth <= grid.clientWidth)),
+  );
+  for (const element of [grid, table]) observer.observe(element);
+  return html("div", { class: "table-pane" }, cue, grid, pager);
 }
 
 function cell(text, kind, reason) {
@@ -77,7 +83,7 @@ function cell(text, kind, reason) {
     return html("td", { class: kind }, mark);
   }
   const time = kind === "time" && text.match(/^(.+)T(.+?)([+-][\d:]+)?$/);
-  const content = time ? [`${time[1]} ${time[2]}`, html("span", { class: "muted" }, time[3])] : text;
+  const content = time ? [html("span", {}, time[1]), " ", time[2], html("span", { class: "muted" }, time[3])] : text;
   return html("td", { class: kind }, content);
 }
 

@@ -1,6 +1,6 @@
 // What could be typed at the caret.
 
-import { FUNCTIONS, KEYWORDS, literal, tokens } from "./tokens.js";
+import { FUNCTIONS, KEYWORDS, literal, tokens, valueSql, valuesOf } from "./tokens.js";
 
 const MAX_OPTIONS = 50;
 const WORDS = ["word", "keyword", "function", "name"];
@@ -15,21 +15,35 @@ export function completions(sql, caret, task, isAsked) {
   if (WORDS.includes(token?.kind)) {
     const typed = sql.slice(token.start, caret).replace(/^"/, "");
     const end = token.kind === "name" && !isClosed(token) ? caret : token.end;
-    const options = words(before.at(-2), task);
+    const options = truthValues(before.slice(0, -1), task) ?? words(before.at(-2), task);
     // After an alias or a whole word, Enter is meant as a new line.
     const known = [...options.map(({ label }) => label), ...all.filter((own) => own !== token).map(({ text }) => text)];
     const isWhole = known.some((word) => word.toLowerCase() === typed.toLowerCase());
     const isUnwanted = isWhole || typed.length < 2 || /^as$/i.test(before.at(-2)?.text);
     return matching(isUnwanted && !isAsked ? [] : options, typed, token.start, end);
   }
-  return matching(isAsked && token?.kind !== "comment" ? words(before.at(-1), task) : [], "", caret, caret);
+  const options = truthValues(before, task) ?? words(before.at(-1), task);
+  return matching(isAsked && token?.kind !== "comment" ? options : [], "", caret, caret);
+}
+
+/** TRUE and FALSE, and then the other words, if `before` ends as `solar =` does. */
+function truthValues(before, task) {
+  const column = /^(=|is)$/i.test(before.at(-1)?.text) && columnOf(before.at(-2), task);
+  if (column?.kind !== "bool") return null;
+  const own = valuesOf(column).map((value) => valueSql(column, value));
+  const others = words(before.at(-1), task).filter(({ label }) => !own.includes(label));
+  return [...own.map((text) => ({ label: text, text, kind: column.name })), ...others];
+}
+
+function columnOf(token, task) {
+  const name = token?.text.replace(/^"|"$/g, "").replaceAll('""', '"').toLowerCase();
+  return task.tables[0].columns.find((own) => own.name.toLowerCase() === name);
 }
 
 /** Those of the nearest column before the string, as in `tariff = '` and `tariff IN ('flat', '`. */
 function categories(token, caret, before, task) {
   const subject = before.findLast(({ kind }) => kind === "word" || kind === "name");
-  const name = subject?.text.replace(/^"|"$/g, "").replaceAll('""', '"').toLowerCase();
-  const column = task.tables[0].columns.find((own) => own.name.toLowerCase() === name);
+  const column = columnOf(subject, task);
   const isPast = isClosed(token) && caret === token.end;
   const options = (isPast ? [] : (column?.categories ?? [])).map((label) => ({
     label,

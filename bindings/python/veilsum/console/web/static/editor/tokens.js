@@ -39,3 +39,12 @@ export function tokens(sql) {
 export function literal(text) {
   return `'${text.replaceAll("'", "''")}'`;
 }
+
+/** All that a column can hold, if the task lists it. */
+export function valuesOf(column) {
+  return column.kind === "bool" ? ["true", "false"] : (column.categories ?? []);
+}
+
+export function valueSql(column, value) {
+  return column.kind === "bool" ? value.toUpperCase() : literal(value);
+}

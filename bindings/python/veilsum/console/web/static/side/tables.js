@@ -1,7 +1,7 @@
 // The columns of `readings` and of the analyst's own tables. A click puts a name or a category in the editor.
 
 import { html } from "../dom.js";
-import { literal } from "../editor/tokens.js";
+import { valueSql, valuesOf } from "../editor/tokens.js";
 import { grouped } from "../format.js";
 import { section, setOpen, showSearchable, warning } from "./side.js";
 
@@ -32,7 +32,7 @@ export function showTables(task, workbench) {
         html(
           "div",
           { class: "chips" },
-          categories.slice(0, MAX_CATEGORIES).map((category) => inserter(category, literal(category), "chip")),
+          categories.slice(0, MAX_CATEGORIES).map((category) => inserter(category, valueSql(column, category), "chip")),
           categories.length > MAX_CATEGORIES && html("small", {}, `and ${categories.length - MAX_CATEGORIES} more`),
         ),
     );
@@ -41,7 +41,7 @@ export function showTables(task, workbench) {
     const entries = (table) =>
       table.columns.flatMap((column) => {
         const isNamed = [table.name, column.name, column.role ?? ""].some(matches);
-        const categories = (column.categories ?? []).filter((category) => isNamed || matches(category));
+        const categories = valuesOf(column).filter((category) => isNamed || matches(category));
         return isNamed || categories.length ? [entry(column, categories)] : [];
       });
     const tables = task.tables.filter((table) => table.role !== "view");
@@ -49,9 +49,10 @@ export function showTables(task, workbench) {
   });
 }
 
-function details({ role, range = [], buckets = [], hasVariance }, task) {
+function details({ role, kind, range = [], buckets = [], hasVariance }, task) {
   return [
     role === "time" && task.zone,
+    role && kind === "bool" && "Boolean",
     range.length > 0 && range.map(grouped).join(" to ") + (hasVariance ? ", with variance" : ""),
     buckets.length > 0 && `buckets at ${buckets.join(", ")}`,
   ].filter(Boolean);
