@@ -12,7 +12,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, Semaphore, mpsc};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,10 @@ use login::{Login, Socket};
 /// A newcomer past this many displaces the oldest, so that silent connections keep nobody out.
 const MAX_LOGINS: usize = 128;
 
+/// While this many wait to hear whether their password is right, newcomers wait to be accepted.
+const MAX_ATTEMPTS: usize = 128;
+
+/// The time to give a password. The wait for the answer has no limit, so that wrong guesses keep nobody out.
 const LOGIN_TIME: Duration = Duration::from_secs(30);
 
 /// The wait after a failed `accept`, as when the process has no file descriptor left.
@@ -78,7 +82,12 @@ impl PostgresPort {
 
 async fn listen(listener: TcpListener, login: Login, arrived: mpsc::Sender<Socket>, closed: CancellationToken) {
     let mut logins = VecDeque::<JoinHandle<()>>::new();
-    while let Some(accepted) = closed.run_until_cancelled(listener.accept()).await {
+    let (queue, places) = (Arc::new(Mutex::new(())), Arc::new(Semaphore::new(MAX_ATTEMPTS)));
+    let accept = || async {
+        drop(places.acquire().await);
+        listener.accept().await
+    };
+    while let Some(accepted) = closed.run_until_cancelled(accept()).await {
         let Ok((stream, _)) = accepted else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
@@ -90,10 +99,16 @@ async fn listen(listener: TcpListener, login: Login, arrived: mpsc::Sender<Socke
             oldest.abort();
         }
         let (login, arrived) = (login.clone(), arrived.clone());
+        let (queue, places, closed) = (queue.clone(), places.clone(), closed.clone());
         logins.push_back(tokio::spawn(async move {
-            if let Ok(Some(socket)) = tokio::time::timeout(LOGIN_TIME, login.admit(stream)).await {
-                drop(arrived.send(socket).await);
-            }
+            let Ok(Some(attempt)) = tokio::time::timeout(LOGIN_TIME, login.challenge(stream)).await else { return };
+            // A task of its own, so that no newcomer displaces it or cuts its pause short.
+            tokio::spawn(closed.run_until_cancelled_owned(async move {
+                let _place = places.acquire().await;
+                if let Some(socket) = attempt.answer(&queue).await {
+                    drop(arrived.send(socket).await);
+                }
+            }));
         }));
     }
     for login in logins {
