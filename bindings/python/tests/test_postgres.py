@@ -1,13 +1,16 @@
 """The PostgreSQL port through psycopg, against real servers."""
 
+import contextlib
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from time import monotonic
 from zoneinfo import ZoneInfo
 
 import psycopg
 import pytest
-from postgres_site import DAILY, HOSTILE, in_the_clear, libpq, serving
+from postgres_site import DAILY, HOSTILE, PASSWORD, in_the_clear, libpq, serving
 from psycopg import errors
 from psycopg.pq import TransactionStatus
 
@@ -274,6 +277,19 @@ def test_a_wrong_login_is_refused(served, change, message):
         served.connect(**change)
 
 
+def test_wrong_passwords_wait_in_one_queue_and_the_analyst_still_gets_in(served):
+    def guess(password):
+        with contextlib.suppress(psycopg.OperationalError), served.connect(password=password):
+            return True
+        return False
+
+    start = monotonic()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(guess, ["a", "b", "c", PASSWORD])) == [False, False, False, True]
+    # A slow machine only makes this truer.
+    assert monotonic() - start >= 3
+
+
 @pytest.mark.parametrize("beside", ["", ", pg_class", ", (SELECT version())"])
 def test_sql_reads_no_file_loads_no_extension_and_reaches_no_address(connection, tmp_path, beside):
     secret = tmp_path / "secret.csv"
@@ -331,6 +347,8 @@ def test_dp_mode_reads_only_views_and_spends_nothing(tmp_path):
         served.add_view("added")
         assert one(connection, tables) == ["daily", "weather", "added"]
         budget = served.analyst.budget()
+        assert ("readings",) in connection.execute("SHOW TABLES").fetchall()
+        assert one(connection, "DESCRIBE readings") == "stream"
         for sql in [
             DAILY,
             f"EXPLAIN {DAILY}",

@@ -76,7 +76,17 @@ def to_time(kind: str, sql: str, constant: str | None, template: str | None) -> 
         codes += code if field else spelling.replace("%", "%%")
     if "%Y" not in codes:
         raise Problem(UNSUPPORTED, f"the template {template!r} has no year", "add YYYY")
+    if "%p" in codes:
+        codes = re.sub("%.", lambda code: code[0].replace("H", "I"), codes)
     if constant is None:
+        if kind == "DATE" and "%z" in codes:
+            # The date is the one that is written, whatever the offset.
+            if not codes.endswith("%z"):
+                raise Problem(UNSUPPORTED, "to_date takes an offset only at the template's end", "use to_timestamp")
+            sql, codes = rf"regexp_replace({sql}, '[-+]\d\d(:?\d\d)?$', '')", codes.removesuffix("%z")
+        if "%I" in codes and "%p" not in codes:
+            # Without AM or PM, 12 is midnight to PostgreSQL and noon to DuckDB.
+            sql, codes = f"({sql}) || ' AM'", f"{codes} %p"
         return f"CAST(strptime({sql}, {quoted(codes)}) AS {kind})"
     try:
         moment = datetime.strptime(constant, re.sub("%.", lambda code: code[0].replace("g", "f"), codes))
