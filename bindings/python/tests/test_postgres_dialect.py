@@ -34,7 +34,6 @@ round(1.005::float::numeric, 2) = 1.01 AND round(201::numeric / 200, 2) = 1.01
 7.0 / 2 = 3.5 AND 7::numeric / 2 = 3.5 AND 1.0 * 7 / 2 = 3.5 AND div(-7, 2) = -3 AND div(7.5, 2) = 3
 8.0 / -(1 + 1) ^ 2 * 3 = 6 AND 1.0 / nullif(0, 0) IS NULL
 (SELECT sum(x) / count(x) FROM (VALUES (1.5)) AS own (x) WHERE x < 0) IS NULL
-(SELECT x FROM (VALUES (1), (NULL)) AS own (x) ORDER BY x DESC LIMIT 1) IS NULL
 (SELECT x FROM (VALUES (1), (NULL)) AS own (x) ORDER BY x DESC NULLS LAST LIMIT 1) = 1
 """.strip().splitlines()
 
@@ -66,17 +65,7 @@ def test_what_is_true_in_postgresql_is_true_here(connection, truth):
 @pytest.mark.parametrize(
     ("sql", "message"),
     [
-        ("1/0", "division by zero"),
-        ("SUM(kwh / 0.0) FROM readings", "division by zero"),
-        ("1.5 / 0", "division by zero"),
-        ("kwh / (kwh - kwh) FROM daily", "division by zero"),
-        ("SUM(kwh) / (COUNT(*) - COUNT(*)) FROM readings", "division by zero"),
-        ("total / (n - n) FROM (SELECT SUM(kwh) total, COUNT(*) n FROM readings)", "division by zero"),
-        ("7 / 2", "drops the remainder"),
-        ("100 * COUNT(kwh) / nullif(COUNT(*), 0) FROM readings", "drops the remainder"),
-        ("occupants / 2, SUM(kwh) FROM readings GROUP BY 1", "drops the remainder"),
-        ("n / 2 FROM (SELECT count(*) AS n FROM daily)", "drops the remainder"),
-        ("1.0" + " / (1.0" * 40 + ")" * 40, "too deeply nested"),
+        ("round(" * 40 + "1::numeric" + ")" * 40, "too deeply nested"),
         ("'a' SIMILAR TO lower('A')", "only a constant"),
         ("'a' SIMILAR TO '[[:alpha:]]'", "cannot have"),
         ("now() AT TIME ZONE 'BST'", "name a place"),
@@ -115,3 +104,8 @@ def test_a_parameter_of_like_keeps_its_escapes(connection, pattern):
 def test_the_forms_work_on_readings(connection, sql, reference):
     expected = [float(total) for (total,) in in_the_clear().sql(f"SELECT {reference}").fetchall()]
     assert [float(total) for (total,) in connection.execute(f"SELECT {sql}")] == pytest.approx(expected)
+
+
+def test_division_and_the_order_of_nulls_are_as_in_the_other_tools(connection):
+    sql = "SELECT x / 2 FROM (VALUES (7), (NULL)) AS own (x) ORDER BY x DESC"
+    assert connection.execute(sql).fetchall() == [(3.5,), (None,)]

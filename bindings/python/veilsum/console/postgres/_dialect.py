@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from veilsum.console.postgres import _templates
 from veilsum.console.postgres._arguments import elements
-from veilsum.console.postgres._arithmetic import NUMERIC_NAMES
 from veilsum.console.postgres._operands import constant, operand_start
 from veilsum.console.postgres._patterns import with_patterns
 from veilsum.console.postgres._problems import UNSUPPORTED, Problem
+from veilsum.console.postgres._rounding import NUMERIC_NAMES
 from veilsum.console.postgres._settings import DATABASE, USER, Settings, version
 from veilsum.console.postgres._syntax import Node, at, parsed, printed, quoted, split
 from veilsum.console.postgres._zones import with_zones, zone
@@ -48,8 +48,6 @@ def translated(nodes: list[Node], settings: Settings) -> list[Node]:
             done.append(Node("sql", items, node.lead))
         elif node.key in _NAMES and before.key not in (".", "as") and after.key not in ("(", "."):
             done.append(Node("sql", quoted(_NAMES[node.key]), node.lead))
-        elif node.key == "desc" and place > 0 and before.key not in (".", "as", "explain") and after.key != "nulls":
-            done.append(replace(node, text=f"{node.text} NULLS FIRST"))
         else:
             done.append(node)
     return with_zones(done)

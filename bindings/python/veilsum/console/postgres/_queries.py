@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from veilsum._session import Session
 from veilsum._terms import Terms
-from veilsum.console.postgres._arithmetic import checked, refuse_integer_division
 from veilsum.console.postgres._catalog import Catalog
 from veilsum.console.postgres._dialect import translated
 from veilsum.console.postgres._problems import Problem
+from veilsum.console.postgres._rounding import with_exact_rounding
 from veilsum.console.postgres._settings import Settings
 from veilsum.console.postgres._syntax import Node, column_names, printed
-from veilsum.console.postgres._types import INT8, Type, type_of
+from veilsum.console.postgres._types import Type, type_of
 
 
 class Queries:
@@ -41,13 +41,14 @@ class Queries:
     def _answer(self, statement: list[Node], settings: Settings, ask: Callable[[str], pa.Table]) -> pa.Table:
         if (rows := self._catalog.answer(statement, settings)) is not None:
             return _named(rows, statement, lambda _: True)
-        refuse_integer_division(statement, lambda: {name for name, kind in self.column_types().items() if kind == INT8})
-        sql = printed(translated(checked(statement), settings)).strip()
+        sql = printed(translated(with_exact_rounding(statement), settings)).strip()
         if self._session.schema.is_noisy and self._session.reads_readings(sql):
             cause = "in dp mode this port reads only views, so that a dashboard's refresh never spends budget"
             fix = 'add a view with `veilsum view add ANALYST NAME --sql "SELECT ..."`, refresh it, and select from NAME'
             raise Problem("42501", cause, fix)
-        return _named(ask(sql), statement, lambda item: printed(translated(checked(item), settings)) != printed(item))
+        return _named(
+            ask(sql), statement, lambda item: printed(translated(with_exact_rounding(item), settings)) != printed(item)
+        )
 
 
 def _named(rows: pa.Table, statement: list[Node], is_rewritten: Callable[[list[Node]], bool]) -> pa.Table:
