@@ -186,4 +186,6 @@ kinds! {
     AllowanceUse = b'~', "a client's use of its allowance";
     MaterialLedgerEntry = b'|', "a preprocessing batch's entry in the ledger";
     SpentMarks = 0x89, "how far preprocessing batches are spent";
+    CachedPseudonyms = 0xe0, "a page of cached pseudonyms";
+    MaterialUse = 0xe1, "the recent use of material";
 }
