@@ -14,7 +14,7 @@ use crate::lattice::Lattice;
 use crate::{Digest, Error, Graph, Parameters, Scheme, Terms, graph};
 
 const MAX_PARTIES: u32 = 1 << 20;
-const MAX_LENGTH: usize = 1 << 24;
+pub(crate) const MAX_LENGTH: usize = 1 << 24;
 const MAX_DECIMALS: u32 = 18;
 
 const SMALL_ROSTER: Error = Error::Roster("has fewer parties than the group's minimum");

@@ -36,6 +36,7 @@
 //! ```
 //!
 //! [`Joiner`] shows a set-up with no dealer, and [`Tally`] lists the steps that recover from drop-outs.
+//! [`Embedding`] is another encoding of floats.
 
 #![no_std]
 
@@ -44,6 +45,7 @@ extern crate alloc;
 mod aggregator;
 pub mod beacon;
 mod dealer;
+mod embedding;
 mod epoch;
 mod error;
 mod graph;
@@ -60,6 +62,7 @@ mod terms;
 
 pub use aggregator::Aggregator;
 pub use dealer::{Dealt, deal};
+pub use embedding::Embedding;
 pub use epoch::Epoch;
 pub use error::Error;
 pub use group::{Design, Group};

@@ -2,6 +2,7 @@
 
 mod common;
 mod dropouts;
+mod embedding;
 mod setup;
 mod sums;
 mod vectors;

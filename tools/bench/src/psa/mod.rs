@@ -1,5 +1,6 @@
 //! The `psa` group: sums through one aggregator, under both schemes.
 
+mod embedding;
 mod lattice;
 mod pairwise;
 mod site;
@@ -16,7 +17,12 @@ pub(crate) fn run(report: &Report, backend: Backend) -> Outcome {
     report.text(&format!("psa: one party or the aggregator, one thread, the {backend} kernel\n"));
     lattice::rows(report, backend)?;
     pairwise::rows(report, backend)?;
-    if report.json { Ok(()) } else { lattice::tables(report, backend).and_then(|()| long_vectors(report, backend)) }
+    if report.json {
+        return Ok(());
+    }
+    lattice::tables(report, backend)?;
+    embedding::table(report, backend)?;
+    long_vectors(report, backend)
 }
 
 fn long_vectors(report: &Report, backend: Backend) -> Outcome {
