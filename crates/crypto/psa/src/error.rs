@@ -43,6 +43,12 @@ pub enum Error {
     /// The aggregator's roster cannot be accepted.
     #[error("the roster {0}")]
     Roster(&'static str),
+    /// A link does not continue its member's chain of signing keys.
+    #[error("the member's chain of keys {0}")]
+    Chain(&'static str),
+    /// The links are valid, but are not the proof of a fork.
+    #[error("the links are not one member's chain with two successors of its last key")]
+    NoFork,
     /// A relay's pulse is not drand's for the roster's round.
     #[error("the beacon's signature is not that of drand quicknet for round {0}")]
     Beacon(u64),
@@ -81,6 +87,8 @@ impl Error {
             Error::Roster(_) | Error::RollCall(_) => {
                 "check the clocks; if they are right, do not trust this aggregator"
             }
+            Error::Chain(_) => "give the member's links in order, each with a new key and a later epoch",
+            Error::NoFork => "ask for the whole proof, and do not take the member's key for stolen without it",
             Error::Beacon(_) => "get that round from another relay",
             Error::Missing(_) => "abandon the label, and set up new keys without them",
             Error::Randomness => "check the system's source of randomness",

@@ -36,7 +36,7 @@
 //! ```
 //!
 //! [`Joiner`] shows a set-up with no dealer, and [`Tally`] lists the steps that recover from drop-outs.
-//! [`Embedding`] is another encoding of floats.
+//! [`Embedding`] is another encoding of floats. [`Identity`] and [`Chains`] change the signing keys in each epoch.
 
 #![no_std]
 
@@ -44,6 +44,7 @@ extern crate alloc;
 
 mod aggregator;
 pub mod beacon;
+mod chain;
 mod dealer;
 mod embedding;
 mod epoch;
@@ -61,6 +62,7 @@ mod tally;
 mod terms;
 
 pub use aggregator::Aggregator;
+pub use chain::{Chains, Fork, Identity};
 pub use dealer::{Dealt, deal};
 pub use embedding::Embedding;
 pub use epoch::Epoch;

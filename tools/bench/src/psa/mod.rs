@@ -1,5 +1,6 @@
 //! The `psa` group: sums through one aggregator, under both schemes.
 
+mod chains;
 mod embedding;
 mod lattice;
 mod pairwise;
@@ -22,6 +23,7 @@ pub(crate) fn run(report: &Report, backend: Backend) -> Outcome {
     }
     lattice::tables(report, backend)?;
     embedding::table(report, backend)?;
+    chains::table(report, backend)?;
     long_vectors(report, backend)
 }
 

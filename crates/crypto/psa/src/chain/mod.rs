@@ -1,0 +1,119 @@
+//! A chain of signing keys for each member (DIPSAUCE, section 3.4).
+//!
+//! Before each epoch a member draws a key, signs it with the last one, and erases that. A key serves only in the epoch
+//! that its link names. So whoever has stolen a key must sign a successor to use it in a later epoch, and the owner signs
+//! another. An honest member never signs two, so the pair proves that the key was in other hands or was misused.
+
+mod identity;
+mod succession;
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+pub use identity::Identity;
+use succession::Succession;
+
+use crate::{Error, Members};
+
+/// What one party, or the aggregator, has seen of all the members' chains. It is all public.
+///
+/// A theft shows only where both successors arrive. So links must also travel by a channel that the aggregator cannot
+/// censor.
+#[derive(Clone, Debug)]
+pub struct Chains {
+    founders: Members,
+    successions: BTreeMap<u32, Vec<Succession>>,
+    forks: BTreeMap<u32, Fork>,
+}
+
+impl Chains {
+    /// Chains that start at the keys which the members compared when they formed the group.
+    pub fn new(founders: &Members) -> Chains {
+        Chains { founders: founders.clone(), successions: BTreeMap::new(), forks: BTreeMap::new() }
+    }
+
+    /// Checks and adds any number of links, joined end to end, with each member's in order. A [`Fork::proof`] is such a
+    /// list too. Known links change nothing, and nor do those of a member whose chain has forked. After an error, the
+    /// links before the bad one stay.
+    pub fn accept(&mut self, links: &[u8]) -> Result<(), Error> {
+        Succession::read_all(links)?.into_iter().try_for_each(|link| self.add(link))
+    }
+
+    fn add(&mut self, link: Succession) -> Result<(), Error> {
+        let member = link.member;
+        let founding_key = self.founders.key(member).ok_or(Error::Signature)?;
+        link.verify(&self.founders.digest())?;
+        if self.forks.contains_key(&member) {
+            return Ok(());
+        }
+        let chain = self.successions.get(&member).map_or(&[][..], Vec::as_slice);
+        let keys = || [founding_key].into_iter().chain(chain.iter().map(|earlier| earlier.next));
+        let depth = keys().position(|key| key == link.previous).ok_or(Error::Chain("lacks an earlier link"))?;
+        match chain.get(depth) {
+            Some(known) if (known.epoch, known.next) == (link.epoch, link.next) => {}
+            Some(known) => {
+                let proof = Succession::write_all(chain[..=depth].iter().chain([&link]));
+                self.forks.insert(member, Fork { member, epoch: known.epoch.min(link.epoch), proof });
+            }
+            None if chain.last().is_some_and(|last| last.epoch >= link.epoch) => {
+                return Err(Error::Chain("is past that epoch"));
+            }
+            None if keys().any(|key| key == link.next) => return Err(Error::Chain("returns to an earlier key")),
+            None => self.successions.entry(member).or_default().push(link),
+        }
+        Ok(())
+    }
+
+    /// The members for the set-up of `epoch`: those with a link for it, less those whose chains have forked. They keep
+    /// their numbers. Parties that have seen different keys for the epoch refuse each other's signatures.
+    pub fn members(&self, epoch: u64) -> Members {
+        self.founders.succeeded(epoch, |member| {
+            let chain = self.successions.get(&member).filter(|_| !self.forks.contains_key(&member))?;
+            chain.binary_search_by_key(&epoch, |link| link.epoch).ok().map(|depth| chain[depth].next)
+        })
+    }
+
+    /// The first fork that was seen in each chain. Nothing tells which branch is the owner's, so neither counts again.
+    pub fn forks(&self) -> impl Iterator<Item = &Fork> {
+        self.forks.values()
+    }
+
+    /// All that it has accepted, forks included, to be stored or passed on. [`Chains::accept`] reads it.
+    pub fn links(&self) -> Vec<u8> {
+        let mut links = Succession::write_all(self.successions.values().flatten());
+        links.extend(self.forks().flat_map(Fork::proof));
+        links
+    }
+}
+
+/// Two successors of one of a member's keys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fork {
+    member: u32,
+    epoch: u64,
+    proof: Vec<u8>,
+}
+
+impl Fork {
+    /// Checks a proof, with nothing but the founders' public keys.
+    pub fn verify(founders: &Members, proof: &[u8]) -> Result<Fork, Error> {
+        let mut chains = Chains::new(founders);
+        chains.accept(proof)?;
+        chains.forks.into_values().find(|fork| fork.proof == proof).ok_or(Error::NoFork)
+    }
+
+    /// The number of the member whose key it was.
+    pub fn member(&self) -> u32 {
+        self.member
+    }
+
+    /// The earlier of the epochs that the two successors name.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The links from the founder's key to the one that forked, which show whose it is, and then both successors.
+    pub fn proof(&self) -> &[u8] {
+        &self.proof
+    }
+}
