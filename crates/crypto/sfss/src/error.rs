@@ -44,6 +44,27 @@ pub enum Error {
     /// The rounding errors could reach the total.
     #[error("the total has more runs than its scale allows for")]
     TooManyRuns,
+    /// A stateless ciphertext's word is not below its scheme's modulus.
+    #[error("the ciphertext is of another scheme")]
+    ForeignCiphertext,
+    /// Two stateless ciphertexts have one counter, which would count a value twice.
+    #[error("a ciphertext is listed twice")]
+    RepeatedCiphertext,
+    /// Two messages are not the leader's and the helper's for one key and one total.
+    #[error("the two servers' messages do not belong together")]
+    Mismatch,
+    /// A server's offer of a key does not prove that it knows the secret.
+    #[error("a server's offer of a key has no valid proof")]
+    UnprovenKey,
+    /// A search was asked to cover more than it can.
+    #[error("a search up to {0} is too large")]
+    SearchTooLarge(u64),
+    /// No total within the search's bound fits the decryption.
+    #[error("the total is not between -{0} and {0}")]
+    OutsideSearch(u64),
+    /// A value would wrap around the lattice scheme's modulus.
+    #[error("the value is not between -{0} and {0}")]
+    ValueTooLarge(u64),
     /// The generator failed.
     #[error("the random generator failed, so no key was made")]
     Randomness,
@@ -64,6 +85,13 @@ impl veilsum_core::Remedy for Error {
             Error::OutsideFamily => "check its kind, its outputs, and that its points are few and different",
             Error::Parameters => "give the modulus up to 64 bits, and the scale from 3 to fewer than these",
             Error::TooManyRuns => "add up fewer, or give the scale more bits",
+            Error::ForeignCiphertext => "evaluate it with the scheme and parameters that encrypted it",
+            Error::RepeatedCiphertext => "keep one ciphertext for each counter",
+            Error::Mismatch => "give the leader's and then the helper's, for the same key and total",
+            Error::UnprovenKey => "have both servers make their offers for the same context",
+            Error::SearchTooLarge(_) => "use a bound of at most 2^36, or a scheme that needs no search",
+            Error::OutsideSearch(_) => "raise the bound, and check that both servers added the same ciphertexts",
+            Error::ValueTooLarge(_) => "give the modulus more bits, or the scale fewer",
             Error::Randomness => "check the system's entropy source",
         };
         fix.into()

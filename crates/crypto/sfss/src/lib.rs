@@ -14,7 +14,8 @@
 //! | ranges of points, and thresholds, with AES alone | [`Tree::cover`] |
 //! | sets and thresholds at one ciphertext for each value, and any outputs | [`lattice`] |
 //! | a secret weight | [`weighted`] |
-//! | a device that can store nothing | [`stateless`] |
+//! | a device that can store nothing | [`stateless`], [`weighted::stateless`], [`lattice::stateless`] |
+//! | values that anyone can encrypt, under a public key | `elgamal`, with the feature of that name |
 //! | shares of single values | [`Node`] |
 //! | one value for each key | [`plain`] |
 //!
@@ -59,6 +60,8 @@
 
 extern crate alloc;
 
+#[cfg(feature = "elgamal")]
+pub mod elgamal;
 mod encryptor;
 mod error;
 mod evaluator;

@@ -19,6 +19,8 @@
 //! # Ok::<(), veilsum_sfss::Error>(())
 //! ```
 
+pub mod stateless;
+
 use alloc::vec::Vec;
 
 use rand_core::TryCryptoRng;
@@ -124,11 +126,15 @@ impl Key {
     /// stream's point is `input`, and of zero otherwise.
     pub fn sum_share(&self, tree: &Tree, input: u128, first: Round, ciphertexts: &[u64]) -> Result<u64, Error> {
         let (node, rounds) = (Node::reach(tree, &self.tree, tree.depth(), input)?, rounds(first, ciphertexts.len())?);
-        let weight = pad(&node.hash, node.mask_key()) + u64::conditional_select(&0, &self.output, node.control_bit());
-        let masked = multiply(weight, reduce(ciphertexts.iter().map(|&word| u128::from(word)).sum()));
         let [start, end] = [rounds.start, rounds.end].map(|round| mask(&node.hash, node.mask_key(), round));
-        let share = subtract(masked, subtract(end, start));
-        Ok(if node.role == Role::Leader { share } else { subtract(0, share) })
+        Ok(self.unmasked(&node, ciphertexts.iter().copied(), subtract(start, end)))
+    }
+
+    /// (−1)^b (the share of the weight · the sum of `words` + `mask`).
+    fn unmasked(&self, node: &Node, words: impl Iterator<Item = u64>, mask: u64) -> u64 {
+        let weight = pad(&node.hash, node.mask_key()) + u64::conditional_select(&0, &self.output, node.control_bit());
+        let share = reduce((multiply(weight, reduce(words.map(u128::from).sum())) + mask).into());
+        if node.role == Role::Leader { share } else { subtract(0, share) }
     }
 }
 

@@ -3,6 +3,7 @@
 mod fleet;
 pub(crate) mod paper;
 pub(crate) mod peers;
+mod variants;
 
 use rayon::ThreadPoolBuilder;
 use veilsum_core::tile::Backend;
@@ -35,7 +36,11 @@ pub(crate) fn run(report: &Report, backend: Backend, full: bool) -> Outcome {
         let (ours, one_thread) =
             timing::in_turn(|| all_cores.install(|| question.leader_share()), || question.leader_share());
         report.row(&per_stream("all_cores", &windows, ours, "window_sum on one thread", one_thread));
-        if report.json { Ok(()) } else { paper::tables(report, backend, &all_cores, full) }
+        if report.json {
+            return Ok(());
+        }
+        variants::tables(report)?;
+        paper::tables(report, backend, &all_cores, full)
     })
 }
 

@@ -43,6 +43,16 @@ kinds! {
     LatticeState = b'g', "a lattice stream's secret state";
     LatticeKey = b'v', "a lattice stream's key";
     TwoPartyStep = b'Z', "a step of a two-party computation";
+    StatelessCiphertext = 0xd0, "a stateless stream's ciphertext";
+    StatelessWeightedSecret = 0xd1, "a stateless weighted stream's secret";
+    StatelessLatticeSecret = 0xd2, "a stateless lattice stream's secret";
+    ElGamalKeyShare = 0xd3, "a server's share of an ElGamal key";
+    ElGamalOffer = 0xd4, "a server's offer of an ElGamal key";
+    ElGamalPublicKey = 0xd5, "an ElGamal public key";
+    ElGamalCiphertext = 0xd6, "an ElGamal ciphertext";
+    ElGamalFunctionKey = 0xd7, "an ElGamal stream's key";
+    ElGamalContribution = 0xd8, "a server's part of an encrypted total";
+    ElGamalDecryptionShare = 0xd9, "a server's share of an ElGamal decryption";
 
     // The service's messages.
     Task = b'T', "a task";
@@ -171,6 +181,12 @@ kinds! {
     Vault = b'{', "a vault";
     VaultLock = b'}', "a server's lock on a vault";
     VaultRelease = b'^', "a server's release of a vault";
+
+    // Threshold encryption under a public key.
+    ThresholdPublicKey = 0xda, "a public key for threshold encryption";
+    ThresholdKeyShare = 0xdb, "a server's share of a threshold key";
+    ThresholdCiphertext = 0xdc, "a ciphertext under a threshold key";
+    PartialDecryption = 0xdd, "a partial decryption";
 
     // Pseudonyms.
     DealerSecrets = b'*', "a dealer's secrets";

@@ -18,7 +18,7 @@ use crate::{Error, Round, RoundSet, Tree};
 #[derive(Debug)]
 pub struct Encryptor {
     prf: Prf,
-    key: Secret<Vec<u128>>,
+    pub(super) key: Secret<Vec<u128>>,
     spent: BTreeMap<u32, RoundSet>,
 }
 

@@ -24,7 +24,7 @@ pub struct Family {
     input_bits: u32,
     /// `None` for comparisons.
     points: Option<u16>,
-    max_output: u32,
+    pub(super) max_output: u32,
 }
 
 impl Family {
@@ -47,7 +47,7 @@ impl Family {
         u32::BITS - self.max_output.leading_zeros()
     }
 
-    fn trees_per_bit(self) -> usize {
+    pub(super) fn trees_per_bit(self) -> usize {
         self.points.unwrap_or(1).into()
     }
 }
@@ -68,7 +68,7 @@ veilsum_core::opaque_debug!(Function);
 #[derive(Clone, Debug)]
 pub struct Scheme {
     prf: Prf,
-    family: Family,
+    pub(super) family: Family,
     tree: Tree,
 }
 
@@ -77,7 +77,7 @@ pub struct Scheme {
 pub struct FunctionKey {
     role: Role,
     /// For each bit of the output in turn, lowest first.
-    trees: Vec<VectorKey>,
+    pub(super) trees: Vec<VectorKey>,
 }
 
 /// One server's side of Σ f(input) × value over many streams and rounds.
@@ -153,16 +153,21 @@ impl Scheme {
 
     /// Starts a total of streams' `value`-th values, each times its function at `input`.
     pub fn total(&self, role: Role, input: u128, value: u32) -> Result<Total<'_>, Error> {
-        check_node(input, self.family.input_bits)?;
-        let nodes = match self.family.points {
-            Some(_) => NodeSet::new(&self.tree, self.tree.depth(), [(1 << self.family.input_bits | input, 0)])?,
-            None => NodeSet::across_lanes(&self.tree, self.tree.above(input)?.map(|(depth, node)| (depth, node, 0)))?,
-        };
+        let nodes = self.nodes(input)?;
         let pools = (0..self.family.output_bits()).map(|_| Pool::new(Backend::fastest(), &self.prf, role)).collect();
         Ok(Total { scheme: self, role, value, nodes, pools, ciphertexts: Secret::new(0), runs: 0, rounds: None })
     }
 
-    fn trees(&self) -> usize {
+    /// The nodes at which a tree is opened for `input`.
+    pub(super) fn nodes(&self, input: u128) -> Result<NodeSet, Error> {
+        check_node(input, self.family.input_bits)?;
+        match self.family.points {
+            Some(_) => NodeSet::new(&self.tree, self.tree.depth(), [(1 << self.family.input_bits | input, 0)]),
+            None => NodeSet::across_lanes(&self.tree, self.tree.above(input)?.map(|(depth, node)| (depth, node, 0))),
+        }
+    }
+
+    pub(super) fn trees(&self) -> usize {
         self.family.output_bits() as usize * self.family.trees_per_bit()
     }
 }

@@ -51,6 +51,7 @@ mod function;
 mod parameters;
 mod pool;
 mod prf;
+pub mod stateless;
 mod vector_key;
 
 pub use encryptor::Encryptor;

@@ -41,6 +41,16 @@ impl Prf {
             .hash_each(&mut vector, |index| index as u128);
         vector
     }
+
+    /// H(`counter`), for a stateless stream. Half of the hash is the AES key and half masks its blocks, so that two
+    /// counters give one vector only if all 256 bits collide.
+    pub(super) fn counter_vector(&self, counter: &[u8; 32]) -> Vec<u128> {
+        let digest = veilsum_core::prf::hash("veilsum/sfss/v1/stateless-lwr", &[&self.context, counter]);
+        let [key, offset] = [0, 16].map(|start| u128::from_le_bytes(core::array::from_fn(|byte| digest[start + byte])));
+        let mut vector = vec![offset; self.parameters.dimension()];
+        AesHash::new(key).hash_each(&mut vector, |index| index as u128);
+        vector
+    }
 }
 
 pub(super) fn inner_product(one: &[u128], other: &[u128]) -> u128 {
