@@ -6,6 +6,8 @@
 //! one-time table that a dealer made for those masks. All that is opened is thus uniform. `docs/pseudonym-cryptography.md`
 //! has the details and the departures from the paper.
 //!
+//! [`threshold`] has the paper's additive encryption under a public key, which the OPRF itself does not need.
+//!
 //! There is no I/O here, and randomness is passed in. **[`Material`] that serves two evaluations gives away the key**:
 //! whoever stores it must keep a ledger, as `veilsum-pseudonym` does.
 //!
@@ -31,6 +33,7 @@ mod lwe;
 mod material;
 mod protocol;
 mod tables;
+pub mod threshold;
 
 use chacha20::ChaCha20Rng;
 pub use circuit::{BitOrder, Circuit, WireOrder};

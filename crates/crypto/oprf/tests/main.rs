@@ -2,3 +2,4 @@
 
 mod circuits;
 mod evaluation;
+mod threshold;

@@ -2,6 +2,7 @@
 
 mod block;
 mod bulk;
+mod threshold;
 
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use veilsum_oprf::{Circuit, Protocol};
@@ -49,6 +50,7 @@ pub(crate) fn run(report: &Report) -> Outcome {
     let paper = ["the paper, on its machine", "960", "", "5120", "", ""].map(String::from).to_vec();
     let header = ["variant", "online, ms", "rounds", "between servers, kB", "dealer, ms", "material, kB"];
     report.table("One block", &header, variants.iter().zip(best).map(row).chain([paper]).collect());
+    threshold::table(report, free_xor)?;
     bulk::table(report)
 }
 

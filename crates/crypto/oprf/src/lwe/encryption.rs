@@ -38,17 +38,26 @@ impl KeyShares {
     }
 
     pub(crate) fn whole(&self) -> Vector {
-        self.sum(|_| true)
+        KeyShares::sum(self.seeds())
     }
 
-    /// Each piece counts at the first member that has it.
     pub(crate) fn share(&self, quorum: Quorum, server: u8) -> Vector {
-        self.sum(|set| quorum.members().find(|&member| !is_in(set, member)) == Some(server))
+        KeyShares::sum(self.seeds_in(quorum, server))
     }
 
-    fn sum(&self, is_counted: impl Fn(u16) -> bool) -> Vector {
+    pub(crate) fn seeds(&self) -> impl Iterator<Item = &SymmetricKey> {
+        self.0.iter().map(|(_, seed)| seed)
+    }
+
+    /// The seeds that `server` answers for in `quorum`. Each piece counts at the first member that has it.
+    pub(crate) fn seeds_in(&self, quorum: Quorum, server: u8) -> impl Iterator<Item = &SymmetricKey> {
+        let is_first = move |set: u16| quorum.members().find(|&member| !is_in(set, member)) == Some(server);
+        self.0.iter().filter(move |(set, _)| is_first(*set)).map(|(_, seed)| seed)
+    }
+
+    fn sum<'a>(seeds: impl Iterator<Item = &'a SymmetricKey>) -> Vector {
         let mut sum = Secret::new(vec![0u64; DIMENSION]);
-        for (_, seed) in self.0.iter().filter(|(set, _)| is_counted(*set)) {
+        for seed in seeds {
             let mut piece = stream(seed, 0);
             for word in sum.expose_mut().iter_mut() {
                 *word = word.wrapping_add(piece.next_u64());
@@ -104,7 +113,7 @@ pub(super) fn smudge(phase: u64, rng: &mut impl Rng) -> u8 {
 }
 
 /// The nearer of 0 and a half, from all the partial decryptions.
-pub(super) fn round(partials: impl Iterator<Item = u8>) -> u8 {
+pub(crate) fn round(partials: impl Iterator<Item = u8>) -> u8 {
     partials.fold(64, u8::wrapping_add) >> 7
 }
 

@@ -4,6 +4,6 @@ mod encryption;
 mod evaluator;
 mod plan;
 
-pub(crate) use encryption::KeyShares;
+pub(crate) use encryption::{KeyShares, round};
 pub(crate) use evaluator::{Evaluator, deal, decode};
 pub(crate) use plan::Plan;
