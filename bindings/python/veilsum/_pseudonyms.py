@@ -24,6 +24,9 @@ def pseudonymize(
     They are text or integers, in a list or a column of any frame. Missing and blank ones stay as they are. Each
     distinct value is evaluated once, and a call that was interrupted goes on where it stopped. Values that are
     pseudonyms already are refused; `look_alike_ids` takes ids that only look like them.
+
+    After `veilsum oprf cache on`, the folder keeps its pseudonyms, and an id that comes again needs no server. A note
+    is logged when the servers' material will last less than 14 days.
     """
     is_lwe = is_second(backend, "back end", "tables", "lwe")
     if any(not 0 < server < 256 for server in quorum or ()):

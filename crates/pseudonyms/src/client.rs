@@ -93,6 +93,11 @@ impl<T: Transport + Sync> Client<T> {
         self.survey = None;
     }
 
+    /// What was left after the last batch, unless that failed or [`Client::forget_survey`] has been called since.
+    pub(crate) fn last_survey(&self) -> Option<&Survey> {
+        self.survey.as_ref()
+    }
+
     fn stocks(&self) -> Vec<Result<Stock, Error>> {
         let is_wanted = |server: u8| self.quorum.is_none_or(|quorum| quorum.members().any(|member| member == server));
         let stock = |server: u8| match is_wanted(server) {

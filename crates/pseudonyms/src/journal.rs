@@ -59,14 +59,30 @@ impl Journal {
 
     /// Erases the pseudonyms of `values`, and keeps those of other work.
     pub fn forget(mut self, values: &[&str]) -> Result<(), Error> {
+        self.remove(values)?;
+        self.store.shrink()
+    }
+
+    /// As [`Journal::forget`], but writes the database anew so that no trace of them stays in it.
+    pub(crate) fn erase(&mut self, values: &[&str]) -> Result<(), Error> {
+        self.remove(values)?;
+        self.store.scrub()
+    }
+
+    /// Erases every saved pseudonym. The marks stay.
+    pub(crate) fn erase_all(&mut self) -> Result<(), Error> {
+        self.saved.clear();
+        self.erase(&[])
+    }
+
+    fn remove(&mut self, values: &[&str]) -> Result<(), Error> {
         for value in values {
             self.saved.remove(&self.tag(value));
         }
-        let kept = Vec::from_iter(self.saved);
+        let kept = Vec::from_iter(self.saved.iter().map(|(&tag, &pseudonym)| (tag, pseudonym)));
         let pages = kept.chunks(PAGE_PAIRS).zip(0..).map(|(pairs, place)| page(place, pairs));
         let changes: Vec<Change> = [Change::Remove(tables::SAVED, ALL)].into_iter().chain(pages).collect();
-        self.store.commit(&changes, Durability::Now)?;
-        self.store.shrink()
+        self.store.commit(&changes, Durability::Now)
     }
 
     fn tag(&self, value: &str) -> Tag {

@@ -4,6 +4,7 @@
 //! members, which never connect to each other. Both have their storage behind a trait, and are passed the time.
 //! [`Pseudonymizer`] and [`serve`] put them on HTTPS, each with its [`folder`]. `docs/pseudonyms.md` is the manual.
 
+mod cache;
 mod client;
 pub mod folder;
 mod journal;
@@ -16,17 +17,19 @@ mod service;
 mod status;
 mod survey;
 mod tables;
+mod usage;
 
 use std::fmt;
 use std::sync::LazyLock;
 
 pub use client::{Client, Pseudonym};
 pub use journal::Journal;
-pub use pseudonymizer::Pseudonymizer;
+pub use pseudonymizer::{Pseudonymized, Pseudonymizer};
 pub use server::{Report, Server, Supply};
 pub use service::serve;
 pub use status::{Material, ServerStatus, server_status};
 pub use survey::Survey;
+pub use usage::Forecast;
 use veilsum_common::{Error, Reason};
 use veilsum_oprf::{Circuit, Protocol};
 

@@ -6,6 +6,7 @@ use veilsum_common::Error;
 use veilsum_http::OwnServer;
 use veilsum_http::routes::STATUS;
 
+use crate::Forecast;
 use crate::folder::{Contact, ServerFolder};
 
 /// What a server of pseudonyms tells its operator.
@@ -20,6 +21,9 @@ pub struct ServerStatus {
     pub open_batches: usize,
     /// For each back end and quorum that it has ever had any for.
     pub material: Vec<Material>,
+    /// For each back end that it has used lately, how long its material will last.
+    #[serde(default)]
+    pub forecasts: Vec<Forecast>,
     /// What it cannot read or keep, each with its fix.
     pub faults: Vec<String>,
 }

@@ -41,6 +41,11 @@ impl Survey {
         self.allowance(quorum).map(|_| preprocessed.map(|(_, left)| u64::from(left)).sum())
     }
 
+    /// The material of each quorum whose members all answered.
+    pub(crate) fn stock(&self, backend: Backend) -> impl Iterator<Item = (Quorum, u64)> {
+        self.committee.quorums().filter_map(move |quorum| Some((quorum, self.material(backend, quorum)?)))
+    }
+
     fn batches_of(&self, backend: Backend) -> impl Iterator<Item = (PreprocessingBatch, u32)> {
         let protocol = backend.protocol().id();
         self.preprocessed

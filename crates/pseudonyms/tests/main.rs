@@ -1,4 +1,5 @@
 //! The tests of `veilsum-pseudonym`, in one binary so that they are compiled and linked once.
 
+mod forecasts;
 mod servers;
 mod site;

@@ -35,7 +35,7 @@ pub(crate) enum Command {
         /// The server's folder
         folder: PathBuf,
     },
-    /// Show the material that is left, as a running server or a client sees it
+    /// Show the material that is left and how many days it will last, as a running server or a client sees it
     #[command(after_help = "Example:\n  veilsum oprf status trial/client")]
     Status {
         /// A server's or a client's folder
@@ -44,6 +44,9 @@ pub(crate) enum Command {
         #[arg(long, value_enum, default_value_t = Format::Table)]
         format: Format,
     },
+    /// Have a client keep its pseudonyms, so that an id spends material only once
+    #[command(subcommand, after_help = "Example:\n  veilsum oprf cache on trial/client")]
+    Cache(Cache),
     /// Make another client's secret, and its public card
     #[command(after_help = "Example:\n  veilsum oprf setup committee.toml --dir billing --name billing")]
     Setup {
@@ -75,6 +78,31 @@ pub(crate) enum Command {
         /// The name on the client's card
         #[arg(long, value_name = "NAME")]
         client: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Cache {
+    /// Keep pseudonyms from now on; whoever takes the folder can then test guesses at their ids
+    #[command(after_help = "Example:\n  veilsum oprf cache on trial/client")]
+    On {
+        /// The client's folder
+        client: PathBuf,
+    },
+    /// Erase every pseudonym that the folder holds, and keep no more
+    #[command(after_help = "Example:\n  veilsum oprf cache off trial/client")]
+    Off {
+        /// The client's folder
+        client: PathBuf,
+    },
+    /// Erase the pseudonyms of some ids
+    #[command(after_help = "Example:\n  veilsum oprf cache forget trial/client MAC000002 MAC000017")]
+    Forget {
+        /// The client's folder
+        client: PathBuf,
+        /// The ids, as they are in the files
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
     },
 }
 
@@ -176,6 +204,9 @@ pub(crate) struct Pseudonymize {
     /// A new file to write, or for several the folder to put them in [default: standard output]
     #[arg(long, value_name = "PATH")]
     pub(crate) out: Option<PathBuf>,
+    /// Turn the folder's cache on, for later runs too, as `veilsum oprf cache on` does
+    #[arg(long)]
+    pub(crate) cache: bool,
     /// Take ids that look like pseudonyms, p and 32 hexadecimal digits, but are none
     #[arg(long)]
     pub(crate) look_alike_ids: bool,

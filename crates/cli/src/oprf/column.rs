@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use veilsum_common::Error;
 use veilsum_common::text::{counted, printable, thousands};
+use veilsum_common::time::now;
 use veilsum_pseudonym::Pseudonymizer;
 use veilsum_pseudonym::folder::ClientFolder;
 use veilsum_store::files::sync_folder_of;
@@ -37,9 +38,14 @@ pub(crate) fn pseudonymize(arguments: &Pseudonymize) -> Outcome {
             values.len() - 1
         });
     }
-    let (pseudonyms, resumed) = client.pseudonyms(&values, &bar)?;
+    drop(bar);
+    if arguments.cache {
+        super::cache::turn_on(&folder, &arguments.client)?;
+    }
+    let bar = Bar::new();
+    let done = client.run(&values, now(), &bar)?;
     let write = |column: &Column, out: &mut (dyn Write + Send)| {
-        let own: Vec<_> = column.values().into_iter().map(|value| &pseudonyms[numbers[value]]).collect();
+        let own: Vec<_> = column.values().into_iter().map(|value| &done.pseudonyms[numbers[value]]).collect();
         let mut out = BufWriter::with_capacity(1 << 16, out);
         let written = column.replace(&own, &mut out, &bar)?;
         Ok::<_, Error>(written.and_then(|()| out.flush()))
@@ -73,13 +79,16 @@ pub(crate) fn pseudonymize(arguments: &Pseudonymize) -> Outcome {
     if let Some(path) = paths.iter().find(is_telling) {
         tell("warning", &format!("{} is still named after an id; rename such files", path.display()));
     }
-    let resumed = if resumed > 0 {
-        format!(", {} of them saved by an earlier run", thousands(resumed as u64))
-    } else {
-        String::new()
-    };
-    let cells = counted(columns.iter().map(Column::cells).sum(), "cell");
-    tell("note", &format!("replaced {cells}, with {}{resumed}", counted(values.len() as u64, "distinct value")));
+    let (cells, distinct) = (columns.iter().map(Column::cells).sum(), values.len() as u64);
+    let mut summary = format!("replaced {}, with {}", counted(cells, "cell"), counted(distinct, "distinct value"));
+    for (count, origin) in [(done.cached, "from the cache"), (done.resumed, "saved by an earlier run")] {
+        if count > 0 {
+            summary += &format!(", {} of them {origin}", thousands(count as u64));
+        }
+    }
+    for note in [summary].into_iter().chain(done.notes()) {
+        tell("note", &note);
+    }
     Ok(())
 }
 

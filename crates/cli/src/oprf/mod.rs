@@ -1,6 +1,7 @@
 //! Pseudonyms from any t of T servers.
 
 pub(crate) mod arguments;
+mod cache;
 mod column;
 mod run;
 mod setup;
@@ -24,6 +25,7 @@ pub(crate) fn run(command: &Command) -> Outcome {
             status::of_server(&ServerFolder::open(folder)?, *format)
         }
         Command::Status { folder, format } => status::of_client(&ClientFolder::open(folder)?, *format),
+        Command::Cache(command) => cache::run(command),
         Command::Setup { committee, dir, name } => setup::client(committee, dir, name),
         Command::Trust { folder, card, per_day } => setup::trust(&ServerFolder::open(folder)?, card, *per_day),
         Command::Revoke { folder, client: name } => setup::revoke(&ServerFolder::open(folder)?, name),

@@ -1,5 +1,7 @@
 //! Servers of pseudonyms, as real processes.
 
+mod cache;
+
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpStream;

@@ -51,7 +51,7 @@ fn check_name(name: &str) -> Result<(), Error> {
 /// An opened folder of a client.
 #[derive(Clone, Debug)]
 pub struct ClientFolder {
-    directory: Directory,
+    pub(super) directory: Directory,
     listing: Listing,
     committee: Committee,
 }

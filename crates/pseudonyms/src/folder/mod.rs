@@ -2,12 +2,14 @@
 
 mod client;
 mod dealer;
+mod records;
 mod server;
 
 use std::path::Path;
 
 pub use client::{ClientCard, ClientFolder};
 pub use dealer::{DealerFolder, RefillRequest};
+pub(crate) use records::Records;
 use serde::{Deserialize, Serialize};
 pub use server::{ServerFolder, ServerSettings, TrustedClient};
 use veilsum_common::{Digest, Error};

@@ -83,13 +83,13 @@ impl MaterialLedger {
         Ok(store.get(tables::PARCELS, entry.place).map_err(storage)?.ok_or(Reason::Spent)?)
     }
 
-    /// Spends `count` items from `first`, or else the next ones, in one durable transaction with `charge`.
+    /// Spends `count` items from `first`, or else the next ones, in one durable transaction with `records`.
     pub(super) fn spend(
         &mut self,
         store: &mut dyn Store,
         preprocessing: &[u8; 16],
         (first, count): (Option<u32>, u32),
-        charge: Change,
+        records: [Change; 2],
     ) -> Result<Spent, Error> {
         let entry = self.0.get_mut(preprocessing).ok_or(Reason::Spent)?;
         let first = first.unwrap_or(entry.next);
@@ -102,7 +102,7 @@ impl MaterialLedger {
         entry.overtaken.extend(entry.next..first);
         entry.overtaken.retain(|item| !items.contains(item));
         entry.next = entry.next.max(items.end);
-        let mut changes = vec![entry.change(), charge];
+        let mut changes = Vec::from_iter([entry.change()].into_iter().chain(records));
         if entry.next == entry.preprocessing.count {
             entry.overtaken.clear();
             changes.push(Change::Remove(tables::PARCELS, entry.place..entry.place + 1));

@@ -13,10 +13,11 @@ use veilsum_common::{Error, Reason};
 use veilsum_core::codec::Encode;
 use veilsum_oprf::{Batch, Evaluation, Material, Quorum, ServerKey, Step};
 use veilsum_party::PublicKey;
-use veilsum_store::Store;
+use veilsum_store::{Change, Store};
 
 use crate::message::{BatchId, Request, ServerMessage, Stock};
-use crate::{Backend, malformed, storage};
+use crate::usage::Usage;
+use crate::{Backend, Forecast, malformed, storage, tables};
 use allowance::Allowance;
 use batches::Batches;
 use ledger::MaterialLedger;
@@ -43,6 +44,8 @@ struct State {
 pub struct Report {
     /// One for each back end and quorum that it has ever had material for.
     pub supplies: Vec<Supply>,
+    /// One for each back end that it has used lately.
+    pub forecasts: Vec<Forecast>,
     /// The clients that it trusts.
     pub clients: usize,
     /// The batches that are under way.
@@ -122,8 +125,13 @@ impl Server {
             supply.left += u64::from(left);
             supply.spent += u64::from(preprocessing.count - left);
         }
-        let supplies = supplies.into_values().collect();
-        Ok(Report { supplies, clients: state.clients.len(), open_batches: state.batches.len() })
+        let (supplies, usage) = (Vec::from_iter(supplies.into_values()), load_usage(&*state.store)?);
+        let forecast = |&backend: &Backend| {
+            let own = supplies.iter().filter(|supply| supply.backend == backend);
+            usage.forecast(backend, own.map(|supply| (supply.quorum, supply.left)), now)
+        };
+        let forecasts = Backend::ALL.iter().filter_map(forecast).collect();
+        Ok(Report { supplies, forecasts, clients: state.clients.len(), open_batches: state.batches.len() })
     }
 
     fn stock(&self, client: &PublicKey, per_day: u64, now: Instant) -> Result<Vec<u8>, Error> {
@@ -154,8 +162,11 @@ impl Server {
         let (material, backend) = self.unpack(ledger.parcel(&**store, &preprocessing)?.expose())?;
         self.check_ticket(&material, &client, count, ticket)?;
 
+        let mut usage = load_usage(&**store)?;
+        usage.record(backend, Some(material.preprocessing().quorum), count.into(), now);
+        let records = [charge, Change::put(tables::USAGE, 0, &usage)];
         let spent =
-            ledger.spend(&mut **store, &preprocessing, (ticket.map(|ticket| ticket.first_item), count), charge)?;
+            ledger.spend(&mut **store, &preprocessing, (ticket.map(|ticket| ticket.first_item), count), records)?;
         let batch = Batch::new(spent.into_items(), &client);
         let id = (preprocessing, batch.items.start);
         batches.put(id, client, None, now);
@@ -193,4 +204,8 @@ impl Server {
     fn state(&self) -> Result<MutexGuard<'_, State>, Error> {
         self.state.lock().map_err(|_| Reason::Internal.into())
     }
+}
+
+fn load_usage(store: &dyn Store) -> Result<Usage, Error> {
+    Ok(store.load(tables::USAGE, 0).map_err(storage)?.unwrap_or_default())
 }

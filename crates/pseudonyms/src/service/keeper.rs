@@ -95,6 +95,7 @@ impl Keeper {
             clients: report.clients,
             open_batches: report.open_batches,
             material,
+            forecasts: report.forecasts,
             faults,
         })
     }

@@ -64,5 +64,10 @@ impl Service for Keeper {
         };
         gauges.add("material_left", "Evaluations that there is material for", by_quorum(|material| material.left));
         gauges.add("material_spent", "Evaluations whose material is spent", by_quorum(|material| material.spent));
+        let days: Family<[(&str, String); 1], Gauge> = Family::default();
+        for forecast in &status.forecasts {
+            days.get_or_create(&[("backend", forecast.backend.clone())]).set(forecast.days_left as i64);
+        }
+        gauges.add("material_days_left", "Days that the material will last at its recent use", days);
     }
 }
