@@ -43,7 +43,7 @@ mod _native {
     #[pymodule_export]
     use crate::streams::{admit, amend, budget, check_folder, erase, upload, voucher, withdraw};
     #[pymodule_export]
-    use crate::sums::{group, secure_sum, send_vector, sum_totals};
+    use crate::sums::{check_layer, check_positions, decimals_for, group, secure_sum, send_vector, sum_totals};
     #[pymodule_export]
     use crate::views::{add_view, drop_view, list_views, read_view, refresh_views, view_names};
 }

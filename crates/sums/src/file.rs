@@ -1,8 +1,9 @@
 //! The group's file.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use toml::{Spanned, Value};
 use veilsum_common::Error;
 use veilsum_common::fixed_point::{self, DecimalMark, OutOfRange};
@@ -24,8 +25,8 @@ struct File {
     parties: Vec<String>,
     values: Option<Vec<String>>,
     length: Option<usize>,
-    #[serde(default)]
-    decimals: u32,
+    layers: Option<Layers>,
+    decimals: Option<Value>,
     range: [Spanned<Value>; 2],
     #[serde(default)]
     out_of_range: OutOfRange,
@@ -50,27 +51,77 @@ struct File {
     max_l1: Option<Spanned<Value>>,
 }
 
+/// A layer's name, if the layers have names, and its shape.
+type Layer = (Option<String>, Vec<u32>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`layers` is not a list or a table of shapes, such as [[3, 4], [4]]")]
+enum Layers {
+    Listed(Vec<Vec<u32>>),
+    Named(BTreeMap<String, Vec<u32>>),
+}
+
+impl File {
+    fn parse(source: &str) -> Result<File, Error> {
+        parse_toml(source, "group", "docs/sums.md")
+    }
+
+    fn layers(&self) -> Option<Vec<Layer>> {
+        self.layers.as_ref().map(|layers| match layers {
+            Layers::Listed(shapes) => shapes.iter().map(|shape| (None, shape.clone())).collect(),
+            Layers::Named(shapes) => shapes.iter().map(|(name, shape)| (Some(name.clone()), shape.clone())).collect(),
+        })
+    }
+
+    fn decimals(&self, length: usize) -> Result<u32, Error> {
+        // Anything but a number is refused later, when it is read exactly.
+        let float = |number: &Spanned<Value>| match number.get_ref() {
+            Value::Integer(integer) => *integer as f64,
+            Value::String(text) => text.parse().unwrap_or(f64::NAN),
+            other => other.as_float().unwrap_or(f64::NAN),
+        };
+        match &self.decimals {
+            None => Ok(0),
+            Some(Value::Integer(decimals @ 0..=18)) => Ok(*decimals as u32),
+            Some(Value::Integer(19..)) => Err(Error::new("there are too many decimals", "use 18 at most")),
+            Some(Value::String(word)) if word == "auto" => {
+                let (range, max_l1) = (self.range.each_ref().map(float), self.max_l1.as_ref().map(float));
+                Ok(Charter::decimals_for(self.parties.len(), length, range, self.epsilon, max_l1))
+            }
+            Some(_) => Err(Error::new("`decimals` is not a number of decimals", "give 0 to 18, or \"auto\"")),
+        }
+    }
+}
+
 impl Charter {
+    /// The name and the shape of each layer in a group's file, in the order that they have in a vector.
+    pub fn parse_layers(source: &str) -> Result<Option<Vec<Layer>>, Error> {
+        Ok(File::parse(source.trim_start_matches('\u{feff}'))?.layers())
+    }
+
     /// Reads a group's file. `docs/sums.md` lists its keys.
     pub fn parse(source: &str) -> Result<Charter, Error> {
         let source = source.trim_start_matches('\u{feff}');
-        let file: File = parse_toml(source, "group", "docs/sums.md")?;
-        let length = match (&file.values, file.length) {
-            (Some(values), None) => check_values(values)?,
-            (None, Some(length)) => length,
+        let file = File::parse(source)?;
+        let layers = file.layers();
+        let length = match (&file.values, file.length, &layers) {
+            (Some(values), None, None) => check_values(values)?,
+            (None, Some(length), None) => length,
+            (None, None, Some(layers)) => count_values(layers),
             _ => {
                 return Err(Error::new(
                     "the group must say what a vector holds, in one way",
-                    "give it `values`, a list of names, or else `length`",
+                    "give it `values`, a list of names, or else `length` or `layers`",
                 ));
             }
         };
+        let decimals = file.decimals(length)?;
         let units = |key: &str, number: &Spanned<Value>| {
             let text = number_text(number, source);
-            let scaled = fixed_point::parse(text.as_bytes(), file.decimals).filter(|scaled| scaled.exact);
+            let scaled = fixed_point::parse(text.as_bytes(), decimals).filter(|scaled| scaled.exact);
             scaled.map(|scaled| scaled.units).ok_or_else(|| {
                 Error::new(
-                    format!("{key}: {} is not a number with up to {} decimals", quote(&text), file.decimals),
+                    format!("{key}: {} is not a number with up to {decimals} decimals", quote(&text)),
                     "correct it, or raise `decimals`",
                 )
             })
@@ -78,7 +129,8 @@ impl Charter {
         let range = units("range", &file.range[0])?..=units("range", &file.range[1])?;
         let scheme = choice("scheme", &file.scheme, &[("pairwise", Scheme::Pairwise), ("lattice", Scheme::Lattice)])?;
 
-        let mut terms = Terms::new(&file.name, scheme, file.parties.len() as u32, length, range);
+        let name = layers.map_or_else(|| file.name.clone(), |layers| name_with_layers(&file.name, &layers));
+        let mut terms = Terms::new(&name, scheme, file.parties.len() as u32, length, range);
         terms.beacon =
             choice("beacon", &file.beacon, &[("drand", Beacon::Drand), ("commit-reveal", Beacon::CommitReveal)])?;
         if let Some(graph) = &file.graph {
@@ -99,7 +151,7 @@ impl Charter {
             let negative = |_| Error::new("max_l1 is negative", "give the most that a vector's sizes add up to");
             terms.max_l1 = Some(units("max_l1", most)?.try_into().map_err(negative)?);
         }
-        (terms.decimals, terms.min_group, terms.post_quantum) = (file.decimals, file.min_group, file.post_quantum);
+        (terms.decimals, terms.min_group, terms.post_quantum) = (decimals, file.min_group, file.post_quantum);
         (terms.batch, terms.ring_degree, terms.epsilon) = (file.batch, file.ring_degree, file.epsilon);
         terms.corrupt = file.corrupt.unwrap_or(terms.corrupt);
         terms.dropouts = file.dropouts.unwrap_or(terms.dropouts);
@@ -123,6 +175,23 @@ impl Charter {
     }
 }
 
+fn count_values(layers: &[Layer]) -> usize {
+    let size = |shape: &[u32]| shape.iter().fold(1usize, |size, &side| size.saturating_mul(side as usize));
+    layers.iter().fold(0, |count, (_, shape)| count.saturating_add(size(shape)))
+}
+
+/// Keys are bound to a group's name, so parties whose layers differ do not form one group.
+fn name_with_layers(name: &str, layers: &[Layer]) -> String {
+    let mut hash = Sha256::new();
+    for (name, shape) in layers {
+        let name = name.as_deref().unwrap_or_default();
+        let sides: Vec<String> = shape.iter().map(u32::to_string).collect();
+        hash.update(format!("{}:{name}{};", name.len(), sides.join(",")));
+    }
+    let digest: String = hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("{name} (layers {digest})")
+}
+
 /// Returns how many there are.
 fn check_values(values: &[String]) -> Result<usize, Error> {
     let mut seen = HashSet::from([String::new()]);
@@ -140,4 +209,23 @@ fn choice<T: Copy>(key: &str, text: &str, choices: &[(&str, T)]) -> Result<T, Er
         let names: Vec<String> = choices.iter().map(|(name, _)| quote(name)).collect();
         Error::new(format!("{key} = {} is unknown", quote(text)), format!("use {}", names.join(" or ")))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layers_give_the_length_and_tell_groups_apart() {
+        let group = "name = 't'\nscheme = 'pairwise'\nparties = ['a', 'b', 'c']\nrange = [0, 9]\nbeacon = 'drand'\n";
+        let parse = |layers: &str| Charter::parse(&format!("{group}layers = {layers}"));
+        let digest = |layers| parse(layers).unwrap().group().digest();
+        assert_eq!(parse("[[3, 4], [4], []]").unwrap().group().terms().length, 17);
+        assert_eq!(digest("{ w = [3, 4], b = [4] }"), digest("{ b = [4], w = [3, 4] }"));
+        assert_ne!(digest("{ w = [3, 4], b = [4] }"), digest("{ w = [4, 3], b = [4] }"));
+        assert_ne!(digest("{ w = [3, 4], b = [4] }"), digest("{ v = [3, 4], b = [4] }"));
+        for layers in ["[]", "[3]", "[[-1]]", "[[4000000000, 4000000000, 4000000000]]", "[[1]]\nlength = 1"] {
+            assert!(parse(layers).is_err(), "{layers}");
+        }
+    }
 }
