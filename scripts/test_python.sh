@@ -14,3 +14,13 @@ pip install --quiet --no-deps --force-reinstall target/wheels/*.whl
 cargo test --quiet --locked --no-run
 pytest "$@"
 [ $# -gt 0 ] || cargo test --quiet --locked --tests on_spark -- --ignored
+[ $# -eq 0 ] || exit 0
+
+# Flower's pins of cryptography, Starlette and Uvicorn clash with those above, so it has an environment of its own.
+export FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1
+flower=target/python-flower/bin/python
+python3 -m venv target/python-flower
+"$flower" -m pip install --quiet --requirement scripts/requirements-flower.txt
+"$flower" -m pip install --quiet --no-deps --force-reinstall target/wheels/*.whl
+"$flower" -m pytest -o pythonpath=scripts bindings/python/flower_tests
+mypy --python-executable "$flower" --cache-dir target/mypy-flower bindings/python/veilsum/flower scripts/*flower*.py

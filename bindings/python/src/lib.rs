@@ -4,6 +4,7 @@ mod answer;
 mod command;
 mod failure;
 mod own_tables;
+mod pairwise;
 mod postgres;
 mod pseudonyms;
 mod questions;
@@ -32,6 +33,8 @@ mod _native {
     use crate::command::command;
     #[pymodule_export]
     use crate::own_tables::read_table;
+    #[pymodule_export]
+    use crate::pairwise::{PairwiseEpoch, PairwiseGroup, PairwiseTally, member_key};
     #[pymodule_export]
     use crate::postgres::PostgresPort;
     #[pymodule_export]

@@ -1,0 +1,163 @@
+"""A client's side: each of the server's messages asks for one step, and only masked values go back."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
+from flwr.clientapp.typing import ClientAppCallable
+from flwr.common.constant import ErrorCode
+
+from veilsum._notes import problem
+from veilsum.errors import InputError, RoundError
+from veilsum.flower._federation import Federation, read_key
+from veilsum.flower._vector import RECORD, Vector, failure
+
+Credentials = Callable[[Context], tuple[Federation, str | os.PathLike[str]]]
+
+_DISTRUST = "do not trust this server"
+
+
+def _from_node_config(context: Context) -> tuple[Federation, str]:
+    paths = [context.node_config.get(key) for key in ("veilsum-federation", "veilsum-key")]
+    if None in paths:
+        raise problem("the node has no federation or no key", "give --node-config veilsum-federation and veilsum-key")
+    return Federation.load(str(paths[0])), str(paths[1])
+
+
+class SecureMod:
+    """A Flower client mod that lets a reply leave only under masks, and refuses any message that asks otherwise.
+
+    Put it first in `mods`. `credentials` gives a node's federation and the path of its key. By default both are files
+    that the node's own configuration names, as `veilsum-federation` and `veilsum-key`.
+    """
+
+    def __init__(self, credentials: Credentials = _from_node_config) -> None:
+        self._credentials = credentials
+
+    def __call__(self, message: Message, context: Context, call_next: ClientAppCallable) -> Message:
+        try:
+            reply = self._step(message, context, call_next)
+        except RoundError as refusal:
+            reason = str(refusal)
+            logging.getLogger("veilsum").error("refused: %s", reason)
+        except Exception as error:
+            # Flower would send the server the text of the exception, which can quote the client's data.
+            reason = "the client has failed\n  fix: see its log, as the cause may be private"
+            logging.getLogger("veilsum").error("%s", error, exc_info=not isinstance(error, InputError))
+        else:
+            return Message(RecordDict({RECORD: ConfigRecord(reply)}), reply_to=message)
+        return Message(Error(ErrorCode.MOD_FAILED_PRECONDITION, reason), reply_to=message)
+
+    def _step(self, message: Message, context: Context, call_next: ClientAppCallable) -> dict[str, Any]:
+        kind = message.metadata.message_type
+        if kind not in ("train", "evaluate") or RECORD not in message.content.config_records:
+            raise failure("the server asks for a reply in the clear", "have it use veilsum.flower.SecureFedAvg")
+
+        def run_app() -> RecordDict:
+            message.content = RecordDict({name: record for name, record in message.content.items() if name != RECORD})
+            try:
+                reply = call_next(message, context)
+            except RoundError as error:
+                raise RuntimeError("the app has failed") from error
+            if reply.has_error():
+                raise problem(f"the app has failed: {reply.error.reason}", "correct the app")
+            return reply.content
+
+        federation, key_path = self._credentials(context)
+        request, name = dict(message.content.config_records[RECORD]), f"{RECORD}.{kind}"
+        state = dict(context.state.config_records.get(name, {}))
+        client = _Client(federation, read_key(key_path, federation), kind, state)
+        reply = client.take(request, run_app)
+        context.state[name] = ConfigRecord(client.state)
+        return reply
+
+
+class _Client:
+    """One client for one message. `state` is all that it remembers.
+
+    It has the last `label` that it masked under, the `shapes` of the layers, and the `joiner` or else the `party` with
+    the secrets. It has the `call` that it last answered under that label, and whether it `has_confirmed` it.
+    """
+
+    def __init__(self, federation: Federation, secret: bytes, kind: str, state: dict[str, Any]) -> None:
+        self._federation, self._secret, self._kind, self.state = federation, secret, kind, state
+
+    def take(self, request: dict[str, Any], run_app: Callable[[], RecordDict]) -> dict[str, Any]:
+        step = request.get("step")
+        if step == "offer":
+            # New keys erase the old ones. The label stays, so that it is not used again under them.
+            self.state = {"label": self.state.get("label", 0), "shapes": request["shapes"]}
+        self._vector = Vector(self._federation, self._kind, self._recall("shapes"))
+        self._group = self._vector.group()
+        match step:
+            case "offer":
+                self.state["joiner"], body = self._group.offer(self._secret, request["epoch"])
+                return {"body": body, "label": self.state["label"]}
+            case "endorse":
+                self.state["joiner"], body = self._group.endorse(
+                    self._secret, self._recall("joiner"), request["roster"]
+                )
+            case "link":
+                body = self._link(request["roster"], request["endorsements"])
+            case "mask":
+                body = self._mask(request["label"], run_app)
+            case "answer":
+                body = self._answer(request["absent"])
+            case "confirm":
+                body = self._group.sign(self._secret, self._recall("call"))
+                self.state["has_confirmed"] = True
+            case "release":
+                body = self._release(request["mail"], request["confirmations"])
+            case _:
+                raise failure(f"the server asks for the unknown step {step!r}", "use one version of veilsum throughout")
+        return {"body": body}
+
+    def _recall(self, key: str) -> Any:  # noqa: ANN401
+        if key not in self.state:
+            raise failure(
+                "the server asks for a step out of turn", "have it set up new keys, as it does after a failure"
+            )
+        return self.state[key]
+
+    def _link(self, roster: bytes, endorsements: list[bytes]) -> bytes:
+        self.state["party"], body = self._group.link(self._secret, self._recall("joiner"), roster, endorsements)
+        self.state["roster"] = hashlib.sha256(roster).hexdigest()
+        # Linking again would give the same keys with no label spent.
+        del self.state["joiner"]
+        return body
+
+    def _mask(self, label: object, run_app: Callable[[], RecordDict]) -> bytes:
+        party = self._recall("party")
+        if not isinstance(label, int) or label <= self.state["label"]:
+            raise failure(f"the label {label!r} is used, and two updates under one show their difference", _DISTRUST)
+        self.state["party"], body = self._group.mask(party, str(label), self._vector.encode(run_app()))
+        self.state["label"] = label
+        for key in ("call", "has_confirmed"):
+            self.state.pop(key, None)
+        return body
+
+    def _answer(self, absent: list[int]) -> bytes:
+        if "has_confirmed" in self.state:
+            raise failure("the roll call comes after this client has confirmed one", _DISTRUST)
+        label = self.state["label"]
+        self.state["party"], body = self._group.answer(self._recall("party"), str(label), absent)
+        self.state["call"] = json.dumps(["veilsum/flower/v1/call", self.state["roster"], label, absent]).encode()
+        return body
+
+    def _release(self, mail: bytes, confirmations: list[bytes]) -> bytes:
+        """A server could tell one client that it is present, and the others that it is absent, to get both its masks.
+
+        A client that has confirmed a call gives up no further pair mask. So once enough have confirmed this one, the
+        masks between the honest ones among them stay on for good.
+        """
+        self._recall("has_confirmed")
+        signers = {member for member, call in map(self._group.verify, confirmations) if call == self.state["call"]}
+        if len(signers) < self._group.min_total:
+            cause = f"{len(signers)} clients have confirmed the roll call, and a mean needs {self._group.min_total}"
+            raise failure(cause, _DISTRUST)
+        self.state["party"], body = self._group.release(self.state["party"], str(self.state["label"]), mail)
+        return body
