@@ -30,11 +30,16 @@ pub(crate) struct KeyShares(Vec<(u16, SymmetricKey)>);
 impl KeyShares {
     /// The dealer's pieces that `server` gets, or all of them for 0.
     pub(crate) fn deal(seed: &SymmetricKey, committee: Committee, server: u8) -> KeyShares {
-        KeyShares(
-            sets(committee, server)
-                .map(|set| (set, prf(seed, "veilsum/v1/oprf/piece", &[&set.to_le_bytes()])))
-                .collect(),
-        )
+        let mut shares = KeyShares::with_room(committee, server);
+        for set in sets(committee, server) {
+            shares.0.push((set, prf(seed, "veilsum/v1/oprf/piece", &[&set.to_le_bytes()])));
+        }
+        shares
+    }
+
+    /// A vector that grew would leave copies of the seeds behind.
+    fn with_room(committee: Committee, server: u8) -> KeyShares {
+        KeyShares(Vec::with_capacity(sets(committee, server).count()))
     }
 
     pub(crate) fn whole(&self) -> Vector {
@@ -73,7 +78,11 @@ impl KeyShares {
     }
 
     pub(crate) fn read(reader: &mut Reader<'_>, committee: Committee, server: u8) -> Result<KeyShares, DecodeError> {
-        sets(committee, server).map(|set| Ok((set, reader.get()?))).collect::<Result<_, _>>().map(KeyShares)
+        let mut shares = KeyShares::with_room(committee, server);
+        for set in sets(committee, server) {
+            shares.0.push((set, reader.get()?));
+        }
+        Ok(shares)
     }
 }
 
@@ -119,6 +128,8 @@ pub(crate) fn round(partials: impl Iterator<Item = u8>) -> u8 {
 
 #[cfg(test)]
 mod tests {
+    use veilsum_core::codec::{DecodeWith, Formatted};
+
     use super::*;
 
     #[test]
@@ -135,6 +146,24 @@ mod tests {
                 assert_eq!(all.0.iter().filter(|(set, _)| !held.contains(set)).count(), 1);
             }
         }
+    }
+
+    #[test]
+    fn the_seeds_fill_one_allocation_that_never_grew() {
+        struct Stored(KeyShares);
+        veilsum_core::formatted!(Stored = ThresholdKeyShare);
+        impl DecodeWith<Committee> for Stored {
+            type Error = DecodeError;
+
+            fn read_fields(committee: Committee, reader: &mut Reader<'_>, _: u8) -> Result<Stored, DecodeError> {
+                KeyShares::read(reader, committee, 1).map(Stored)
+            }
+        }
+        let committee = Committee::new(10, 6).unwrap();
+        let dealt = KeyShares::deal(&Secret::new([1; 32]), committee, 1);
+        let bytes = [&Stored::FORMAT.header()[..], &Writer::collect(|writer| dealt.write(writer))].concat();
+        let Stored(read) = Stored::decode_with(committee, &bytes).unwrap();
+        assert_eq!([dealt, read].map(|shares| (shares.0.len(), shares.0.capacity())), [(126, 126); 2]);
     }
 
     #[test]
