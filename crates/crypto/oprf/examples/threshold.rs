@@ -2,14 +2,22 @@
 
 use getrandom::SysRng;
 use veilsum_core::codec::{Decode, DecodeWith, Encode};
-use veilsum_oprf::threshold::{self, Ciphertext, KeyShare, PartialDecryption, PublicKey};
+use veilsum_oprf::threshold::{self, Ciphertext, Context, KeyShare, PartialDecryption, PublicKey};
 use veilsum_oprf::{Committee, Error, Quorum};
 
-/// Checks each ciphertext's proof, adds them up, and decrypts in part.
+const LABEL: &[u8] = b"the draw of Monday";
+const SENDERS: [&[u8]; 3] = [b"north", b"south", b"west"];
+
+/// Checks each ciphertext's proof, adds them up, and decrypts in part. The inbox has one message from each of
+/// [`SENDERS`], whom the transport has authenticated.
 fn serve(share: &mut KeyShare, key: &PublicKey, quorum: Quorum, inbox: &[Vec<u8>]) -> Result<Vec<u8>, Error> {
-    let mut sum = Ciphertext::decode_with(key, &inbox[0])?.into_sum();
-    for bytes in &inbox[1..] {
-        sum.add(&Ciphertext::decode_with(key, bytes)?.into_sum())?;
+    let receive = |place: usize| {
+        let context = Context { sender: SENDERS[place], label: LABEL };
+        Ciphertext::decode_with((key, context), &inbox[place]).map(Ciphertext::into_sum)
+    };
+    let mut sum = receive(0)?;
+    for place in 1..SENDERS.len() {
+        sum.add(&receive(place)?)?;
     }
     Ok(share.decrypt(quorum, &sum, &mut SysRng)?.encode())
 }
@@ -19,9 +27,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (key, mut shares) = threshold::deal(committee, &mut SysRng)?;
 
     let (mut inbox, mut plain) = (Vec::new(), 0);
-    for _ in 0..3 {
+    for sender in SENDERS {
         let contribution = getrandom::u64()?;
-        inbox.push(key.encrypt(&contribution.to_be_bytes(), &mut SysRng)?.encode());
+        inbox.push(key.encrypt(Context { sender, label: LABEL }, &contribution.to_be_bytes(), &mut SysRng)?.encode());
         plain ^= contribution;
     }
 

@@ -3,8 +3,10 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use veilsum_core::codec::{Decode, DecodeWith, Encode};
-use veilsum_oprf::threshold::{Ciphertext, KeyShare, PartialDecryption, PublicKey, Sum, combine, deal};
+use veilsum_oprf::threshold::{Ciphertext, Context, KeyShare, PartialDecryption, PublicKey, Sum, combine, deal};
 use veilsum_oprf::{Committee, Error, Quorum};
+
+const CONTEXT: Context<'_> = Context { sender: b"north", label: b"Monday" };
 
 /// Every party, each with only what it decoded.
 struct Parties {
@@ -23,11 +25,11 @@ impl Parties {
     }
 
     fn encrypt(&mut self, message: &[u8]) -> Vec<u8> {
-        self.key.encrypt(message, &mut self.rng).unwrap().encode()
+        self.key.encrypt(CONTEXT, message, &mut self.rng).unwrap().encode()
     }
 
     fn receive(&self, bytes: &[u8]) -> Sum {
-        Ciphertext::decode_with(&self.key, bytes).unwrap().into_sum()
+        Ciphertext::decode_with((&self.key, CONTEXT), bytes).unwrap().into_sum()
     }
 
     fn sum_of(&mut self, message: &[u8]) -> Sum {
@@ -88,9 +90,9 @@ fn what_does_not_belong_together_is_refused() {
     let (mut sum, longer, foreign) = (parties.sum_of(&[1]), parties.sum_of(&[1, 2]), others.encrypt(&[1]));
     let [quorum, another] = [[1, 2], [1, 3]].map(|members| parties.committee.quorum(&members).unwrap());
     for len in [0, 1025] {
-        assert!(cause(parties.key.encrypt(&vec![0; len], &mut parties.rng)).contains("does not fit"));
+        assert!(cause(parties.key.encrypt(CONTEXT, &vec![0; len], &mut parties.rng)).contains("does not fit"));
     }
-    assert!(cause(Ciphertext::decode_with(&parties.key, &foreign)).contains("its proof fails"));
+    assert!(cause(Ciphertext::decode_with((&parties.key, CONTEXT), &foreign)).contains("its proof fails"));
     assert!(cause(sum.add(&others.receive(&foreign))).contains("different keys"));
     assert_eq!(cause(sum.add(&longer)), "the messages have 1 and 2 bytes");
     assert!(cause(others.shares[0].decrypt(quorum, &sum, &mut others.rng)).contains("another key"));
@@ -104,6 +106,17 @@ fn what_does_not_belong_together_is_refused() {
     assert!(cause(combine(&[partial(quorum, &sum, 0), partial(quorum, &sum, 0)])).contains("not the quorum"));
     assert!(cause(combine(&[partial(another, &sum, 0), partial(quorum, &sum, 1)])).contains("different sums"));
     assert!(cause(combine(&[partial(quorum, &second_sum, 0), partial(quorum, &sum, 1)])).contains("different sums"));
+}
+
+#[test]
+fn a_ciphertext_is_refused_from_another_sender_and_in_another_sum() {
+    let mut parties = Parties::new(2, 2, 7);
+    let sent = parties.encrypt(&[1]);
+    assert_eq!(parties.receive(&sent).terms(), 1);
+    for (sender, label) in [("south", "Monday"), ("north", "Tuesday"), ("northMon", "day"), ("Monday", "north")] {
+        let context = Context { sender: sender.as_bytes(), label: label.as_bytes() };
+        assert!(cause(Ciphertext::decode_with((&parties.key, context), &sent)).contains("its proof fails"));
+    }
 }
 
 #[test]
@@ -130,7 +143,7 @@ fn encodings_have_their_stated_sizes_and_refuse_damage() {
     let mut parties = Parties::new(3, 2, 6);
     let (ciphertext, quorum) = (parties.encrypt(&[7; 16]), parties.committee.quorum(&[2, 3]).unwrap());
     let partial = parties.partials(quorum, &parties.receive(&ciphertext))[0].encode();
-    check(&ciphertext, 757_798, |bytes| Ciphertext::decode_with(&parties.key, bytes).is_ok());
+    check(&ciphertext, 757_798, |bytes| Ciphertext::decode_with((&parties.key, CONTEXT), bytes).is_ok());
     check(&parties.key.encode(), 262_186, |bytes| PublicKey::decode(bytes).is_ok());
     check(parties.shares[0].encode_secret().expose(), 113, |bytes| KeyShare::decode(bytes).is_ok());
     check(&partial, 179, |bytes| PartialDecryption::decode(bytes).is_ok());

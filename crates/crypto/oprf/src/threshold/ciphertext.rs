@@ -10,7 +10,17 @@ use super::polynomial::{DEGREE, Polynomial, noise};
 use super::proof::{Proof, Statement};
 use crate::{Error, fresh_seed, stream};
 
-/// One sender's message, with a proof that it is safe to decrypt. Decoding takes the public key, and checks the proof.
+/// Who sends a ciphertext, and for which sum. It is not in the encoding: a server must know both for itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Context<'a> {
+    /// The name by which the servers have authenticated the sender.
+    pub sender: &'a [u8],
+    /// A name that no other sum under the key has.
+    pub label: &'a [u8],
+}
+
+/// One sender's message, with a proof that it is safe to decrypt. Decoding takes the public key and the [`Context`], and
+/// checks the proof.
 pub struct Ciphertext {
     term: Sum,
     proof: Proof,
@@ -31,8 +41,14 @@ impl PublicKey {
     /// The length of the longest message.
     pub const MAX_MESSAGE_BYTES: usize = DEGREE / 8;
 
-    /// Encrypts 1 to [`PublicKey::MAX_MESSAGE_BYTES`] bytes. Their number is not hidden.
-    pub fn encrypt<R: TryCryptoRng + ?Sized>(&self, message: &[u8], rng: &mut R) -> Result<Ciphertext, Error> {
+    /// Encrypts 1 to [`PublicKey::MAX_MESSAGE_BYTES`] bytes. Their number is not hidden. The ciphertext decodes
+    /// only in the same `context`.
+    pub fn encrypt<R: TryCryptoRng + ?Sized>(
+        &self,
+        context: Context<'_>,
+        message: &[u8],
+        rng: &mut R,
+    ) -> Result<Ciphertext, Error> {
         if !(1..=PublicKey::MAX_MESSAGE_BYTES).contains(&message.len()) {
             let fix = format!("encrypt 1 to {} bytes at a time", PublicKey::MAX_MESSAGE_BYTES);
             return Err(Error::new(format!("a message of {} bytes does not fit a ciphertext", message.len()), fix));
@@ -43,12 +59,13 @@ impl PublicKey {
         let u = lifted.times(&self.a).plus(&Polynomial::lift(e1.expose()));
         let mask = self.b.times(&lifted.transformed()).doubled().plus(&Polynomial::lift(e2.expose()));
         let term = Sum { key_id: self.id, u, v: Polynomial::embed(message).plus(&mask), terms: 1 };
-        let proof = self.statement(&term).prove([&r, &e1], rng);
+        let proof = self.statement(context, &term).prove([&r, &e1], rng);
         Ok(Ciphertext { term, proof })
     }
 
-    fn statement<'a>(&'a self, term: &'a Sum) -> Statement<'a> {
-        Statement { a: &self.a, u: &term.u, digest: term.digest() }
+    fn statement<'a>(&'a self, context: Context<'_>, term: &'a Sum) -> Statement<'a> {
+        let digest = hash("veilsum/v1/threshold/statement", &[context.sender, context.label, &term.digest()]);
+        Statement { a: &self.a, u: &term.u, digest }
     }
 }
 
@@ -103,17 +120,17 @@ impl Encode for Ciphertext {
     }
 }
 
-impl DecodeWith<&PublicKey> for Ciphertext {
+impl DecodeWith<(&PublicKey, Context<'_>)> for Ciphertext {
     type Error = Error;
 
-    fn read_fields(key: &PublicKey, reader: &mut Reader<'_>, _: u8) -> Result<Self, Error> {
+    fn read_fields((key, context): (&PublicKey, Context<'_>), reader: &mut Reader<'_>, _: u8) -> Result<Self, Error> {
         let message_bytes: usize = reader.get()?;
         require((1..=PublicKey::MAX_MESSAGE_BYTES).contains(&message_bytes), "length of a message")?;
         let (u, v) = (Polynomial::read(reader, DEGREE)?, Polynomial::read(reader, 8 * message_bytes)?);
         let (term, proof) = (Sum { key_id: key.id, u, v, terms: 1 }, Proof::read(reader)?);
-        if !key.statement(&term).is_proven_by(&proof) {
-            let cause = "the ciphertext is damaged, malformed or under another key, as its proof fails";
-            return Err(Error::new(cause, "have its sender encrypt it again under this public key"));
+        if !key.statement(context, &term).is_proven_by(&proof) {
+            let cause = "the ciphertext is damaged, malformed, or for another key, sender or label, as its proof fails";
+            return Err(Error::new(cause, "have its sender encrypt it again for this public key and context"));
         }
         Ok(Ciphertext { term, proof })
     }
@@ -132,11 +149,15 @@ mod tests {
         let rng = &mut stream(&Secret::new([1; 32]), 0);
         let (key, _) = deal(Committee::new(2, 2).unwrap(), rng).unwrap();
         let [r, e1] = [(); 2].map(|()| noise(rng));
+        let context = Context { sender: b"north", label: b"Monday" };
         let honest = || Polynomial::lift(r.expose()).times(&key.a).plus(&Polynomial::lift(e1.expose()));
         for (u, is_valid) in [(honest(), true), (Polynomial::uniform(rng), false)] {
             let term = Sum { key_id: key.id, u, v: Polynomial::embed(&[0]), terms: 1 };
-            let proof = key.statement(&term).prove([&r, &e1], rng);
-            assert_eq!(Ciphertext::decode_with(&key, &Ciphertext { term, proof }.encode()).is_ok(), is_valid);
+            let proof = key.statement(context, &term).prove([&r, &e1], rng);
+            assert_eq!(
+                Ciphertext::decode_with((&key, context), &Ciphertext { term, proof }.encode()).is_ok(),
+                is_valid
+            );
         }
     }
 }

@@ -83,13 +83,13 @@ mod tests {
 
     use super::*;
     use crate::Committee;
-    use crate::threshold::deal;
+    use crate::threshold::{Context, deal};
 
     #[test]
     fn a_share_that_has_made_its_decryptions_refuses_more_even_after_it_is_stored() {
         let (rng, committee) = (&mut stream(&Secret::new([1; 32]), 0), Committee::new(2, 2).unwrap());
         let ((key, mut shares), quorum) = (deal(committee, rng).unwrap(), committee.quorum(&[1, 2]).unwrap());
-        let sum = key.encrypt(&[1], rng).unwrap().into_sum();
+        let sum = key.encrypt(Context { sender: b"north", label: b"Monday" }, &[1], rng).unwrap().into_sum();
         shares[0].decryptions = KeyShare::MAX_DECRYPTIONS - 1;
         shares[0].decrypt(quorum, &sum, rng).unwrap();
         let mut stored = KeyShare::decode(shares[0].encode_secret().expose()).unwrap();

@@ -8,12 +8,14 @@
 //!
 //! ```
 //! use getrandom::SysRng;
-//! use veilsum_oprf::{Committee, threshold};
+//! use veilsum_oprf::Committee;
+//! use veilsum_oprf::threshold::{self, Context};
 //!
 //! let committee = Committee::new(3, 2)?;
 //! let (public, mut servers) = threshold::deal(committee, &mut SysRng)?;
-//! let mut sum = public.encrypt(&[0b1100], &mut SysRng)?.into_sum();
-//! sum.add(&public.encrypt(&[0b1010], &mut SysRng)?.into_sum())?;
+//! let [north, south] = [b"north", b"south"].map(|sender| Context { sender, label: b"Monday" });
+//! let mut sum = public.encrypt(north, &[0b1100], &mut SysRng)?.into_sum();
+//! sum.add(&public.encrypt(south, &[0b1010], &mut SysRng)?.into_sum())?;
 //!
 //! let quorum = committee.quorum(&[1, 3])?;
 //! let partials = [servers[0].decrypt(quorum, &sum, &mut SysRng)?, servers[2].decrypt(quorum, &sum, &mut SysRng)?];
@@ -31,6 +33,9 @@
 //! [`Ciphertext`] proves that its u is well formed, decoding checks that, and a [`Sum`] has no encoding: each server
 //! adds for itself. Against senders who make the most noise that a proof allows, the distance is 2^−87.
 //!
+//! The proof also covers a [`Context`], which names the sender and the sum. Otherwise a sender could submit another's
+//! ciphertext as its own, and so cancel it in the XOR, or bring back one from an earlier sum.
+//!
 //! Servers decrypt whatever sum their caller gives them, even of one term, and a sender or a server can falsify the
 //! result. `docs/pseudonym-cryptography.md` derives the bounds.
 
@@ -40,6 +45,6 @@ mod keys;
 mod polynomial;
 mod proof;
 
-pub use ciphertext::{Ciphertext, Sum};
+pub use ciphertext::{Ciphertext, Context, Sum};
 pub use decryption::{PartialDecryption, combine};
 pub use keys::{KeyShare, PublicKey, deal};

@@ -23,7 +23,7 @@ pub(super) const MASK_BITS: u32 = 23;
 pub(super) struct Statement<'a> {
     pub(super) a: &'a Transformed,
     pub(super) u: &'a Polynomial,
-    /// A hash of the key and the whole ciphertext, so that nobody can reuse the proof.
+    /// A hash of the context, the key and the whole ciphertext, so that the proof holds for no other.
     pub(super) digest: [u8; 32],
 }
 
