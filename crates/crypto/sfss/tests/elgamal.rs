@@ -3,15 +3,16 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use veilsum_core::Role;
-use veilsum_core::codec::{Decode, DecodeWith, Encode};
+use veilsum_core::codec::{Decode, DecodeError, DecodeWith, Encode};
 use veilsum_sfss::elgamal::{
-    Ciphertext, Contribution, DecryptionShare, Key, KeyShare, Offer, PublicKey, Search, Total, share_function,
+    Ciphertext, Contribution, DecryptionShare, Key, KeyShare, Offer, Origin, PublicKey, Search, Total, share_function,
 };
 use veilsum_sfss::{Error, Tree};
 
 use crate::stateless::refuses_damage;
 
 const CONTEXT: [u8; 32] = [9; 32];
+const ORIGIN: Origin<'_> = Origin { stream: b"north", round: 4 };
 
 /// What the receiver of `message` has.
 fn sent<T: Encode + for<'a> Decode<'a>>(message: T) -> T {
@@ -30,8 +31,13 @@ impl Servers {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let [leader, helper] = Role::BOTH.map(|role| KeyShare::generate(&CONTEXT, role, &mut rng).unwrap());
         let offers = [leader.1, helper.1].map(sent);
-        let public = sent(PublicKey::join(&CONTEXT, &offers).unwrap());
+        let public = PublicKey::join(&CONTEXT, &offers).unwrap();
         Servers { shares: [leader.0, helper.0].map(sent), offers, public, rng }
+    }
+
+    fn receive(&mut self, value: i64) -> Ciphertext {
+        let bytes = self.public.encrypt(ORIGIN, value, &mut self.rng).unwrap().encode();
+        Ciphertext::decode_with((&self.public, ORIGIN), &bytes).unwrap()
     }
 
     fn contributions(&mut self, totals: [Total<'_>; 2]) -> [Contribution; 2] {
@@ -40,7 +46,7 @@ impl Servers {
 
     fn of_one_value(&mut self, value: i64) -> [Contribution; 2] {
         let tree = Tree::new(CONTEXT, 0, 1).unwrap();
-        let ciphertext = self.public.encrypt(value, &mut self.rng).unwrap();
+        let ciphertext = self.receive(value);
         let totals = share_function(&tree, 1, 1, &mut self.rng).unwrap().map(|key| {
             let mut total = Total::at(&tree, key.role(), 1).unwrap();
             total.add(&key, &[ciphertext]).unwrap();
@@ -61,7 +67,7 @@ fn points_and_comparisons_give_the_plain_totals_at_every_input() {
         let values = [(); 3].map(|()| servers.rng.random_range(-5000..5000));
         let keys = share_function(&tree, point, weight, &mut servers.rng).unwrap();
         let keys = keys.map(|key| Key::decode_with(&tree, key.encode_secret().expose()).unwrap());
-        let ciphertexts = values.map(|value| sent(servers.public.encrypt(value, &mut servers.rng).unwrap()));
+        let ciphertexts = values.map(|value| servers.receive(value));
         (point, weight * values.iter().sum::<i64>(), keys, ciphertexts)
     });
     let search = Search::new(1 << 20).unwrap();
@@ -113,6 +119,17 @@ fn messages_of_other_keys_totals_and_roles_are_refused() {
 }
 
 #[test]
+fn a_ciphertext_is_refused_for_another_stream_round_or_key() {
+    let (mut servers, others) = (Servers::new(7), Servers::new(8));
+    let bytes = servers.receive(1).encode();
+    let (stream, round) = (Origin { stream: b"south", ..ORIGIN }, Origin { round: 5, ..ORIGIN });
+    for context in [(&servers.public, stream), (&servers.public, round), (&others.public, ORIGIN)] {
+        let refusal = DecodeError::Invalid("proof for this key, stream and round");
+        assert_eq!(Ciphertext::decode_with(context, &bytes), Err(refusal));
+    }
+}
+
+#[test]
 fn one_total_never_gives_the_same_contribution_twice() {
     let (mut servers, tree) = (Servers::new(5), Tree::new(CONTEXT, 0, 1).unwrap());
     let [first, second] = servers.contributions([(); 2].map(|()| Total::at(&tree, Role::Leader, 0).unwrap()));
@@ -123,12 +140,11 @@ fn one_total_never_gives_the_same_contribution_twice() {
 fn damage_to_any_message_is_refused() {
     let (mut servers, tree) = (Servers::new(6), Tree::new(CONTEXT, 0, 4).unwrap());
     let (contributions, keys) = (servers.of_one_value(1), share_function(&tree, 1, 1, &mut servers.rng).unwrap());
-    let ciphertext = servers.public.encrypt(1, &mut servers.rng).unwrap().encode();
-    assert_eq!(ciphertext.len(), 74);
-    refuses_damage(&ciphertext, |bytes| Ciphertext::decode(bytes).is_ok());
+    let ciphertext = servers.receive(1).encode();
+    assert_eq!(ciphertext.len(), 130);
+    refuses_damage(&ciphertext, |bytes| Ciphertext::decode_with((&servers.public, ORIGIN), bytes).is_ok());
     refuses_damage(servers.shares[0].encode_secret().expose(), |bytes| KeyShare::decode(bytes).is_ok());
     refuses_damage(&servers.offers[0].encode(), |bytes| Offer::decode(bytes).is_ok());
-    refuses_damage(&servers.public.encode(), |bytes| PublicKey::decode(bytes).is_ok());
     refuses_damage(keys[0].encode_secret().expose(), |bytes| Key::decode_with(&tree, bytes).is_ok());
     refuses_damage(&contributions[0].encode(), |bytes| Contribution::decode(bytes).is_ok());
     refuses_damage(&servers.decrypt(&contributions)[0].encode(), |bytes| DecryptionShare::decode(bytes).is_ok());

@@ -2,8 +2,8 @@
 
 use getrandom::SysRng;
 use veilsum_core::Role;
-use veilsum_core::codec::Encode;
-use veilsum_sfss::elgamal::{self, KeyShare, PublicKey, Search};
+use veilsum_core::codec::{DecodeWith, Encode};
+use veilsum_sfss::elgamal::{self, KeyShare, Origin, PublicKey, Search};
 use veilsum_sfss::lattice::{self, Family, Function, Parameters, Scheme};
 use veilsum_sfss::weighted::{self, PRIME};
 use veilsum_sfss::{Channel, Error, Node, Tree, stateless};
@@ -13,6 +13,7 @@ use crate::timing::{fastest, once};
 use crate::{Outcome, check};
 
 const CONTEXT: [u8; 32] = [0; 32];
+const ORIGIN: Origin<'_> = Origin { stream: b"stream", round: 0 };
 const BITS: u32 = 16;
 const STREAMS: u128 = 100;
 const VALUES: [i64; 100] = [7; 100];
@@ -157,19 +158,27 @@ pub(super) fn tables(report: &Report) -> Outcome {
     };
     let enrol = |point| elgamal::share_function(&tree, point, 1, &mut SysRng);
 
+    let sent = public.encrypt(ORIGIN, 0, &mut SysRng)?.encode();
+
     let mut rows = [point_rows(&tree)?, weighted_rows(&tree)?, lattice_rows()?].concat();
     rows.push(measure(
-        ("ElGamal", public.encrypt(0, &mut SysRng)?.encode().len()),
+        ("ElGamal, proofs already checked", sent.len()),
         |point| Ok(((), enrol(point)?)),
-        |()| each_value(|value| public.encrypt(value, &mut SysRng)),
+        |()| each_value(|value| public.encrypt(ORIGIN, value, &mut SysRng)),
         contribute,
         |contributions| Search::new(1 << 16)?.find(&decrypt(contributions)?),
     )?);
     let header = ["scheme", "key, B", "value, B", "encrypt a value, µs", "server, µs a stream"];
     report.table("Schemes of the library: 100 streams of 100 values, at a point of 16 bits", &header, rows);
 
+    let receive = || elgamal::Ciphertext::decode_with((&public, ORIGIN), &sent);
+    receive()?;
+    let check_us = fastest(100 * TRIALS, receive) / 1e3;
+    let row = vec![format!("{check_us:.1}"), format!("{:.0}", check_us * VALUES.len() as f64)];
+    report.table("ElGamal's proofs, at each server", &["check a value, µs", "µs a stream of 100"], vec![row]);
+
     let search = |bits: u32| -> Outcome<Vec<String>> {
-        let fleet = [(enrol(1)?, vec![public.encrypt(1 << bits, &mut SysRng)?])];
+        let fleet = [(enrol(1)?, vec![public.encrypt(ORIGIN, 1 << bits, &mut SysRng)?])];
         let shares = decrypt([contribute(Role::Leader, &fleet)?, contribute(Role::Helper, &fleet)?])?;
         let (search, table_ns) = once(|| Search::new(1 << bits));
         let search = search?;

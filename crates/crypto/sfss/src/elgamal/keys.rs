@@ -1,13 +1,14 @@
-//! The servers' joint key, and encryption under it.
+//! The servers' joint key.
 
 use curve25519_dalek::traits::IsIdentity;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use rand_core::TryCryptoRng;
 use veilsum_core::codec::{Decode, DecodeError, Encode, Reader, Writer, require};
 use veilsum_core::prf::hash;
-use veilsum_core::{Role, Secret, formatted, message};
+use veilsum_core::{Role, Secret, fields, formatted, message};
 
-use super::group::{Element, Exponent, random_scalar, signed_scalar};
+use super::group::{Element, Exponent, random_scalar};
+use super::proof::{Proof, Statement};
 use crate::Error;
 
 /// One server's additive share of the secret key.
@@ -19,38 +20,41 @@ pub struct KeyShare {
 
 /// A server's part of the public key, with Schnorr's proof that it knows the secret. Without the proof, the server that
 /// spoke last could cancel the other's part, and decrypt alone.
+///
+/// The proof does not show who made the offer. Each offer must come authenticated from its own server, or one that
+/// relays the other's could put its own in its place.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Offer {
     part: Element,
-    commitment: Element,
-    response: Exponent,
+    proof: Proof,
 }
 
-message!(Offer = ElGamalOffer.checksummed() { part, commitment, response });
+message!(Offer = ElGamalOffer.checksummed() { part, proof });
 
-/// What values are encrypted under.
+/// What values are encrypted under. It has no encoding, so every party gets it from [`PublicKey::join`].
+///
+/// ```compile_fail,E0277
+/// fn is_sent<T: for<'a> veilsum_core::codec::Decode<'a>>() {}
+/// is_sent::<veilsum_sfss::elgamal::PublicKey>();
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicKey {
+    pub(super) parts: Parts,
+    /// A hash of the context and both parts.
+    pub(super) id: [u8; 32],
+}
+
+/// Each server's share times G.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Parts {
     leader: Element,
     helper: Element,
 }
 
-message!(PublicKey = ElGamalPublicKey.checksummed() { leader, helper } if |key| require(key.hides(), "public key"));
+fields!(Parts { leader, helper } if |parts| require(parts.hides(), "public key"));
 
-/// One value, for both servers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ciphertext {
-    /// r·G.
-    pub(super) ephemeral: Element,
-    /// r·H + m·G.
-    pub(super) masked: Element,
-}
-
-message!(Ciphertext = ElGamalCiphertext.checksummed() { ephemeral, masked });
-
-fn challenge(context: &[u8; 32], role: Role, part: Element, commitment: Element) -> Scalar {
-    let parts: [&[u8]; 4] = [context, &[role.index() as u8], &part.to_bytes(), &commitment.to_bytes()];
-    Scalar::from_bytes_mod_order(hash("veilsum/sfss/v1/elgamal-offer", &parts))
+fn statement(context: &[u8; 32], role: Role, part: Element) -> Statement {
+    Statement { point: part, binding: hash("veilsum/sfss/v1/elgamal-offer", &[context, &[role.index() as u8]]) }
 }
 
 impl KeyShare {
@@ -60,36 +64,33 @@ impl KeyShare {
         role: Role,
         rng: &mut R,
     ) -> Result<(KeyShare, Offer), Error> {
-        let (secret, nonce) = (random_scalar(rng)?, random_scalar(rng)?);
-        let [part, commitment] = [&secret, &nonce].map(|scalar| Element(RistrettoPoint::mul_base(scalar.expose())));
-        let response = Exponent(nonce.expose() + challenge(context, role, part, commitment) * secret.expose());
-        Ok((KeyShare { role, secret }, Offer { part, commitment, response }))
+        let secret = random_scalar(rng)?;
+        let part = Element(RistrettoPoint::mul_base(secret.expose()));
+        let proof = statement(context, role, part).prove(&secret, rng)?;
+        Ok((KeyShare { role, secret }, Offer { part, proof }))
     }
 
-    pub(super) fn belongs_to(&self, key: &PublicKey) -> bool {
+    pub(super) fn belongs_to(&self, key: &Parts) -> bool {
         [key.leader, key.helper][self.role.index()].0 == RistrettoPoint::mul_base(self.secret.expose())
     }
 }
 
 impl PublicKey {
-    /// Checks the leader's and the helper's offers, and joins them.
+    /// Checks the leader's and the helper's offers, and joins them. The caller must have authenticated each as its
+    /// server's.
     pub fn join(context: &[u8; 32], offers: &[Offer; 2]) -> Result<PublicKey, Error> {
-        let is_proven = |(role, offer): (Role, &Offer)| {
-            let challenge = challenge(context, role, offer.part, offer.commitment);
-            RistrettoPoint::mul_base(&offer.response.0) == offer.commitment.0 + challenge * offer.part.0
-        };
-        let key = PublicKey { leader: offers[0].part, helper: offers[1].part };
-        if Role::BOTH.into_iter().zip(offers).all(is_proven) && key.hides() { Ok(key) } else { Err(Error::UnprovenKey) }
+        let is_proven = |(role, offer): (Role, &Offer)| statement(context, role, offer.part).is_proven_by(&offer.proof);
+        let parts = Parts { leader: offers[0].part, helper: offers[1].part };
+        if !Role::BOTH.into_iter().zip(offers).all(is_proven) || !parts.hides() {
+            return Err(Error::UnprovenKey);
+        }
+        let id = hash("veilsum/sfss/v1/elgamal-key", &[context, &parts.leader.to_bytes(), &parts.helper.to_bytes()]);
+        Ok(PublicKey { parts, id })
     }
+}
 
-    /// Encrypts one value.
-    pub fn encrypt<R: TryCryptoRng + ?Sized>(&self, value: i64, rng: &mut R) -> Result<Ciphertext, Error> {
-        let randomness = random_scalar(rng)?;
-        let masked = randomness.expose() * self.joint() + RistrettoPoint::mul_base(&signed_scalar(value));
-        Ok(Ciphertext { ephemeral: Element(RistrettoPoint::mul_base(randomness.expose())), masked: Element(masked) })
-    }
-
-    fn joint(&self) -> RistrettoPoint {
+impl Parts {
+    pub(super) fn joint(&self) -> RistrettoPoint {
         self.leader.0 + self.helper.0
     }
 

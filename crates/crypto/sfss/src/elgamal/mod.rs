@@ -14,15 +14,23 @@
 //! A key hides its function, and ciphertexts hide their values under the decisional Diffie-Hellman assumption while one
 //! share of the key is secret. A [`Contribution`] is a fresh encryption, so it hides its server's shares. That holds
 //! for servers that follow the protocol: one that forges its contribution can have any ciphertext decrypted in the
-//! total's place. Ciphertexts are malleable and name no sender, so the caller must authenticate them.
+//! total's place.
+//!
+//! A device that could send another's ciphertext under its own point, even rerandomised, would make the total there the
+//! other's value. So a [`Ciphertext`] proves knowledge of r for one [`Origin`], and decoding checks that. The proof is
+//! no signature, as anyone can encrypt for any origin: the caller must authenticate each stream, and each server's
+//! [`Offer`].
 
+mod ciphertext;
 mod function;
 mod group;
 mod keys;
+mod proof;
 mod search;
 mod total;
 
+pub use ciphertext::{Ciphertext, Origin};
 pub use function::{Key, share_function};
-pub use keys::{Ciphertext, KeyShare, Offer, PublicKey};
+pub use keys::{KeyShare, Offer, PublicKey};
 pub use search::Search;
 pub use total::{Contribution, DecryptionShare, Total};

@@ -9,7 +9,9 @@ use veilsum_core::codec::Encode;
 use veilsum_core::prf::hash;
 use veilsum_core::{Role, Secret, message};
 
-use super::group::Element;
+use super::ciphertext::Pair;
+use super::group::{Element, random_scalar};
+use super::keys::Parts;
 use super::{Ciphertext, Key, KeyShare, PublicKey};
 use crate::tree::check_node;
 use crate::{Error, Tree};
@@ -28,8 +30,8 @@ pub struct Total<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contribution {
     role: Role,
-    key: PublicKey,
-    part: Ciphertext,
+    key: Parts,
+    part: Pair,
 }
 
 message!(Contribution = ElGamalContribution.checksummed() { role, key, part });
@@ -61,24 +63,24 @@ impl<'a> Total<'a> {
         Ok(Total { tree, role, nodes: tree.above(input)?.collect(), sum: Secret::new(Default::default()) })
     }
 
-    /// Adds a stream's ciphertexts. After an error the total is as it was.
+    /// Adds the ciphertexts that were decoded for the stream whose `key` this is. After an error the total is as it was.
     pub fn add(&mut self, key: &Key, ciphertexts: &[Ciphertext]) -> Result<(), Error> {
         if key.role() != self.role {
             return Err(Error::ForeignKey);
         }
         let share = key.share(self.tree, &self.nodes)?;
         let [ephemeral, masked] = self.sum.expose_mut();
-        *ephemeral += share.expose() * ciphertexts.iter().map(|own| own.ephemeral.0).sum::<RistrettoPoint>();
-        *masked += share.expose() * ciphertexts.iter().map(|own| own.masked.0).sum::<RistrettoPoint>();
+        *ephemeral += share.expose() * ciphertexts.iter().map(|own| own.pair.ephemeral.0).sum::<RistrettoPoint>();
+        *masked += share.expose() * ciphertexts.iter().map(|own| own.pair.masked.0).sum::<RistrettoPoint>();
         Ok(())
     }
 
     /// Adds a fresh encryption of zero, after which the sum may go to the other server.
     pub fn finish<R: TryCryptoRng + ?Sized>(self, key: &PublicKey, rng: &mut R) -> Result<Contribution, Error> {
-        let (mut part, [ephemeral, masked]) = (key.encrypt(0, rng)?, self.sum.expose());
+        let (mut part, [ephemeral, masked]) = (key.mask(0, &random_scalar(rng)?), self.sum.expose());
         part.ephemeral.0 += ephemeral;
         part.masked.0 += masked;
-        Ok(Contribution { role: self.role, key: key.clone(), part })
+        Ok(Contribution { role: self.role, key: key.parts, part })
     }
 }
 
