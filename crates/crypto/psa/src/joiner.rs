@@ -68,6 +68,7 @@ impl Joiner {
 
     /// The party's signed public keys, for [`Roster::propose`].
     pub fn offer(&self, members: &Members, signer: &Signer) -> Result<Vec<u8>, Error> {
+        members.check_epoch(self.epoch)?;
         members.sign(signer, self.public(members).encode())
     }
 

@@ -38,6 +38,8 @@ impl Signer {
 pub struct Members {
     group: Group,
     digest: Digest,
+    /// The one epoch that keys from chains serve. Founding keys serve any.
+    epoch: Option<u64>,
     /// A member whose chain gives it no key for the epoch has none.
     keys: Arc<[Option<VerifyingKey>]>,
     numbers: Arc<BTreeMap<[u8; 32], u32>>,
@@ -53,7 +55,7 @@ impl Members {
             return Err(Error::terms("the members' keys are not valid", "give each party its own"));
         }
         let digest = hash("veilsum/psa/v1/members", &[&group.digest(), keys.as_flattened()]);
-        Ok(Members { group: group.clone(), digest, keys: parsed, numbers: Arc::new(numbers) })
+        Ok(Members { group: group.clone(), digest, epoch: None, keys: parsed, numbers: Arc::new(numbers) })
     }
 
     /// The same members in `epoch`, each with the key that `successor` gives for its number, if any.
@@ -63,9 +65,14 @@ impl Members {
         Members {
             group: self.group.clone(),
             digest: hash("veilsum/psa/v1/successors", &[&self.digest, &epoch.to_le_bytes(), &listed]),
+            epoch: Some(epoch),
             keys: keys.iter().map(|key| VerifyingKey::from_bytes(key.as_ref()?).ok()).collect(),
             numbers: Arc::new(keys.iter().zip(0..).filter_map(|(&key, number)| Some((key?, number))).collect()),
         }
+    }
+
+    pub(crate) fn check_epoch(&self, epoch: u64) -> Result<(), Error> {
+        self.epoch.is_none_or(|own| own == epoch).then_some(()).ok_or(Error::Foreign)
     }
 
     pub(crate) fn key(&self, number: u32) -> Option<[u8; 32]> {

@@ -36,6 +36,7 @@ message!(Endorsement = Endorsement { 0, 1 });
 
 impl Offer {
     fn verify(members: &Members, epoch: u64, signed: &[u8]) -> Result<(u32, Offer), Error> {
+        members.check_epoch(epoch)?;
         let (member, message) = members.verify(signed)?;
         let offer = Offer::decode(message)?;
         if members.group().terms().post_quantum {

@@ -85,6 +85,24 @@ fn honest_chains_give_plain_sums_and_each_key_serves_one_epoch() {
 }
 
 #[test]
+fn the_members_of_one_epoch_refuse_offers_and_rosters_for_another() {
+    let mut group = Founded::new("a", &[3]);
+    let (members, signers) = (group.chains.members(3), Vec::from_iter(group.identities.iter().map(Identity::signer)));
+    for (epoch, expected) in [(3, Ok(())), (2, Err(Error::Foreign)), (4, Err(Error::Foreign))] {
+        let joiner = Joiner::new(epoch, &mut group.rng).unwrap();
+        assert_eq!(joiner.offer(&members, &signers[0]).map(drop), expected);
+
+        // Whoever holds the keys can sign such an offer without a joiner's consent.
+        let founding = joiner.offer(&group.founders, &Signer::new(&Secret::new([1; 32]))).unwrap();
+        let unsigned = group.founders.verify(&founding).unwrap().1;
+        let offers = Vec::from_iter(signers.iter().map(|signer| members.sign(signer, unsigned.into()).unwrap()));
+        assert_eq!(Roster::check_offer(&members, epoch, &offers[0]).map(drop), expected);
+        let proposal = Roster::propose(epoch, 0, &Vec::from_iter(offers.iter().map(Vec::as_slice)));
+        assert_eq!(Roster::verify(&members, &proposal).map(drop), expected);
+    }
+}
+
+#[test]
 fn a_thief_is_exposed_whoever_comes_first_and_whichever_epoch_it_names() {
     for (thief_is_first, named) in [(true, 3), (false, 3), (true, 9), (false, 4)] {
         let mut group = Founded::new("a", &[1, 2]);

@@ -19,36 +19,50 @@ use crate::{Error, Members};
 ///
 /// A theft shows only where both successors arrive. So links must also travel by a channel that the aggregator cannot
 /// censor.
+///
+/// All parties need a common cut-off for an epoch's links. One that arrives later, or a fork, changes
+/// [`Chains::members`] for those who accept it, and they then refuse the others' signatures.
 #[derive(Clone, Debug)]
 pub struct Chains {
     founders: Members,
     successions: BTreeMap<u32, Vec<Succession>>,
+    /// For each member and key of its links, how many links lead to that key.
+    depths: BTreeMap<(u32, [u8; 32]), usize>,
     forks: BTreeMap<u32, Fork>,
 }
 
 impl Chains {
     /// Chains that start at the keys which the members compared when they formed the group.
     pub fn new(founders: &Members) -> Chains {
-        Chains { founders: founders.clone(), successions: BTreeMap::new(), forks: BTreeMap::new() }
+        Chains {
+            founders: founders.clone(),
+            successions: BTreeMap::new(),
+            depths: BTreeMap::new(),
+            forks: BTreeMap::new(),
+        }
     }
 
     /// Checks and adds any number of links, joined end to end, with each member's in order. A [`Fork::proof`] is such a
     /// list too. Known links change nothing, and nor do those of a member whose chain has forked. After an error, the
     /// links before the bad one stay.
     pub fn accept(&mut self, links: &[u8]) -> Result<(), Error> {
-        Succession::read_all(links)?.into_iter().try_for_each(|link| self.add(link))
+        for link in Succession::read_all(links)? {
+            link.verify(&self.founders.digest())?;
+            self.add(link)?;
+        }
+        Ok(())
     }
 
+    /// Takes a link whose signatures hold.
     fn add(&mut self, link: Succession) -> Result<(), Error> {
         let member = link.member;
         let founding_key = self.founders.key(member).ok_or(Error::Signature)?;
-        link.verify(&self.founders.digest())?;
         if self.forks.contains_key(&member) {
             return Ok(());
         }
         let chain = self.successions.get(&member).map_or(&[][..], Vec::as_slice);
-        let keys = || [founding_key].into_iter().chain(chain.iter().map(|earlier| earlier.next));
-        let depth = keys().position(|key| key == link.previous).ok_or(Error::Chain("lacks an earlier link"))?;
+        let depth_of = |key| if key == founding_key { Some(0) } else { self.depths.get(&(member, key)).copied() };
+        let depth = depth_of(link.previous).ok_or(Error::Chain("lacks an earlier link"))?;
         match chain.get(depth) {
             Some(known) if (known.epoch, known.next) == (link.epoch, link.next) => {}
             Some(known) => {
@@ -58,14 +72,18 @@ impl Chains {
             None if chain.last().is_some_and(|last| last.epoch >= link.epoch) => {
                 return Err(Error::Chain("is past that epoch"));
             }
-            None if keys().any(|key| key == link.next) => return Err(Error::Chain("returns to an earlier key")),
-            None => self.successions.entry(member).or_default().push(link),
+            None if depth_of(link.next).is_some() => return Err(Error::Chain("returns to an earlier key")),
+            None => {
+                self.depths.insert((member, link.next), depth + 1);
+                self.successions.entry(member).or_default().push(link);
+            }
         }
         Ok(())
     }
 
     /// The members for the set-up of `epoch`: those with a link for it, less those whose chains have forked. They keep
-    /// their numbers. Parties that have seen different keys for the epoch refuse each other's signatures.
+    /// their numbers. Parties that have seen different keys for the epoch refuse each other's signatures. Offers and
+    /// rosters for any other epoch are refused.
     pub fn members(&self, epoch: u64) -> Members {
         self.founders.succeeded(epoch, |member| {
             let chain = self.successions.get(&member).filter(|_| !self.forks.contains_key(&member))?;
@@ -115,5 +133,38 @@ impl Fork {
     /// The links from the founder's key to the one that forked, which show whose it is, and then both successors.
     pub fn proof(&self) -> &[u8] {
         &self.proof
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use veilsum_core::Secret;
+    use veilsum_core::tile::Backend;
+
+    use super::*;
+    use crate::{Group, Scheme, Signer, Terms};
+
+    /// Scanning the chain for each link would take 10^10 comparisons here.
+    #[test]
+    fn a_long_chain_still_finds_its_earlier_keys() {
+        const LINKS: u64 = 100_000;
+        let keys = [1, 2, 3].map(|byte| Signer::new(&Secret::new([byte; 32])).public_key());
+        let group = Group::new(Terms::new("a", Scheme::Pairwise, 3, 1, 0..=1), Backend::fastest()).unwrap();
+        let mut chains = Chains::new(&Members::new(&group, &keys).unwrap());
+        let key = |depth: u64| if depth == 0 { keys[0].to_vec() } else { depth.to_be_bytes().repeat(4) };
+        let mut add = |member: u32, epoch: u64, previous, next| {
+            let unsigned = [&member.to_le_bytes()[..], &epoch.to_le_bytes(), &key(previous), &key(next), &[0; 128]];
+            chains.add(Succession::read_all(&unsigned.concat()).unwrap().remove(0))
+        };
+        for depth in (0..LINKS).chain([0, 500, LINKS - 1]) {
+            add(0, depth, depth, depth + 1).unwrap();
+        }
+        for earlier in [0, 500, LINKS] {
+            assert_eq!(add(0, LINKS, LINKS, earlier), Err(Error::Chain("returns to an earlier key")));
+        }
+        assert_eq!(add(1, LINKS, 500, LINKS + 1), Err(Error::Chain("lacks an earlier link")));
+        add(0, LINKS, 500, LINKS + 1).unwrap();
+        assert_eq!(chains.successions[&0].len() as u64, LINKS);
+        assert!(chains.forks().map(|fork| (fork.member(), fork.epoch())).eq([(0, 500)]));
     }
 }
