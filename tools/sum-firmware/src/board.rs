@@ -44,7 +44,7 @@ pub(crate) fn halt(why: &CStr) -> ! {
     unsafe { board_halt(why.as_ptr()) }
 }
 
-/// Seconds from 1970.
+/// Seconds from 1970. Under qemu the host supplies them. A real board needs a clock that the aggregator cannot set back.
 pub(crate) fn now() -> u64 {
     u64::try_from(clock_now() / 1_000_000).unwrap_or_else(|_| halt(c"the clock is not set"))
 }
@@ -69,7 +69,8 @@ pub(crate) fn post(path: &CStr, body: &[u8]) -> Vec<u8> {
     reply
 }
 
-/// The board's true random generator.
+/// Whatever `board_random` gives. Under qemu the host supplies every byte, and so could derive the party's keys. A real
+/// board needs a hardware generator.
 pub(crate) struct Entropy;
 
 impl TryRng for Entropy {

@@ -29,7 +29,8 @@ pub const ANSWER: u8 = b'A';
 /// The first byte of an instruction to release shares. The party's mail follows.
 pub const RELEASE: u8 = b'R';
 
-/// What an installer chooses. The party gets it with the members' keys, and not from the aggregator.
+/// What an installer chooses. The party gets it with the members' keys, in a reply that is not authenticated. On a real
+/// board, the aggregator must be unable to forge that reply.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     /// Whether the scheme is SLAP, and not DIPSAUCE.

@@ -19,6 +19,8 @@ pub(crate) fn run() -> Result<Infallible, Error> {
     serve(party, post(c"key", &key))
 }
 
+/// Nothing authenticates the reply, and whoever forges it chooses the other members. A real board needs a trusted link
+/// to its installer, or the installer's signature.
 fn install(signer: &Signer) -> Result<Members, Error> {
     let reply = post(c"installer", &signer.public_key());
     let (settings, keys) = Settings::split(&reply).ok_or(DecodeError::Invalid("settings"))?;
