@@ -48,7 +48,6 @@ kinds! {
     StatelessLatticeSecret = 0xd2, "a stateless lattice stream's secret";
     ElGamalKeyShare = 0xd3, "a server's share of an ElGamal key";
     ElGamalOffer = 0xd4, "a server's offer of an ElGamal key";
-    ElGamalPublicKey = 0xd5, "an ElGamal public key";
     ElGamalCiphertext = 0xd6, "an ElGamal ciphertext";
     ElGamalFunctionKey = 0xd7, "an ElGamal stream's key";
     ElGamalContribution = 0xd8, "a server's part of an encrypted total";
@@ -202,6 +201,6 @@ kinds! {
     AllowanceUse = b'~', "a client's use of its allowance";
     MaterialLedgerEntry = b'|', "a preprocessing batch's entry in the ledger";
     SpentMarks = 0x89, "how far preprocessing batches are spent";
-    CachedPseudonyms = 0xe0, "a page of cached pseudonyms";
+    CachedPseudonyms = 0xe0, "a cached pseudonym";
     MaterialUse = 0xe1, "the recent use of material";
 }
