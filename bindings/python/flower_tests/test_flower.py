@@ -1,5 +1,6 @@
 """Flower's ClientApp and strategy loop, with the mod on one side and the strategy on the other."""
 
+import copy
 import dataclasses
 import importlib.util
 import subprocess
@@ -57,7 +58,7 @@ class Trial:
 
     def __init__(self, folder, **terms):
         members = {f"c{client}": new_key(folder / f"{client}.key") for client in range(CLIENTS)}
-        self.federation = Federation(members, **{"dropouts": 0.3} | terms)
+        self.federation = Federation(members, **{"dropouts": 0.3, "corrupt": 0.3} | terms)
         self.copies, self.change = [self.federation] * CLIENTS, lambda client, layers, metrics: None
 
         def credentials(context):
@@ -188,6 +189,16 @@ def test_a_client_masks_once_for_a_label_even_under_new_keys(trial):
     assert isinstance(trial.ask(0, "mask", label=2), bytes)
 
 
+def test_two_messages_that_start_from_one_context_do_not_both_get_a_reply(trial):
+    trial.mask_all()
+    before = copy.deepcopy(trial.grid.contexts[FIRST_NODE])
+    assert isinstance(trial.ask(0, "answer", absent=[1, 2]), bytes)
+    for step, request in [("answer", {"absent": [3, 4]}), ("mask", {"label": 2})]:
+        trial.grid.contexts[FIRST_NODE] = copy.deepcopy(before)
+        assert "out of turn" in trial.ask(0, step, **request)
+    assert_mean(trial.run(), range(CLIENTS))
+
+
 def test_a_client_gives_up_one_of_a_peers_secrets_at_most(trial):
     trial.mask_all()
     assert "more drop-outs" in trial.ask(0, "answer", absent=[1, 2, 3])
@@ -220,7 +231,7 @@ def test_a_client_refuses_a_small_roster_and_one_with_a_stranger(trial, tmp_path
 
 
 def test_the_server_cannot_lower_the_threshold(trial):
-    trial.federation = dataclasses.replace(trial.federation, corrupt=0, dropouts=0.6)
+    trial.federation = dataclasses.replace(trial.federation, corrupt=0, dropouts=0.45)
     with pytest.raises(veilsum.RoundError, match="0 clients offered keys"):
         trial.run()
 
@@ -238,7 +249,9 @@ def test_a_client_that_loses_its_context_is_back_in_the_next_round(trial):
 @pytest.mark.parametrize(
     ("terms", "cause"),
     [
-        ({"min_group": 4}, "would expose it"),
+        ({"min_group": 3}, "would expose it"),
+        ({"min_group": 6, "dropouts": 0}, "leave more clients out"),
+        ({"corrupt": 0.5}, "different roll calls"),
         ({"dropouts": 0.9}, "fewer drop-outs"),
         ({"bound": 1e12}, "no room"),
         ({"train_metrics": "loss"}, "not a list"),

@@ -50,9 +50,18 @@ class Federation:
         if self.decimals < _MIN_DECIMALS:
             raise problem(f"a total has no room for {_MIN_DECIMALS} decimals", "lower `bound` or `max_examples`")
         is_second(self.graph, "graph for a federation", "complete", "circulant")
-        if (least := self.group("", 1).min_total) < int(self.corrupt * len(self.members) + 1e-9) + 2:
+        members, least = len(self.members), self.group("", 1).min_total
+        corrupt, absent = (int(fraction * members + 1e-9) for fraction in (self.corrupt, self.dropouts))
+        if least < corrupt + 2:
             cause = f"a mean of {least} clients may have just one that is not corrupt, and would expose it"
             raise problem(cause, "raise `min_group`, or lower `corrupt`")
+        if least < members - absent:
+            cause = "with so low a `min_group`, the server could leave more clients out than `dropouts` allows"
+            raise problem(cause, f"raise it to {members - absent}, or leave it out")
+        # Any two sets of `least` clients then share an honest one, which has heard only one final roll call.
+        if 2 * least <= members + corrupt:
+            cause = f"two sets of {least} clients may share only corrupt ones, and could be told different roll calls"
+            raise problem(cause, "keep twice `dropouts` and `corrupt` together below 1")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Federation":

@@ -14,6 +14,7 @@ from flwr.common.constant import ErrorCode
 from veilsum._notes import problem
 from veilsum.errors import InputError, RoundError
 from veilsum.flower._federation import Federation, read_key
+from veilsum.flower._turns import turn
 from veilsum.flower._vector import RECORD, Vector, failure
 
 Credentials = Callable[[Context], tuple[Federation, str | os.PathLike[str]]]
@@ -70,9 +71,13 @@ class SecureMod:
         federation, key_path = self._credentials(context)
         request, name = dict(message.content.config_records[RECORD]), f"{RECORD}.{kind}"
         state = dict(context.state.config_records.get(name, {}))
-        client = _Client(federation, read_key(key_path, federation), kind, state)
-        reply = client.take(request, run_app)
-        context.state[name] = ConfigRecord(client.state)
+        secret = read_key(key_path, federation)
+        with turn(key_path, kind) as own:
+            # A copy that is out of date keeps nothing but its label, so it can only offer new keys.
+            is_current = state.get("turn") == own.token
+            client = _Client(federation, secret, kind, state if is_current else {"label": state.get("label", 0)})
+            reply = client.take(request, run_app)
+            context.state[name] = ConfigRecord(client.state | {"turn": own.advance()})
         return reply
 
 
