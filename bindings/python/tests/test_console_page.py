@@ -48,7 +48,8 @@ def visit(browser):
         page = contexts[-1].new_page()
         own = (console.url, f"blob:{console.url}")
         page.on("request", lambda request: request.url.startswith(own) or mishaps.append(request.url))
-        page.on("console", lambda message: "status of" in message.text or mishaps.append(message.text))
+        # A refusal's status is logged so, as is a preview that is under way when a test stops its console.
+        page.on("console", lambda message: message.text.startswith("Failed to load") or mishaps.append(message.text))
         page.on("pageerror", lambda error: mishaps.append(error))
         page.on("dialog", lambda alert: (mishaps.append(alert.message), alert.dismiss()))
         page.goto(console.url)

@@ -22,12 +22,12 @@ OTHERS = [None, True, b"\0'", timedelta(0), timedelta(-3), timedelta(2, 5, 7), [
 
 
 def value_of(sql, parameters):
-    return duckdb.execute(bound(sql, parameters)).fetchone()
+    return duckdb.execute(bound(sql, parameters)).fetchall()[0]
 
 
 @pytest.mark.parametrize("value", HOSTILE + NUMBERS + TIMES + OTHERS, ids=ascii)
 def test_a_literal_equals_the_value_that_duckdb_binds(value):
-    assert duckdb.execute(f"SELECT {bound('?', [value])} IS NOT DISTINCT FROM ?", [value]).fetchone() == (True,)
+    assert duckdb.execute(f"SELECT {bound('?', [value])} IS NOT DISTINCT FROM ?", [value]).fetchall() == [(True,)]
 
 
 @pytest.mark.parametrize(
